@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.20)
+project(backtrail VERSION 0.1.0 LANGUAGES C ASM)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+
+add_compile_options(-Wall -Wextra -Wconversion -Werror)
+add_compile_definitions(_GNU_SOURCE BACKTRAIL_VERSION="${PROJECT_VERSION}")
+include_directories(include src)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Testing.cmake)
+
+foreach(part base isa trail symbols engine record analysis export cli)
+  foreach(tree src tests)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${tree}/${part}/CMakeLists.txt)
+      add_subdirectory(${tree}/${part})
+    endif()
+  endforeach()
+endforeach()

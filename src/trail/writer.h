@@ -1,0 +1,66 @@
+/* Appends chunks to a trail. Every function may be called from any thread, and compresses outside
+ * the writer's lock. What a call was given is in the file when it returns.
+ *
+ * Callers write a thing before whatever refers to it: modules, then blocks, then flow, then the
+ * events up to the end of that flow. Any prefix of the file is then a valid trail.
+ *
+ * After a failed write, such as on a full disk, every later call fails with the same message. */
+#ifndef TRAIL_WRITER_H
+#define TRAIL_WRITER_H
+
+#include <backtrail/code.h>
+#include <backtrail/event.h>
+
+#include "trail/flow.h"
+
+struct trail_writer;
+
+struct writer_header {
+	enum trail_isa isa;
+	bool timed;		    /* event and chunk times are nanoseconds */
+	uint64_t started;	    /* nanoseconds since 1970 */
+	const char *source;	    /* for people only, such as "native" */
+	const char *const *command; /* ends with NULL */
+};
+
+/* Where a flow chunk belongs. A stream's chunks come in order. */
+struct writer_flow {
+	struct trail_position first;
+	uint32_t space;
+	uint64_t start_time;
+	uint64_t end_time;
+};
+
+/* Borrows `descriptor`, which may be a pipe. `name` is for messages. */
+struct trail_error *writer_create(int descriptor, const char *name,
+				  const struct writer_header *header, struct trail_writer **out);
+
+/* Ignores `module->id`. An equal module that was added before gives the same id. */
+struct trail_error *writer_add_module(struct trail_writer *writer,
+				      const struct trail_module *module, uint32_t *id);
+
+/* Spaces count from 1. After fork, the first `inherited` blocks are those of `parent`, which is
+ * otherwise 0. */
+struct trail_error *writer_add_space(struct trail_writer *writer, uint32_t parent,
+				     uint32_t inherited, uint32_t *id);
+
+/* The blocks get the space's next numbers. Calls for one space must not overlap. */
+struct trail_error *writer_add_blocks(struct trail_writer *writer, uint32_t space,
+				      const struct trail_block *blocks, size_t count);
+
+struct trail_error *writer_add_flow(struct trail_writer *writer, const struct writer_flow *where,
+				    const struct flow_payload *payload);
+
+/* Events of one stream, in order. The caller numbers streams, and may leave numbers out. */
+struct trail_error *writer_add_events(struct trail_writer *writer, const struct trail_event *events,
+				      size_t count);
+
+/* Writes the index, which marks the trail complete. */
+struct trail_error *writer_finish(struct trail_writer *writer);
+
+uint64_t writer_size(struct trail_writer *writer);
+
+/* Accepts NULL. */
+void writer_destroy(struct trail_writer *writer);
+
+#endif

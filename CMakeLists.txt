@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
-project(backtrail VERSION 0.1.0 LANGUAGES C ASM)
+project(backtrail VERSION 0.1.0 LANGUAGES C ASM
+  DESCRIPTION "Record every instruction a program executes, and walk the record")
+
+option(BACKTRAIL_TESTS "Build the tests" ON)
+option(BACKTRAIL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BACKTRAIL_WERROR "Treat compiler warnings as errors" ON)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
@@ -11,18 +16,36 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 
-add_compile_options(-Wall -Wextra -Wconversion -Werror)
-add_compile_definitions(_GNU_SOURCE BACKTRAIL_VERSION="${PROJECT_VERSION}")
+# One layout for every prefix, since the prefix may be chosen as late as `cmake --install`.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
+include(GNUInstallDirs)
+set(BACKTRAIL_RUNTIME_DIR ${CMAKE_INSTALL_LIBEXECDIR}/backtrail)
+file(RELATIVE_PATH runtime_from_bindir
+  ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${BACKTRAIL_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE BACKTRAIL_VERSION="${PROJECT_VERSION}"
+  BACKTRAIL_RUNTIME_FROM_BINDIR="${runtime_from_bindir}")
 include_directories(include src)
 
-include(GNUInstallDirs)
-include(cmake/Dependencies.cmake)
-include(cmake/Testing.cmake)
-
-foreach(part base isa trail symbols engine record analysis export cli)
-  foreach(tree src tests)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${tree}/${part}/CMakeLists.txt)
-      add_subdirectory(${tree}/${part})
+function(add_existing_subdirectories parent)
+  foreach(name ${ARGN})
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${parent}/${name}/CMakeLists.txt)
+      add_subdirectory(${parent}/${name})
     endif()
   endforeach()
-endforeach()
+endfunction()
+
+set(layers base isa trail symbols engine record analysis export cli)
+add_existing_subdirectories(src ${layers})
+add_existing_subdirectories(. examples)
+
+if(BACKTRAIL_TESTS)
+  include(cmake/Testing.cmake)
+  add_existing_subdirectories(tests support ${layers} fuzz programs oracle system)
+endif()
+
+include(cmake/Install.cmake)

@@ -1,4 +1,5 @@
 enable_testing()
+require_library(cmocka cmocka.h cmocka libcmocka-dev)
 
 # A cmocka program. Tests labelled "unit" also run under ASan and UBSan.
 function(add_unit_test name)

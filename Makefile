@@ -1,0 +1,68 @@
+# A thin front to CMake. Each target installs the Debian packages that it lacks.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+BENCH_FLAGS ?=
+
+configure = cmake --log-level=WARNING -S . -B $(1) -G Ninja $(2) $(CMAKE_FLAGS)
+compile = cmake --build $(1) -j $(JOBS)
+run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+.PHONY: all with-tests test sanitize demo bench lint format docs install deb clean
+.NOTPARALLEL:
+
+# A new build folder starts without tests, which need more packages.
+all:
+	@scripts/install-packages build
+	@test -f $(BUILD)/build.ninja || $(call configure,$(BUILD),-DBACKTRAIL_TESTS=OFF)
+	@$(call compile,$(BUILD)) --target product
+
+with-tests:
+	@scripts/install-packages build test
+	@$(call configure,$(BUILD),-DBACKTRAIL_TESTS=ON)
+
+test: with-tests
+	@$(call compile,$(BUILD))
+	@$(call run_tests,$(BUILD))
+
+sanitize:
+	@scripts/install-packages build test
+	@$(call configure,$(BUILD)-sanitize,-DBACKTRAIL_TESTS=ON -DBACKTRAIL_SANITIZE=ON)
+	@$(call compile,$(BUILD)-sanitize)
+	@$(call run_tests,$(BUILD)-sanitize) -L unit
+
+demo: all
+	@$(call compile,$(BUILD)) --target crashy
+	@scripts/demo $(BUILD)
+
+bench: all
+	@scripts/install-packages bench
+	@/usr/bin/python3 -B bench/run.py --backtrail $(BUILD)/backtrail \
+		--json $(BUILD)/bench.json --markdown $(BUILD)/bench.md $(BENCH_FLAGS)
+
+lint: with-tests
+	@scripts/install-packages lint
+	@$(call compile,$(BUILD))
+	@scripts/lint $(BUILD)
+
+format:
+	@scripts/install-packages lint
+	@git ls-files -z '*.[ch]' '*.cc' '*.cpp' | xargs -0 clang-format -i
+
+docs:
+	@scripts/install-packages docs
+	@mkdir -p $(BUILD)
+	@BACKTRAIL_API_DIR=$(BUILD)/api doxygen docs/Doxyfile
+	@echo "The API reference is $(BUILD)/api/html/index.html"
+
+install: all
+	@cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb: all
+	@scripts/install-packages deb
+	@cd $(BUILD) && cpack -G DEB
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize

@@ -3,6 +3,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -51,6 +52,10 @@ int terminal_finish(int status);
 void progress_start(const char *label, uint64_t total);
 void progress_add(uint64_t done);
 void progress_stop(void);
+
+/* Between terminal.c and progress.c. Erasing makes way for a message. */
+bool terminal_shows_progress(void);
+void progress_erase(void);
 
 /* A small string, returned by value: print_styled(..., "%s", format_count(n).text). */
 struct short_text {

@@ -15,6 +15,11 @@
 #define FLOW_RUNS_MAX 65536u
 #define FLOW_STEPS_MAX (1u << 21)
 
+/* A payload's first byte. */
+enum flow_encoding {
+	FLOW_ENCODING_ZSTD = 1,
+};
+
 struct flow_run {
 	uint32_t block; /* its number in the address space, from 0 */
 	uint32_t count; /* from 1 */

@@ -23,7 +23,7 @@ struct writer_header {
 	const char *const *command; /* ends with NULL */
 };
 
-/* Where a flow chunk belongs. A stream's chunks come in order. */
+/* Where a flow chunk belongs. A stream's chunks come in order. An empty one is not written. */
 struct writer_flow {
 	struct trail_position first;
 	uint32_t space;
@@ -44,7 +44,8 @@ struct trail_error *writer_add_module(struct trail_writer *writer,
 struct trail_error *writer_add_space(struct trail_writer *writer, uint32_t parent,
 				     uint32_t inherited, uint32_t *id);
 
-/* The blocks get the space's next numbers. Calls for one space must not overlap. */
+/* The blocks get the space's next numbers; one whose `count` is 0 leaves its number unused. Calls
+ * for one space must not overlap. */
 struct trail_error *writer_add_blocks(struct trail_writer *writer, uint32_t space,
 				      const struct trail_block *blocks, size_t count);
 

@@ -1,0 +1,2 @@
+add_executable(single_step single_step.c)
+set_target_properties(single_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,155 @@
+"""The measurements, judged against their targets and laid out as Markdown."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from statistics import geometric_mean
+
+from experiments import LONG_WORKLOAD, Length, Report, Startup, Workload
+
+FULL_SIZE = 100
+LONG_INSTRUCTIONS = 10**10
+# Growth below this many MB is buffers filling up, not a cost of length.
+FLAT_MEGABYTES = 16
+CORE_SHARE_MIN = 0.8
+ROW_NAMES = {
+    "backtrail": "`backtrail record`",
+    "valgrind": "Valgrind `--tool=none`",
+    "qemu": "qemu-user, tracing nothing",
+}
+
+
+@dataclass
+class Results:
+    machine: str
+    cores: int
+    size: int
+    repeats: int
+    workloads: dict[str, Workload] = field(default_factory=dict)
+    reports: dict[str, Report] = field(default_factory=dict)
+    startup: Startup | None = None
+    lengths: list[Length] = field(default_factory=list)
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    unit: str
+    target: float
+    at_least: bool = False
+    judged: bool = True
+
+    @property
+    def verdict(self) -> str:
+        if not self.judged:
+            return "not judged"
+        met = self.value >= self.target if self.at_least else self.value <= self.target
+        return "met" if met else "MISSED"
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def measured_figures(results: Results) -> Iterator[Figure]:
+    workloads, reports = results.workloads.values(), results.reports.values()
+    if workloads:
+        slowdowns = [w.slowdown("backtrail") for w in workloads]
+        yield Figure("recording over native, geomean", geometric_mean(slowdowns), "x", 1.9)
+        yield Figure("recording over native, worst", max(slowdowns), "x", 4)
+        density = geometric_mean(w.trail_bytes / w.instructions for w in workloads)
+        yield Figure("size of an instruction, geomean", density, " bytes", 0.02)
+    if results.startup:
+        added = results.startup.recorded - results.startup.native
+        yield Figure("added to `ls -l`", added * 1000, " ms", 40)
+    if reports:
+        speed = geometric_mean(r.instructions / r.cpu / 1e9 for r in reports)
+        yield Figure("`report`, instructions a CPU second, geomean", speed, " billion", 1.5, True)
+        cores = geometric_mean(r.cpu / r.wall for r in reports)
+        yield Figure("`report`, cores used", cores, "", CORE_SHARE_MIN * results.cores, True)
+    peaks = [w.recorder_memory for w in workloads] + [r.memory for r in reports]
+    if results.lengths:
+        short, long = results.lengths
+        for reader in ("info", "history --last 100"):
+            name = f"`{reader}` on {number(long.instructions / 1e9)} billion instructions"
+            long_enough = long.instructions >= LONG_INSTRUCTIONS
+            yield Figure(name, long.first_wall[reader], " s", 0.3, judged=long_enough)
+        growth = max(long.memory[command] - short.memory[command] for command in long.memory)
+        yield Figure("memory added by a run ten times longer, worst", growth, " MB", FLAT_MEGABYTES)
+        peaks += long.memory.values()
+    if peaks:
+        yield Figure("peak memory of the recorder or a reader, worst", max(peaks), " MB", 300)
+
+
+def figures(results: Results) -> list[Figure]:
+    """The targets are set for the full size."""
+    found = list(measured_figures(results))
+    for figure in found:
+        figure.judged &= results.size >= FULL_SIZE
+    return found
+
+
+def table(heading: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def geomean_table(names: Iterable[str], rows: dict[str, list[float]]) -> str:
+    return table(
+        ["", *names, "geomean"],
+        ([name, *map(number, [*row, geometric_mean(row)])] for name, row in rows.items()),
+    )
+
+
+def recording_table(workloads: dict[str, Workload]) -> str:
+    each = list(workloads.values())
+    return geomean_table(workloads, {
+        "instructions (10⁹)": [w.instructions / 1e9 for w in each],
+        "native (s)": [w.wall("native") for w in each],
+        **{
+            f"{name} (x native)": [w.slowdown(tool) for w in each]
+            for tool, name in ROW_NAMES.items() if tool in each[0].runs
+        },
+        "bytes an instruction": [w.trail_bytes / w.instructions for w in each],
+        "recorder's memory (MB)": [w.recorder_memory for w in each],
+    })
+
+
+def report_table(reports: dict[str, Report]) -> str:
+    each = reports.values()
+    return geomean_table(reports, {
+        "wall time (s)": [r.wall for r in each],
+        "instructions a CPU second (10⁹)": [r.instructions / r.cpu / 1e9 for r in each],
+        "cores used": [r.cpu / r.wall for r in each],
+        "memory (MB)": [r.memory for r in each],
+    })
+
+
+def length_table(short: Length, long: Length) -> str:
+    def row(command: str) -> list[str]:
+        columns = (short.memory, long.memory, long.first_wall, long.again_wall)
+        return [f"`{command}`", *(number(c[command]) if command in c else "" for c in columns)]
+
+    few, many = (f"{number(length.instructions / 1e9)} billion" for length in (short, long))
+    heading = [f"MB at {few}", f"MB at {many}", f"first run at {many} (s)", "second run (s)"]
+    return table([LONG_WORKLOAD, *heading], map(row, long.memory))
+
+
+def markdown(results: Results) -> str:
+    targets = table(["figure", "measured", "target", ""], (
+        [f.name, number(f.value) + f.unit,
+         f"{'≥' if f.at_least else '≤'} {number(f.target)}{f.unit}", f.verdict]
+        for f in figures(results)
+    ))
+    parts = [
+        f"{results.machine}, {results.cores} cores. "
+        f"Size {results.size}%, medians of {results.repeats}.\n",
+        f"### Targets\n\n{targets}",
+    ]
+    if results.workloads:
+        parts.append(f"### Recording\n\n{recording_table(results.workloads)}")
+    if results.reports:
+        parts.append(f"### `report`\n\n{report_table(results.reports)}")
+    if results.lengths:
+        parts.append(f"### Long runs\n\n{length_table(*results.lengths)}")
+    return "\n".join(parts)

@@ -19,7 +19,6 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 # One layout for every prefix, since the prefix may be chosen as late as `cmake --install`.
 set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
-set(BACKTRAIL_RUNTIME_DIR ${CMAKE_INSTALL_LIBEXECDIR}/backtrail)
 file(RELATIVE_PATH runtime_from_bindir
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
 
@@ -42,6 +41,11 @@ endfunction()
 set(layers base isa trail symbols engine record analysis export cli)
 add_existing_subdirectories(src ${layers})
 add_existing_subdirectories(. examples)
+
+# The demo must crash where it returns, not in a compiler's check.
+add_executable(crashy examples/crashy.c)
+target_compile_options(crashy PRIVATE -O0 -g -fno-stack-protector -fno-sanitize=all)
+target_link_options(crashy PRIVATE -fno-sanitize=all)
 
 if(BACKTRAIL_TESTS)
   include(cmake/Testing.cmake)

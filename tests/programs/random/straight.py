@@ -162,7 +162,10 @@ def observe(a: Assembly) -> None:
 
 def pieces_for(features: set[str]) -> list[Piece]:
     """What this CPU can run, repeated by weight."""
-    optional: dict[str, Piece] = {"avx2": avx2, "avx512f": avx512, "bmi2": bmi2}
-    common: list[Piece] = [between_registers] * 12 + [rip_relative] * 9 + [observe, sse] * 3
-    rare: list[Piece] = [through_pointer, x87]
-    return common + rare + [piece for name, piece in optional.items() if name in features] * 2
+    weights: dict[Piece, int] = {
+        between_registers: 12, rip_relative: 9, observe: 3, through_pointer: 1, x87: 1, sse: 3,
+        avx2: 2 * ("avx2" in features),
+        avx512: 2 * ("avx512f" in features),
+        bmi2: 2 * ("bmi2" in features),
+    }
+    return [piece for piece, weight in weights.items() for _ in range(weight)]

@@ -21,6 +21,11 @@ struct reader {
 /* Opens the trail, calls `read`, prints its error if any, and returns the exit status. */
 int reader_run(const struct arguments *arguments, struct trail_error *(*read)(struct reader *));
 
+/* For a caller with no command line. Sets `trail` and `symbols` from `path`. Close the reader even
+ * after a failure. */
+struct trail_error *reader_open(struct reader *reader);
+void reader_close(struct reader *reader);
+
 /* For damage that the command went on past: prints and destroys the error, and makes the exit
  * status a failure. Accepts NULL. */
 void reader_note_damage(struct reader *reader, struct trail_error *error);

@@ -1,0 +1,81 @@
+#include "isa/isa.h"
+
+#include <Zydis/Zydis.h>
+#include <stdio.h>
+
+#include "base/array.h"
+
+static void set_up_formatter(ZydisFormatter *formatter, enum isa_syntax syntax)
+{
+	static const struct {
+		ZydisFormatterProperty name;
+		ZyanUPointer value;
+	} properties[] = {
+		{ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+		{ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+		{ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+		{ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+	};
+	ZydisFormatterInit(formatter, syntax == ISA_SYNTAX_INTEL ? ZYDIS_FORMATTER_STYLE_INTEL
+								 : ZYDIS_FORMATTER_STYLE_ATT);
+	for (size_t i = 0; i < ARRAY_LENGTH(properties); i++)
+		ZydisFormatterSetProperty(formatter, properties[i].name, properties[i].value);
+}
+
+static bool disassemble_x86(bool is_64, enum isa_syntax syntax, const uint8_t *bytes, size_t size,
+			    uint64_t address, struct isa_instruction *out)
+{
+	ZydisDecoder decoder;
+	ZydisDecoderInit(&decoder,
+			 is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+			 is_64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+	ZydisDecodedInstruction instruction;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction, operands)))
+		return false;
+
+	if (instruction.operand_count_visible && operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+	    operands[0].imm.is_relative)
+		ZydisCalcAbsoluteAddress(&instruction, &operands[0], address, &out->target);
+
+	ZydisFormatter formatter;
+	set_up_formatter(&formatter, syntax);
+	return ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+		&formatter, &instruction, operands, instruction.operand_count_visible, out->text,
+		sizeof(out->text), address, NULL));
+}
+
+void isa_disassemble(enum trail_isa isa, enum isa_syntax syntax, const uint8_t *bytes, size_t size,
+		     uint64_t address, struct isa_instruction *out)
+{
+	out->target = 0;
+	if ((isa == TRAIL_ISA_X86_64 || isa == TRAIL_ISA_X86_32) &&
+	    disassemble_x86(isa == TRAIL_ISA_X86_64, syntax, bytes, size, address, out))
+		return;
+
+	size_t used = (size_t)snprintf(out->text, sizeof(out->text), ".byte");
+	for (size_t i = 0; i < size && used < sizeof(out->text); i++)
+		used += (size_t)snprintf(out->text + used, sizeof(out->text) - used, "%s 0x%02x",
+					 i ? "," : "", bytes[i]);
+}
+
+const char *isa_name(enum trail_isa isa)
+{
+	static const char *const names[] = {
+		[TRAIL_ISA_UNKNOWN] = "unknown", [TRAIL_ISA_X86_64] = "x86-64",
+		[TRAIL_ISA_X86_32] = "x86-32",	 [TRAIL_ISA_ARM] = "arm",
+		[TRAIL_ISA_THUMB] = "thumb",	 [TRAIL_ISA_AARCH64] = "aarch64",
+		[TRAIL_ISA_RISCV64] = "riscv64", [TRAIL_ISA_PPC64] = "ppc64",
+		[TRAIL_ISA_PPC64LE] = "ppc64le", [TRAIL_ISA_S390X] = "s390x",
+	};
+	return names[(size_t)isa < ARRAY_LENGTH(names) ? isa : TRAIL_ISA_UNKNOWN];
+}
+
+const char *isa_register_name(enum trail_isa isa, size_t index)
+{
+	static const char *const x86_64[] = {
+		"rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8",
+		"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip", "eflags",
+	};
+	return isa == TRAIL_ISA_X86_64 && index < ARRAY_LENGTH(x86_64) ? x86_64[index] : NULL;
+}

@@ -1,0 +1,43 @@
+/* The ELF files that describe a recorded module. Each was checked to be the one that ran, or its
+ * debug file. They are looked for only on this machine. */
+#ifndef SYMBOLS_IMAGE_H
+#define SYMBOLS_IMAGE_H
+
+#include <backtrail/code.h>
+#include <gelf.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct image_segment {
+	uint64_t offset;
+	uint64_t address; /* as linked */
+	uint64_t size;
+};
+
+/* At least one of `binary` and `debug` is set. */
+struct image {
+	Elf *binary;
+	Elf *debug;
+	char *memory; /* behind `binary`, for the vDSO */
+	struct image_segment *segments;
+	size_t segment_count;
+};
+
+/* The error says why neither file can be used. */
+struct trail_error *image_open(const struct trail_module *module, struct image *out);
+
+/* Accepts a zeroed image. */
+void image_close(struct image *image);
+
+/* Opens the file with this build id, from the debug folders or else at `path`. May give NULL. */
+Elf *image_find_by_build_id(const uint8_t *build_id, size_t size, const char *path);
+
+/* These return false outside the loaded parts of the file. */
+bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset);
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
+
+/* NULL if the section is missing or has no bytes in this file. `elf` may be NULL. */
+Elf_Scn *image_section(Elf *elf, const char *name, GElf_Shdr *header);
+
+#endif

@@ -13,7 +13,7 @@
 #define STACK_DEPTH_MAX (1u << 20)
 
 enum stack_flag {
-	/* Its start was not seen: after a gap, or a jump into its middle. It is not a call. */
+	/* Its start was not seen, or it is the likeliest of several that fit. */
 	STACK_INFERRED = 1 << 0,
 	/* Jumped to by the frame outside it, which the machine's own stack no longer holds. */
 	STACK_TAIL_CALLED = 1 << 1,

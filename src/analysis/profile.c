@@ -1,0 +1,111 @@
+#include "analysis/profile.h"
+
+#include <string.h>
+
+#include "analysis/profile_tally.h"
+#include "base/array.h"
+#include "base/cleanup.h"
+
+void profiler_fail(struct profiler *profiler, struct trail_error *error)
+{
+	if (profiler->error)
+		trail_error_destroy(error);
+	else
+		profiler->error = error;
+}
+
+static void pass_damage_on(void *context, struct trail_error *error)
+{
+	struct profiler *profiler = context;
+	if (profiler->request->damage)
+		profiler->request->damage(profiler->request->context, error);
+	else
+		profiler_fail(profiler, error);
+}
+
+struct trail_error *profiler_run(struct profiler *profiler, struct pass_client client)
+{
+	client.observer.context = profiler;
+	client.damage = pass_damage_on;
+	struct trail_error *err =
+		stacks_pass(profiler->stacks, profiler->request->selection, &client);
+	if (err)
+		profiler_fail(profiler, err);
+	return TAKE(profiler->error);
+}
+
+bool profiler_wants(const struct profiler *profiler, const struct symbol_function *function)
+{
+	const char *pattern = profiler->request->pattern;
+	return !pattern || symbols_function_matches(profiler->stacks->symbols, function, pattern);
+}
+
+struct trail_error *profile_make(struct stacks *stacks, const struct profile_request *request,
+				 struct profile *out)
+{
+	static struct trail_error *(*const makers[])(struct profiler, struct profile *) = {
+		[PROFILE_BY_FUNCTION] = profile_functions,
+		[PROFILE_BY_LINE] = profile_lines,
+		[PROFILE_BY_MODULE] = profile_modules,
+	};
+	uint64_t truncations = stacks->tracker.truncations;
+	struct profile profile = {0};
+	struct trail_error *err =
+		makers[request->grouping]((struct profiler){stacks, request, NULL}, &profile);
+	if (err) {
+		profile_release(&profile);
+		return err;
+	}
+	profile.truncated = stacks->tracker.truncations != truncations;
+	*out = profile;
+	return NULL;
+}
+
+static uint64_t sort_key(const struct profile_row *row, enum profile_order order)
+{
+	switch (order) {
+	case PROFILE_SORT_SELF:
+		return row->self;
+	case PROFILE_SORT_TOTAL:
+		return row->total;
+	case PROFILE_SORT_CALLS:
+		return row->calls;
+	case PROFILE_SORT_SLOWEST:
+		return row->slowest.instructions;
+	default:
+		return 0;
+	}
+}
+
+/* Ids depend on the threads' timing, so ties never come down to them. */
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct profile_row *a = left;
+	const struct profile_row *b = right;
+	enum profile_order order = *(const enum profile_order *)context;
+	int result = COMPARE(sort_key(b, order), sort_key(a, order));
+	if (!result)
+		result = strcmp(a->name, b->name);
+	if (!result)
+		result = COMPARE(a->line, b->line);
+	if (!result)
+		result = COMPARE(a->module, b->module);
+	if (!result && a->function && b->function)
+		result = COMPARE(a->function->start, b->function->start);
+	return result;
+}
+
+void profile_sort(struct profile *profile, enum profile_order order)
+{
+	if (profile->count)
+		qsort_r(profile->rows, profile->count, sizeof(*profile->rows), compare_rows,
+			&order);
+}
+
+void profile_release(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->count; i++)
+		distribution_destroy(profile->rows[i].distribution);
+	free(profile->rows);
+	*profile = (struct profile){0};
+}

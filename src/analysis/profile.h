@@ -1,0 +1,69 @@
+/* Exact counts of calls and instructions. docs/report.md defines each figure. */
+#ifndef ANALYSIS_PROFILE_H
+#define ANALYSIS_PROFILE_H
+
+#include "analysis/distribution.h"
+#include "analysis/selection.h"
+#include "analysis/stack.h"
+
+/* The most functions that ran that a pattern may match. */
+#define PROFILE_MATCHES_MAX 64
+
+enum profile_grouping {
+	PROFILE_BY_FUNCTION,
+	PROFILE_BY_LINE,
+	PROFILE_BY_MODULE,
+};
+
+enum profile_order {
+	PROFILE_SORT_SELF,
+	PROFILE_SORT_TOTAL,
+	PROFILE_SORT_CALLS,
+	PROFILE_SORT_SLOWEST,
+	PROFILE_SORT_NAME,
+};
+
+struct invocation {
+	struct trail_position position; /* of its first instruction */
+	uint64_t number;		/* from 1; 0 if there is none */
+	uint64_t instructions;
+	bool finished; /* it ended within the selection */
+};
+
+struct profile_row {
+	/* Of the function, the source file or the module. Code that has no line goes by function.
+	 */
+	const char *name;
+	uint32_t line; /* 0 unless `name` is a source file */
+	uint32_t module;
+	const struct symbol_function *function; /* for a line, the first seen in it; or NULL */
+	uint64_t calls;
+	uint64_t self;
+	uint64_t total;
+	struct invocation slowest;	   /* only by function */
+	struct distribution *distribution; /* only by function, with a pattern */
+};
+
+struct profile {
+	struct profile_row *rows;
+	size_t count;
+	uint64_t instructions; /* in the selection, whatever the pattern */
+	bool truncated;	       /* a stack grew past STACK_DEPTH_MAX, so some totals are too low */
+};
+
+struct profile_request {
+	const struct selection *selection;
+	enum profile_grouping grouping;
+	/* Keeps only the functions that match, or their lines. May be NULL. */
+	const char *pattern;
+	/* Takes the error for each damaged chunk, which then counts as a gap. May be NULL. */
+	void (*damage)(void *context, struct trail_error *error);
+	void *context;
+};
+
+struct trail_error *profile_make(struct stacks *stacks, const struct profile_request *request,
+				 struct profile *out);
+void profile_sort(struct profile *profile, enum profile_order order);
+void profile_release(struct profile *profile);
+
+#endif

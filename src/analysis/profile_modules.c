@@ -1,0 +1,83 @@
+/* A frame's ticket is its module's group. */
+#include "analysis/profile_groups.h"
+#include "analysis/stack_turns.h"
+
+struct module_profiler {
+	struct profiler base;
+	struct groups groups;
+	struct pair_map by_function;
+};
+
+static uint32_t add_function(struct module_profiler *profiler, uint32_t id)
+{
+	struct symbols *symbols = profiler->base.stacks->symbols;
+	const struct symbol_function *function = symbols_function_by_id(symbols, id);
+	struct profile_row row = {.name = symbols_module_name(symbols, function->module),
+				  .module = function->module};
+	uint32_t group = groups_find(&profiler->groups, (struct pair){function->module, 0}, &row);
+	if (!group || !pair_map_add(&profiler->by_function, (struct pair){id, 0}, group))
+		profiler_fail(&profiler->base, error_no_memory());
+	profiler->groups.items[group].wanted |= profiler_wants(&profiler->base, function);
+	return group;
+}
+
+static inline void start_frame(struct module_profiler *profiler, struct frame *frame,
+			       uint64_t position, bool is_call)
+{
+	frame->ticket = pair_map_get(&profiler->by_function, (struct pair){frame->function, 0});
+	if (!frame->ticket)
+		frame->ticket = add_function(profiler, frame->function);
+	if (frame->ticket == frame[-1].ticket)
+		return;
+
+	struct group *groups = profiler->groups.items;
+	struct tally *own = &groups[frame->ticket].tally;
+	tally_hand_over(&groups[frame[-1].ticket].tally, own, position);
+	tally_open(own, position);
+	own->calls += is_call;
+}
+
+static inline void entered(void *context, struct frame *frame, uint64_t position)
+{
+	start_frame(context, frame, position, true);
+}
+
+static inline void left(void *context, struct frame *frame, uint64_t position)
+{
+	if (frame->ticket == frame[-1].ticket)
+		return;
+	struct group *groups = ((struct module_profiler *)context)->groups.items;
+	tally_hand_over(&groups[frame->ticket].tally, &groups[frame[-1].ticket].tally, position);
+	tally_close(&groups[frame->ticket].tally, position);
+}
+
+static void change(void *context, enum stack_change change, struct frame *frame, size_t depth,
+		   uint64_t position)
+{
+	(void)depth;
+	if (change_starts_frame(change))
+		start_frame(context, frame, position,
+			    change == STACK_ENTER && !(frame->flags & STACK_INFERRED));
+	else
+		left(context, frame, position);
+}
+
+static void take_turns(void *context, struct tracker *tracker, const struct scan *scan,
+		       struct step_range range)
+{
+	tracker_take_turns(tracker, scan, range, entered, left, context);
+}
+
+struct trail_error *profile_modules(struct profiler base, struct profile *out)
+{
+	struct module_profiler profiler = {.base = base};
+	struct pass_client client = {.observer = {.change = change}, .take_turns = take_turns};
+	struct trail_error *err = groups_init(&profiler.groups);
+	if (!err)
+		err = profiler_run(&profiler.base, client);
+	if (!err)
+		err = groups_gather(&profiler.groups, out);
+	groups_release(&profiler.groups);
+	pair_map_release(&profiler.by_function);
+	return err;
+}

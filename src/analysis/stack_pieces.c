@@ -1,0 +1,285 @@
+#include "analysis/stack_pieces.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "isa/stack_pointer.h"
+#include "trail/chunks.h"
+
+#define CACHE_SIZE (1u << 16)
+#define ROLE_KNOWN 0x8000u
+#define BLOCKS_PINNED_MAX 4096u
+#define MAPPINGS_MAX 4096u
+
+struct cached_piece {
+	struct piece piece;
+	uint32_t space;
+	uint32_t run_count;
+};
+
+/* Addresses whose offsets in a module are known, since code ran at both ends. */
+struct mapping {
+	uint64_t low;
+	uint64_t high;
+	uint64_t bias;
+	uint32_t module;
+};
+
+struct cutter {
+	const struct trail *trail;
+	struct symbols *symbols;
+	struct space_code *code;
+	uint32_t space;
+
+	struct cached_piece *cache;
+	uint16_t *roles; /* by function */
+	size_t role_capacity;
+
+	struct mapping *mappings;
+	size_t mapping_count;
+	size_t mapping_capacity;
+	uint32_t mapped_space;
+};
+
+/* Names come without their leading underscores. */
+static const struct {
+	const char *pattern;
+	uint16_t role;
+} roles[] = {
+	{"x86_indirect_thunk*", PIECE_STUB},
+	{"x86_return_thunk", PIECE_STUB},
+	{"llvm_retpoline_*", PIECE_STUB},
+	{"dl_runtime_resolve*", PIECE_STUB},
+	{"setjmp", PIECE_SETJMP},
+	{"sigsetjmp", PIECE_SETJMP},
+	{"getcontext", PIECE_SETJMP},
+	{"longjmp*", PIECE_UNWINDER},
+	{"siglongjmp", PIECE_UNWINDER},
+	{"Unwind_RaiseException", PIECE_UNWINDER},
+	{"Unwind_Resume*", PIECE_UNWINDER},
+	{"Unwind_ForcedUnwind", PIECE_UNWINDER},
+	{"Unwind_Find_FDE", PIECE_FINDS_FRAME},
+	{"swapcontext", PIECE_SWITCH},
+	{"setcontext", PIECE_SWITCH},
+};
+
+struct trail_error *cutter_create(const struct trail *trail, struct symbols *symbols,
+				  struct cutter **out)
+{
+	struct cutter *cutter = calloc(1, sizeof(*cutter));
+	struct cached_piece *cache = calloc(CACHE_SIZE, sizeof(*cache));
+	if (!cutter || !cache) {
+		free(cutter);
+		free(cache);
+		return error_no_memory();
+	}
+	*cutter = (struct cutter){.trail = trail, .symbols = symbols, .cache = cache};
+	*out = cutter;
+	return NULL;
+}
+
+void cutter_destroy(struct cutter *cutter)
+{
+	if (!cutter)
+		return;
+	space_code_close(cutter->code);
+	free(cutter->cache);
+	free(cutter->roles);
+	free(cutter->mappings);
+	free(cutter);
+}
+
+struct trail_error *cutter_enter(struct cutter *cutter, uint32_t space)
+{
+	if (cutter->code && cutter->space == space) {
+		space_code_unpin(cutter->code);
+		return NULL;
+	}
+	space_code_close(cutter->code);
+	cutter->code = NULL;
+	cutter->space = space;
+	return space_code_open(cutter->trail, space, &cutter->code);
+}
+
+static uint16_t role_by_name(const struct symbol_function *function)
+{
+	if (function->flags & SYMBOL_PLT)
+		return PIECE_STUB;
+
+	const char *name = function->linkage_name + strspn(function->linkage_name, "_");
+	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
+		if (name[0] == roles[i].pattern[0] && fnmatch(roles[i].pattern, name, 0) == 0)
+			return roles[i].role;
+	return 0;
+}
+
+static uint16_t role_of(struct cutter *cutter, const struct symbol_function *function)
+{
+	size_t known = cutter->role_capacity;
+	if (function->id >= known) {
+		if (!ARRAY_RESERVE(cutter->roles, cutter->role_capacity, (size_t)function->id + 1))
+			return role_by_name(function);
+		memset(cutter->roles + known, 0,
+		       (cutter->role_capacity - known) * sizeof(uint16_t));
+	}
+	uint16_t *role = &cutter->roles[function->id];
+	if (!*role)
+		*role = role_by_name(function) | ROLE_KNOWN;
+	return *role & (uint16_t)~ROLE_KNOWN;
+}
+
+static struct piece piece_at(struct cutter *cutter, struct stack_place place, uint64_t *same_until)
+{
+	const struct symbol_function *function =
+		symbols_function(cutter->symbols, place.module, place.offset, same_until);
+	uint16_t traits = role_of(cutter, function);
+	if (function->flags & SYMBOL_UNBOUNDED)
+		traits |= PIECE_UNBOUNDED;
+	else if (place.offset == function->start)
+		traits |= PIECE_ENTRY;
+	return (struct piece){
+		.address = place.address,
+		.last = {place.address, place.offset, place.module, 0},
+		.function = function->id,
+		.traits = traits,
+	};
+}
+
+static enum piece_exit exit_of(enum trail_ending ending)
+{
+	switch (ending) {
+	case TRAIL_ENDING_CALL:
+	case TRAIL_ENDING_INDIRECT_CALL:
+		return EXIT_CALL;
+	case TRAIL_ENDING_RETURN:
+		return EXIT_RETURN;
+	case TRAIL_ENDING_INDIRECT_JUMP:
+		return EXIT_INDIRECT;
+	default:
+		return EXIT_DIRECT;
+	}
+}
+
+static struct piece cut_block(struct cutter *cutter, const struct trail_block *block,
+			      uint32_t first, uint32_t end)
+{
+	struct stack_place place = {block->address, block_offset(block), block->module};
+	for (uint32_t i = 0; i < first; i++) {
+		place.address += block->lengths[i];
+		place.offset += block->lengths[i];
+	}
+
+	uint64_t same_until;
+	struct piece piece = piece_at(cutter, place, &same_until);
+	uint32_t next = first;
+	do {
+		piece.last.length = block->lengths[next++];
+		piece.last.end += piece.last.length;
+		piece.last.end_offset += piece.last.length;
+	} while (next < end && piece.last.end_offset < same_until);
+
+	piece.first = (uint8_t)first;
+	piece.count = (uint8_t)(next - first);
+	if (next == block->count)
+		piece.exit = (uint8_t)exit_of(block->ending);
+	if ((piece.exit == EXIT_RETURN || piece.exit == EXIT_INDIRECT) &&
+	    isa_may_load_stack_pointer(block))
+		piece.traits |= PIECE_LOADS_SP;
+	return piece;
+}
+
+struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
+			       struct piece *out)
+{
+	/* Blocks that run together were numbered together, so they stay near in the cache. */
+	uint32_t slot = run.block + run.count * 7919 + first * 104729 + cutter->space * 40503;
+	struct cached_piece *cached = &cutter->cache[slot % CACHE_SIZE];
+	if (cached->piece.block != run.block || cached->run_count != run.count ||
+	    cached->piece.first != first || cached->space != cutter->space) {
+		const struct trail_block *block;
+		struct trail_error *err = space_code_block(cutter->code, run.block, &block);
+		if (err)
+			return err;
+		if (run.count > block->count)
+			return error_new(TRAIL_ERROR_CORRUPT, "%s: a run is longer than its block",
+					 trail_info(cutter->trail)->path);
+
+		*cached = (struct cached_piece){cut_block(cutter, block, first, run.count),
+						cutter->space, run.count};
+		cached->piece.block = run.block;
+	}
+	*out = cached->piece;
+	return NULL;
+}
+
+static void note_mapping(struct cutter *cutter, const struct trail_block *block)
+{
+	struct mapping seen = {block->address, block->address + block->size,
+			       block->address - block->module_offset, block->module};
+	for (size_t i = cutter->mapping_count; i-- > 0;) {
+		struct mapping *known = &cutter->mappings[i];
+		if (known->module == seen.module && known->bias == seen.bias) {
+			known->low = seen.low < known->low ? seen.low : known->low;
+			known->high = seen.high > known->high ? seen.high : known->high;
+			return;
+		}
+	}
+	if (cutter->mapping_count < MAPPINGS_MAX &&
+	    ARRAY_RESERVE(cutter->mappings, cutter->mapping_capacity, cutter->mapping_count + 1))
+		cutter->mappings[cutter->mapping_count++] = seen;
+}
+
+static void find_mappings(struct cutter *cutter)
+{
+	if (!cutter->code || cutter->mapped_space == cutter->space)
+		return;
+	cutter->mapped_space = cutter->space;
+	cutter->mapping_count = 0;
+
+	const struct trail_block *block;
+	struct trail_error *end;
+	for (uint32_t i = 0; !(end = space_code_block(cutter->code, i, &block)); i++) {
+		if (block->module)
+			note_mapping(cutter, block);
+		if (i % BLOCKS_PINNED_MAX == 0)
+			space_code_unpin(cutter->code);
+	}
+	trail_error_destroy(end);
+}
+
+/* NULL also where different modules took turns at the address. */
+static const struct mapping *only_mapping(struct cutter *cutter, uint64_t address)
+{
+	find_mappings(cutter);
+	const struct mapping *found = NULL;
+	for (size_t i = 0; cutter->code && i < cutter->mapping_count; i++) {
+		if (address < cutter->mappings[i].low || address > cutter->mappings[i].high)
+			continue;
+		if (found)
+			return NULL;
+		found = &cutter->mappings[i];
+	}
+	return found;
+}
+
+struct piece cutter_point(struct cutter *cutter, const struct piece *previous, uint64_t address)
+{
+	const struct site *near = &previous->last;
+	struct stack_place place = {address, address, 0};
+	/* Nothing is mapped in units smaller than a page. */
+	if (near->end && address / 4096 == (near->end - near->length) / 4096 &&
+	    !(previous->traits & PIECE_WILD)) {
+		place.module = near->module;
+		place.offset = near->end_offset + (address - near->end);
+		return piece_at(cutter, place, NULL);
+	}
+
+	const struct mapping *mapping = only_mapping(cutter, address);
+	if (mapping)
+		place = (struct stack_place){address, address - mapping->bias, mapping->module};
+	struct piece piece = piece_at(cutter, place, NULL);
+	if (!mapping)
+		piece.traits |= PIECE_WILD;
+	return piece;
+}

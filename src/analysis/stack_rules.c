@@ -1,0 +1,458 @@
+#include "analysis/stack_rules.h"
+
+#include "analysis/stack_search.h"
+
+/* In a longer chain of tail calls, each new function replaces the latest. */
+#define TAIL_CHAIN_MAX 16u
+
+#define X86_64_RT_SIGPROCMASK 14u
+
+/* What a frame hands on to one that takes its place. */
+#define PLACE_FLAGS (STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN)
+
+struct turn {
+	const struct piece *from;
+	const struct piece *to;
+	uint64_t position;
+};
+
+/* libgcc walks the frames in one function, which reaches _Unwind_Find_FDE through another. */
+static void count_unwound_frame(struct tracker *tracker)
+{
+	size_t helper = lane_caller(&tracker->lane, tracker->lane.depth);
+	uint64_t loop = tracker->lane.frames[lane_caller(&tracker->lane, helper)].entered;
+	struct unwinding *unwinding = &tracker->notes.unwinding;
+	if (unwinding->loop_entered != loop)
+		*unwinding = (struct unwinding){.loop_entered = loop};
+	unwinding->frames++;
+}
+
+static void enter(struct tracker *tracker, const struct turn *turn, struct site site,
+		  uint64_t flags)
+{
+	const struct piece *to = turn->to;
+	struct frame frame = {.site = site,
+			      .entered = turn->position,
+			      .function = to->function,
+			      .region = to->function,
+			      .flags = flags};
+	if ((to->traits & PIECE_UNBOUNDED) && !(flags & STACK_INFERRED)) {
+		struct stack_place entry = piece_place(to);
+		frame.function =
+			symbols_called_function(tracker->symbols, entry.module, entry.offset)->id;
+	}
+	if (to->traits & PIECE_STUB)
+		frame.flags |= STACK_STUB;
+	if (to->traits & PIECE_SWITCH)
+		frame.flags |= FRAME_SWITCH;
+	tracker_push(tracker, &frame);
+
+	size_t caller;
+	if ((to->traits & PIECE_SETJMP) &&
+	    (caller = lane_caller(&tracker->lane, tracker->lane.depth)))
+		tracker->lane.frames[caller].flags |= FRAME_SETJMP;
+	if (to->traits & PIECE_FINDS_FRAME)
+		count_unwound_frame(tracker);
+}
+
+static uint64_t inferred_unless_entry(const struct piece *piece)
+{
+	return piece->traits & PIECE_ENTRY ? 0 : STACK_INFERRED;
+}
+
+static void enter_root(struct tracker *tracker, const struct turn *turn)
+{
+	enter(tracker, turn, (struct site){0}, FRAME_ROOT | inferred_unless_entry(turn->to));
+}
+
+/* Ends the frames from `depth` inwards, and starts one in the place of the outermost. */
+static void replace(struct tracker *tracker, const struct turn *turn, size_t depth, uint64_t flags)
+{
+	struct frame old = tracker->lane.frames[depth];
+	tracker_pop_to(tracker, depth - 1, STACK_LEAVE, turn->position);
+	enter(tracker, turn, old.site, (old.flags & PLACE_FLAGS) | flags);
+}
+
+/* A jump to another function that stays within the current call. */
+static void jump_locally(struct tracker *tracker, const struct turn *turn)
+{
+	const struct lane *lane = &tracker->lane;
+	const struct piece *to = turn->to;
+	size_t base = lane_chain_base(lane, lane->depth);
+	size_t again = lane_find_region(lane, lane->depth, base, to->function);
+	uint64_t flags = inferred_unless_entry(to);
+	/* The lazy resolver gives itself away, named or not, by restoring the stack pointer. */
+	bool stub = (tracker_top(tracker)->flags & STACK_STUB) ||
+		    (turn->from->exit == EXIT_INDIRECT && (turn->from->traits & PIECE_LOADS_SP));
+
+	if (again && !(to->traits & PIECE_ENTRY))
+		tracker_pop_to(tracker, again, STACK_LEAVE, turn->position);
+	else if (again)
+		replace(tracker, turn, again, 0);
+	else if (stub)
+		replace(tracker, turn, lane->depth, FRAME_SUCCESSOR);
+	else if (lane->depth - base + 1 >= TAIL_CHAIN_MAX)
+		replace(tracker, turn, lane->depth, flags);
+	else
+		enter(tracker, turn, turn->from->last, STACK_TAIL_CALLED | flags);
+}
+
+/* Ends the frame at `depth` as if it had returned, after unwinding those inside it. */
+static void return_from(struct tracker *tracker, const struct turn *turn, size_t depth)
+{
+	if (depth < lane_chain_base(&tracker->lane, tracker->lane.depth))
+		tracker_pop_to(tracker, depth, STACK_UNWIND, turn->position);
+	tracker_pop_to(tracker, depth - 1, STACK_LEAVE, turn->position);
+
+	/* The call may have been its function's last instruction. */
+	if (tracker_top(tracker)->region != turn->to->function) {
+		struct piece call = {.last = tracker->lane.frames[depth].site};
+		jump_locally(tracker, &(struct turn){&call, turn->to, turn->position});
+	}
+}
+
+static void note_stray_return(struct tracker *tracker, uint64_t target, uint64_t position)
+{
+	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
+	const struct frame *frame = &tracker->lane.frames[base];
+	tracker->notes.stray = (struct stack_stray_return){
+		.position = {tracker->stream, position - 1},
+		.target = target,
+		.expected = frame->flags & STACK_SIGNAL ? 0 : frame->site.end,
+	};
+}
+
+static void switch_lane(struct tracker *tracker, struct lane *lane, uint64_t position)
+{
+	/* setcontext saves nothing, so only an earlier getcontext can lead back here. */
+	if ((tracker_top(tracker)->flags & FRAME_SWITCH) && tracker->lane.loading &&
+	    !tracker->lane.saved_in && !lane_has_setjmp(&tracker->lane))
+		tracker_pop_to(tracker, 0, STACK_UNWIND, position);
+	if (lane)
+		tracker_resume(tracker, lane, position);
+	else
+		tracker_suspend(tracker, position);
+}
+
+/* Resumes a coroutine that is known only by where it was waiting. */
+static bool resume_by_address(struct tracker *tracker, const struct turn *turn)
+{
+	size_t depth;
+	struct lane *lane = suspended_find_waiting(tracker, turn->to, &depth);
+	if (!lane)
+		return false;
+
+	for (size_t i = 1; tracker->suspended_count > 1 && i <= lane->depth; i++)
+		lane->frames[i].flags |= STACK_INFERRED;
+	switch_lane(tracker, lane, turn->position);
+	if (frame_returns_to(&tracker->lane.frames[depth], turn->to->address))
+		return_from(tracker, turn, depth);
+	else
+		tracker_pop_to(tracker, depth, STACK_UNWIND, turn->position);
+	return true;
+}
+
+/* Goes on in the middle of a live function, no further in than `innermost`. */
+static bool land_in_live_frame(struct tracker *tracker, const struct turn *turn, size_t innermost)
+{
+	bool certain;
+	size_t depth = lane_find_landing(&tracker->lane, innermost, turn->to, &certain);
+	if (!depth)
+		return false;
+	tracker_pop_to(tracker, depth, STACK_UNWIND, turn->position);
+	if (!certain)
+		tracker_top(tracker)->flags |= STACK_INFERRED;
+	return true;
+}
+
+static bool land_where_unwinder_counted(struct tracker *tracker, const struct turn *turn)
+{
+	const struct lane *lane = &tracker->lane;
+	struct unwinding unwinding = tracker->notes.unwinding;
+	if (unwinding.loop_entered <= tracker_top(tracker)->entered)
+		return false;
+
+	size_t depth = lane->depth;
+	for (uint64_t i = 0; i < unwinding.frames && depth; i++) {
+		/* The unwinder also sees the restorer that the kernel put under a handler. */
+		if (lane->frames[lane_chain_base(lane, depth)].flags & STACK_SIGNAL)
+			i++;
+		depth = lane_caller(lane, depth);
+	}
+	depth = lane_find_region(lane, depth, lane_chain_base(lane, depth), turn->to->function);
+	if (depth)
+		tracker_pop_to(tracker, depth, STACK_UNWIND, turn->position);
+	return depth;
+}
+
+/* Control leaves the current call for somewhere other than its return address. */
+static void transfer(struct tracker *tracker, const struct turn *turn)
+{
+	const struct lane *lane = &tracker->lane;
+	uint16_t traits = turn->from->traits;
+	bool deliberate = turn->from->exit != EXIT_RETURN ||
+			  (traits & (PIECE_LOADS_SP | PIECE_UNWINDER | PIECE_SWITCH));
+	size_t base = lane_chain_base(lane, lane->depth);
+	if (deliberate && land_where_unwinder_counted(tracker, turn))
+		return;
+
+	size_t outer = lane_find_return(lane, base, 1, turn->to->address);
+	if (outer && turn->from->exit == EXIT_INDIRECT && !(traits & PIECE_UNWINDER)) {
+		/* A coroutine that was started by a jump, and so looked like a callee, yields. */
+		tracker_split(tracker, outer, turn->position);
+		if (tracker_top(tracker)->region != turn->to->function)
+			jump_locally(tracker, turn);
+		return;
+	}
+	if (outer) {
+		return_from(tracker, turn, outer);
+		return;
+	}
+	if (resume_by_address(tracker, turn))
+		return;
+
+	if (!deliberate && (lane->frames[base].flags & FRAME_ROOT)) {
+		tracker_pop_to(tracker, 0, STACK_LEAVE, turn->position);
+		enter_root(tracker, turn);
+		return;
+	}
+	if (!deliberate)
+		note_stray_return(tracker, turn->to->address, turn->position);
+
+	/* In unbounded code every frame looks like the target, the one that is leaving included. */
+	size_t innermost = traits & PIECE_UNBOUNDED ? base - 1 : lane->depth;
+	if (!(turn->to->traits & PIECE_ENTRY) && land_in_live_frame(tracker, turn, innermost))
+		return;
+	switch_lane(tracker, NULL, turn->position);
+	enter_root(tracker, turn);
+}
+
+static void jump(struct tracker *tracker, const struct turn *turn)
+{
+	const struct lane *lane = &tracker->lane;
+	const struct piece *from = turn->from;
+	if (tracker_top(tracker)->region == turn->to->function)
+		return;
+	if (from->exit == EXIT_DIRECT || (turn->to->traits & PIECE_ENTRY)) {
+		jump_locally(tracker, turn);
+		return;
+	}
+
+	size_t base = lane_chain_base(lane, lane->depth);
+	bool far = from->exit == EXIT_FROM_HANDLER ||
+		   (from->traits & (PIECE_LOADS_SP | PIECE_UNWINDER));
+	if (frame_returns_to(&lane->frames[base], turn->to->address))
+		return_from(tracker, turn, base);
+	else if (far && !(tracker_top(tracker)->flags & STACK_STUB))
+		transfer(tracker, turn);
+	else
+		jump_locally(tracker, turn);
+}
+
+static void call(struct tracker *tracker, const struct turn *turn)
+{
+	const struct piece *to = turn->to;
+	const struct site *site = &turn->from->last;
+	bool inside = !(to->traits & PIECE_ENTRY) && to->function == tracker_top(tracker)->region;
+	if (inside && to->address == site->end)
+		return; /* the idiom for reading the program counter */
+
+	if (inside && !(to->traits & PIECE_UNBOUNDED))
+		enter(tracker, turn, *site, FRAME_LOCAL | STACK_STUB | STACK_INFERRED);
+	else
+		enter(tracker, turn, *site, 0);
+}
+
+/* glibc's switches pass the signal masks inside both contexts to the kernel, which tells apart
+ * coroutines that wait at the same address. */
+static bool switch_by_context(struct tracker *tracker, const struct turn *turn)
+{
+	uint64_t context = tracker->lane.loading;
+	if (!context || context == tracker->lane.saved_in)
+		return false;
+
+	struct lane *lane = suspended_find_saved(tracker, context);
+	size_t base = lane ? lane_chain_base(lane, lane->depth) : 0;
+	if (lane && frame_returns_to(&lane->frames[base], turn->to->address)) {
+		switch_lane(tracker, lane, turn->position);
+		return_from(tracker, turn, base);
+		return true;
+	}
+	if (lane)
+		tracker_abandon(tracker, lane); /* its context has been reused */
+	return false;
+}
+
+/* A retpoline calls into itself, and then overwrites or skips that return address. */
+static bool leave_retpoline(struct tracker *tracker, const struct turn *turn)
+{
+	const struct frame *top = tracker_top(tracker);
+	if (!(top->flags & FRAME_LOCAL) || (top->flags & FRAME_ROOT))
+		return false;
+	tracker_pop_to(tracker, tracker->lane.depth - 1, STACK_LEAVE, turn->position);
+
+	struct piece from = *turn->from;
+	from.exit = EXIT_INDIRECT;
+	struct turn indirect = {&from, turn->to, turn->position};
+	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
+	if (frame_returns_to(&tracker->lane.frames[base], turn->to->address))
+		return_from(tracker, turn, base);
+	else if (turn->to->traits & PIECE_ENTRY)
+		jump_locally(tracker, &indirect);
+	else
+		jump(tracker, &indirect);
+	return true;
+}
+
+static void return_(struct tracker *tracker, const struct turn *turn)
+{
+	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
+	const struct frame *frame = &tracker->lane.frames[base];
+	bool switching = tracker_top(tracker)->flags & FRAME_SWITCH;
+	if (switching && switch_by_context(tracker, turn))
+		return;
+
+	if (frame_returns_to(frame, turn->to->address))
+		return_from(tracker, turn, base);
+	else if (leave_retpoline(tracker, turn))
+		return;
+	else if ((frame->flags & STACK_SIGNAL) && !switching &&
+		 !(turn->from->traits & (PIECE_LOADS_SP | PIECE_UNWINDER)))
+		replace(tracker, turn, base, STACK_STUB | inferred_unless_entry(turn->to));
+	else
+		transfer(tracker, turn);
+
+	if (switching)
+		tracker->lane.saved_in = tracker->lane.loading = 0;
+}
+
+void tracker_turn(struct tracker *tracker, const struct piece *from, const struct piece *to,
+		  uint64_t position)
+{
+	struct turn turn = {from, to, position};
+	if (tracker->lane.depth == 0) {
+		enter_root(tracker, &turn);
+		return;
+	}
+
+	switch (from->exit) {
+	case EXIT_CALL:
+		call(tracker, &turn);
+		break;
+	case EXIT_RETURN:
+		return_(tracker, &turn);
+		break;
+	case EXIT_TO_HANDLER:
+		enter(tracker, &turn, from->last,
+		      STACK_SIGNAL | (from->traits & PIECE_WILD ? FRAME_MID_RETURN : 0));
+		break;
+	case EXIT_FROM_HANDLER:
+		/* A handler that aims the program at an entry is injecting a call, as Go's does. */
+		if ((to->traits & PIECE_ENTRY) && to->function != tracker_top(tracker)->region)
+			call(tracker, &turn);
+		else
+			jump(tracker, &turn);
+		break;
+	default:
+		jump(tracker, &turn);
+	}
+}
+
+void tracker_follow(struct tracker *tracker, const struct piece *piece, uint64_t position)
+{
+	tracker_turn(tracker, &tracker->notes.previous, piece, position);
+	tracker->notes.previous = *piece;
+}
+
+/* Completes the turn to the instruction that the signal stopped at, which did not run. */
+static void take_signal(struct tracker *tracker, uint64_t pc, bool fatal, uint64_t position)
+{
+	struct piece *previous = &tracker->notes.previous;
+	struct piece point = cutter_point(tracker->cutter, previous, pc);
+	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
+	const struct frame *frame = &tracker->lane.frames[base];
+
+	/* After a return to nowhere, the function that returned is what people need to see. */
+	bool lost = previous->exit == EXIT_RETURN && !frame_returns_to(frame, pc) &&
+		    (fatal || (point.traits & PIECE_WILD));
+	if (lost) {
+		note_stray_return(tracker, pc, position);
+	} else {
+		tracker_follow(tracker, &point, position);
+	}
+	previous->traits = lost ? PIECE_WILD : 0;
+	previous->exit = fatal ? EXIT_DIRECT : EXIT_TO_HANDLER;
+}
+
+static void return_from_signal(struct tracker *tracker, uint64_t position)
+{
+	const struct lane *lane = &tracker->lane;
+	size_t depth = lane->depth;
+	while (depth > 0 && !(lane->frames[depth].flags & STACK_SIGNAL))
+		depth--;
+	if (depth == 0) {
+		/* The handler began before the recording did, or before a gap. */
+		tracker_pop_to(tracker, 0, STACK_UNWIND, position);
+		return;
+	}
+
+	const struct frame *handler = &lane->frames[depth];
+	tracker->notes.previous = (struct piece){
+		.address = site_place(&handler->site).address,
+		.last = handler->site,
+		.exit = handler->flags & FRAME_MID_RETURN ? EXIT_RETURN : EXIT_FROM_HANDLER,
+	};
+	tracker_pop_to(tracker, depth - 1, STACK_LEAVE, position);
+}
+
+bool cue_from_event(const struct trail_event *event, struct cue *out)
+{
+	*out = (struct cue){.kind = event->kind};
+	switch (event->kind) {
+	case TRAIL_EVENT_SIGNAL:
+		out->signal.pc = event->signal.pc;
+		out->signal.fatal = !event->signal.handler;
+		/* A source that sees only the death, as after SIGKILL, knows no address. */
+		return event->signal.pc || event->signal.handler || event->signal.register_count ||
+		       event->signal.code > 0;
+	case TRAIL_EVENT_SYSCALL:
+		out->masks.loaded = event->syscall.arguments[1];
+		out->masks.saved = event->syscall.arguments[2];
+		return event->syscall.isa == TRAIL_ISA_X86_64 &&
+		       event->syscall.number == X86_64_RT_SIGPROCMASK;
+	case TRAIL_EVENT_CONTEXT:
+		out->tid = event->context.tid;
+		return out->tid != 0;
+	case TRAIL_EVENT_SIGNAL_RETURN:
+	case TRAIL_EVENT_EXEC:
+	case TRAIL_EVENT_GAP:
+		return true;
+	default:
+		return false;
+	}
+}
+
+void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t position)
+{
+	switch (cue->kind) {
+	case TRAIL_EVENT_SIGNAL:
+		take_signal(tracker, cue->signal.pc, cue->signal.fatal, position);
+		break;
+	case TRAIL_EVENT_SIGNAL_RETURN:
+		return_from_signal(tracker, position);
+		break;
+	case TRAIL_EVENT_SYSCALL:
+		if (tracker_top(tracker)->flags & FRAME_SWITCH) {
+			tracker->lane.loading = cue->masks.loaded;
+			tracker->lane.saved_in = cue->masks.saved;
+		}
+		break;
+	case TRAIL_EVENT_CONTEXT:
+		if (tracker->notes.tid && tracker->notes.tid != cue->tid)
+			tracker_reset(tracker, position);
+		tracker->notes.tid = cue->tid;
+		break;
+	default:
+		tracker_reset(tracker, position);
+	}
+}

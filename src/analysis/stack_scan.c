@@ -1,0 +1,312 @@
+#include "analysis/stack_scan.h"
+
+#include "base/array.h"
+
+/* Keys that equal no function's id, nor each other. */
+#define KEY_ALWAYS_IN UINT32_MAX
+#define KEY_ALWAYS_OUT (UINT32_MAX - 1)
+
+/* A step is a turn if its `in` differs from the `out` of the step before. */
+struct run_keys {
+	uint32_t in;
+	uint32_t out;
+};
+
+struct scanner {
+	const struct trail *trail;
+	struct cutter *cutter;
+	struct trail_events *events;
+	/* For each run. A stride moves a turn on by one step and by the run's instructions. */
+	struct run_keys keys[FLOW_RUNS_MAX];
+	uint64_t strides[FLOW_RUNS_MAX];
+
+	/* The job in hand. */
+	const struct scan_job *job;
+	struct scan *scan;
+	bool has_flow;
+	uint64_t here; /* the current step, as a turn */
+	uint32_t done; /* its instructions that have been dealt with */
+	uint32_t turn_count;
+	size_t next_stop;
+};
+
+struct trail_error *scanner_create(const struct trail *trail, struct symbols *symbols,
+				   struct scanner **out)
+{
+	struct scanner *scanner = calloc(1, sizeof(*scanner));
+	if (!scanner)
+		return error_no_memory();
+	scanner->trail = trail;
+	struct trail_error *err = cutter_create(trail, symbols, &scanner->cutter);
+	if (err) {
+		free(scanner);
+		return err;
+	}
+	*out = scanner;
+	return NULL;
+}
+
+void scanner_destroy(struct scanner *scanner)
+{
+	if (!scanner)
+		return;
+	trail_events_destroy(scanner->events);
+	cutter_destroy(scanner->cutter);
+	free(scanner);
+}
+
+static void scan_clear(struct scan *scan)
+{
+	for (size_t i = 0; i < scan->action_count; i++)
+		if (scan->actions[i].kind == ACTION_DAMAGE)
+			trail_error_destroy(scan->actions[i].damage);
+	scan->action_count = 0;
+	trail_error_destroy(scan->error);
+	scan->error = NULL;
+}
+
+void scan_release(struct scan *scan)
+{
+	scan_clear(scan);
+	flow_release(&scan->flow);
+	free(scan->actions);
+	free(scan->turns);
+	free(scan->pieces);
+}
+
+static struct trail_error *add_action(struct scan *scan, struct action action)
+{
+	if (!ARRAY_RESERVE(scan->actions, scan->action_capacity, scan->action_count + 1))
+		return error_no_memory();
+	scan->actions[scan->action_count++] = action;
+	return NULL;
+}
+
+/* Consumes `cause`, and returns it if it is not damage. */
+static struct trail_error *add_damage(struct scan *scan, struct trail_error *cause,
+				      uint64_t position)
+{
+	if (trail_error_code(cause) != TRAIL_ERROR_CORRUPT)
+		return cause;
+	struct trail_error *err =
+		add_action(scan, (struct action){ACTION_DAMAGE, position, .damage = cause});
+	if (err)
+		trail_error_destroy(cause);
+	return err;
+}
+
+static struct trail_error *split_run(struct scanner *scanner, uint32_t index, size_t *piece_count)
+{
+	struct scan *scan = scanner->scan;
+	struct flow_run run = scan->flow.runs[index];
+	if (!ARRAY_RESERVE(scan->pieces, scan->piece_capacity, *piece_count + run.count))
+		return error_no_memory();
+
+	struct piece *whole = &scan->pieces[index];
+	whole->first_part = (uint32_t)*piece_count;
+	for (uint32_t first = 0; first < run.count;) {
+		struct piece *part = &scan->pieces[(*piece_count)++];
+		struct trail_error *err = cutter_cut(scanner->cutter, run, first, part);
+		if (err)
+			return err;
+		first += part->count;
+		whole->last = part->last;
+		whole->exit = part->exit;
+		whole->traits = part->traits | PIECE_SPLIT;
+	}
+	whole->count = (uint8_t)run.count;
+	return NULL;
+}
+
+static struct trail_error *resolve_runs(struct scanner *scanner)
+{
+	struct scan *scan = scanner->scan;
+	size_t piece_count = scan->flow.run_count;
+	if (!ARRAY_RESERVE(scan->pieces, scan->piece_capacity, piece_count) ||
+	    !ARRAY_RESERVE(scan->turns, scan->turn_capacity, (size_t)scan->flow.step_count + 1))
+		return error_no_memory();
+
+	for (uint32_t i = 0; i < scan->flow.run_count; i++) {
+		struct flow_run run = scan->flow.runs[i];
+		const struct piece *piece = &scan->pieces[i];
+		struct trail_error *err = cutter_cut(scanner->cutter, run, 0, &scan->pieces[i]);
+		if (err)
+			return err;
+
+		bool leaves = piece->exit == EXIT_CALL || piece->exit == EXIT_RETURN;
+		scanner->strides[i] = 1ULL << 32 | run.count;
+		scanner->keys[i] = (struct run_keys){piece->function,
+						     leaves ? KEY_ALWAYS_OUT : piece->function};
+		if (piece->count < run.count) {
+			scanner->keys[i] = (struct run_keys){KEY_ALWAYS_IN, KEY_ALWAYS_OUT};
+			if ((err = split_run(scanner, i, &piece_count)))
+				return err;
+		}
+	}
+	return NULL;
+}
+
+/* The hottest loop of all. It has no branch on the data: each step is written as if it were a turn,
+ * and the next overwrites it unless it was. */
+static void pick_turns(struct scanner *scanner, uint32_t count)
+{
+	const uint16_t *steps = scanner->scan->flow.steps + TURN_STEP(scanner->here);
+	uint64_t *restrict turns = scanner->scan->turns;
+	size_t turn_count = scanner->turn_count;
+	uint64_t here = scanner->here;
+	uint32_t out = scanner->keys[steps[-1]].out;
+#pragma GCC unroll 8
+	for (size_t i = 0; i < count; i++) {
+		size_t run = steps[i];
+		turns[turn_count] = here;
+		here += scanner->strides[run];
+		turn_count += (out ^ scanner->keys[run].in) >= 1;
+		out = scanner->keys[run].out;
+	}
+	scanner->turn_count = (uint32_t)turn_count;
+	scanner->here = here;
+}
+
+static uint64_t position_of(const struct scanner *scanner)
+{
+	return scanner->scan->base + TURN_OFFSET(scanner->here) + scanner->done;
+}
+
+static uint16_t current_run(const struct scanner *scanner)
+{
+	return scanner->scan->flow.steps[TURN_STEP(scanner->here)];
+}
+
+/* Takes all the whole steps that end by `limit`. */
+static struct trail_error *take_steps(struct scanner *scanner, uint64_t limit)
+{
+	const struct flow *flow = &scanner->scan->flow;
+	struct action action = {ACTION_STEPS, position_of(scanner),
+				.steps = {.first_step = TURN_STEP(scanner->here),
+					  .first_turn = scanner->turn_count}};
+	if (limit == scanner->scan->base + scanner->job->chunk->instructions)
+		pick_turns(scanner, flow->step_count - TURN_STEP(scanner->here));
+
+	for (uint64_t left; (left = limit - position_of(scanner)) > 0;) {
+		uint64_t surely = left / TRAIL_BLOCK_INSTRUCTIONS_MAX;
+		if (surely == 0 && flow->runs[current_run(scanner)].count > left)
+			break;
+		pick_turns(scanner, surely ? (uint32_t)surely : 1);
+	}
+
+	action.steps.end_step = TURN_STEP(scanner->here);
+	action.steps.end_turn = scanner->turn_count;
+	return action.steps.end_step > action.steps.first_step ? add_action(scanner->scan, action)
+							       : NULL;
+}
+
+/* Takes the next piece of the current step, cut short at `limit`. */
+static struct trail_error *take_piece(struct scanner *scanner, uint64_t limit)
+{
+	struct flow_run run = scanner->scan->flow.runs[current_run(scanner)];
+	struct flow_run wanted = run;
+	struct action action = {.kind = ACTION_PIECE, .position = position_of(scanner)};
+	if (limit - action.position < run.count - scanner->done)
+		wanted.count = scanner->done + (uint32_t)(limit - action.position);
+	struct trail_error *err = cutter_cut(scanner->cutter, wanted, scanner->done, &action.piece);
+	if (err)
+		return err;
+
+	scanner->done += action.piece.count;
+	if (scanner->done == run.count) {
+		scanner->here += scanner->strides[current_run(scanner)];
+		scanner->done = 0;
+	}
+	return add_action(scanner->scan, action);
+}
+
+/* Whatever came before may have changed the stack, so the first step always goes piece by piece. */
+static struct trail_error *take_flow(struct scanner *scanner, uint64_t limit)
+{
+	struct trail_error *err = NULL;
+	while (!err && scanner->has_flow && position_of(scanner) < limit) {
+		err = take_piece(scanner, limit);
+		if (!err && scanner->done == 0)
+			err = take_steps(scanner, limit);
+	}
+	return err;
+}
+
+static struct trail_error *advance(struct scanner *scanner, uint64_t limit)
+{
+	const struct scan_job *job = scanner->job;
+	while (scanner->next_stop < job->stop_count && job->stops[scanner->next_stop] <= limit) {
+		uint64_t stop = job->stops[scanner->next_stop++];
+		struct trail_error *err = take_flow(scanner, stop);
+		if (!err)
+			err = add_action(scanner->scan,
+					 (struct action){.kind = ACTION_STOP, .position = stop});
+		if (err)
+			return err;
+	}
+	return take_flow(scanner, limit);
+}
+
+static struct trail_error *open_flow(struct scanner *scanner)
+{
+	const struct flow_chunk *chunk = scanner->job->chunk;
+	struct scan *scan = scanner->scan;
+	scan->base = chunk->first.index;
+	struct trail_error *err = trail_flow_read(scanner->trail, chunk, &scan->flow);
+	if (!err)
+		err = cutter_enter(scanner->cutter, chunk->space);
+	if (!err)
+		err = resolve_runs(scanner);
+	scanner->has_flow = !err;
+	return err ? add_damage(scan, err, scanner->job->from) : NULL;
+}
+
+static struct trail_error *take_events(struct scanner *scanner)
+{
+	const struct scan_job *job = scanner->job;
+	struct trail_position from = {job->stream, job->from};
+	struct trail_error *err =
+		scanner->events ? trail_events_seek(scanner->events, from, TRAIL_BEFORE_EVENTS)
+				: trail_events_create(scanner->trail, from, TRAIL_BEFORE_EVENTS,
+						      &scanner->events);
+	for (uint64_t position = job->from; !err;) {
+		const struct trail_event *event;
+		struct trail_error *damage = trail_events_next(scanner->events, &event);
+		if (damage) {
+			err = advance(scanner, position);
+			if (err)
+				trail_error_destroy(damage);
+			else
+				err = add_damage(scanner->scan, damage, position);
+			if (!trail_events_skip(scanner->events))
+				break;
+			continue;
+		}
+		if (!event || event->position.index >= job->to + job->with_last_events)
+			break;
+
+		position = event->position.index;
+		struct action action = {.kind = ACTION_CUE, .position = position};
+		if (cue_from_event(event, &action.cue) && !(err = advance(scanner, position)))
+			err = add_action(scanner->scan, action);
+	}
+	return err;
+}
+
+void scanner_scan(struct scanner *scanner, const struct scan_job *job, struct scan *scan)
+{
+	scan_clear(scan);
+	scanner->job = job;
+	scanner->scan = scan;
+	scanner->has_flow = false;
+	scanner->here = 0;
+	scanner->done = 0;
+	scanner->turn_count = 0;
+	scanner->next_stop = 0;
+
+	scan->error = job->chunk ? open_flow(scanner) : NULL;
+	if (!scan->error)
+		scan->error = take_events(scanner);
+	if (!scan->error)
+		scan->error = advance(scanner, job->to);
+}

@@ -1,0 +1,68 @@
+/* The loop over a chunk's turns. Each user compiles a copy, with its own hooks inlined. */
+#ifndef ANALYSIS_STACK_TURNS_H
+#define ANALYSIS_STACK_TURNS_H
+
+#include "analysis/stack_scan.h"
+
+/* Stands in for the observer's STACK_ENTER or STACK_LEAVE, for a plain call or its return. */
+typedef void turn_hook(void *context, struct frame *frame, uint64_t position);
+
+/* The turn from one of the scan's runs to another, by the full rules. */
+void tracker_turn_runs(struct tracker *tracker, const struct scan *scan, const struct piece *from,
+		       const struct piece *to, uint64_t position);
+
+/* The hooks may be NULL if the tracker has no observer. */
+static inline __attribute__((always_inline)) void
+tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct step_range range,
+		   turn_hook *entered, turn_hook *left, void *context)
+{
+	const uint16_t special =
+		PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME;
+	const struct piece *pieces = scan->pieces;
+	const uint16_t *steps = scan->flow.steps;
+	const uint64_t base = scan->base;
+	const uint64_t *end = scan->turns + range.end_turn;
+	struct frame *top = tracker_top(tracker);
+	const struct frame *full = tracker->lane.frames + tracker->lane.capacity - 1;
+
+	for (const uint64_t *turn = scan->turns + range.first_turn; turn < end; turn++) {
+		const uint16_t *step = steps + TURN_STEP(*turn);
+		const struct piece *from = &pieces[step[-1]];
+		const struct piece *to = &pieces[step[0]];
+		uint64_t position = base + TURN_OFFSET(*turn);
+
+		if (from->exit == EXIT_CALL) {
+			if (__builtin_expect((to->traits & special) == PIECE_ENTRY && top < full,
+					     1)) {
+				*++top = (struct frame){
+					.site = from->last,
+					.entered = position,
+					.function = to->function,
+					.region = to->function,
+					.flags = to->traits & PIECE_STUB ? STACK_STUB : 0,
+				};
+				if (entered)
+					entered(context, top, position);
+				continue;
+			}
+		} else if (__builtin_expect(from->exit == EXIT_RETURN &&
+						    top->site.end == to->address &&
+						    !(top->flags & FRAME_UNUSUAL) &&
+						    top[-1].region == to->function &&
+						    !(to->traits & PIECE_SPLIT),
+					    1)) {
+			if (left)
+				left(context, top, position);
+			top--;
+			continue;
+		}
+
+		tracker->lane.depth = (size_t)(top - tracker->lane.frames);
+		tracker_turn_runs(tracker, scan, from, to, position);
+		top = tracker_top(tracker);
+		full = tracker->lane.frames + tracker->lane.capacity - 1;
+	}
+	tracker->lane.depth = (size_t)(top - tracker->lane.frames);
+}
+
+#endif

@@ -1,0 +1,101 @@
+#include "base/json.h"
+#include "cli/report_view.h"
+
+static void put_slowest(struct json_writer *json, const struct invocation *slowest)
+{
+	if (!slowest->number) {
+		json_put_null(json, "slowest");
+		return;
+	}
+	json_open_object(json, "slowest");
+	json_put_position(json, "position", slowest->position);
+	json_put_unsigned(json, "invocation", slowest->number);
+	json_put_unsigned(json, "instructions", slowest->instructions);
+	json_put_bool(json, "finished", slowest->finished);
+	json_close_object(json);
+}
+
+static void put_distribution(struct json_writer *json, struct distribution *distribution)
+{
+	struct distribution_summary summary = distribution_summary(distribution);
+	json_open_object(json, "distribution");
+	json_put_unsigned(json, "count", summary.count);
+	json_put_unsigned(json, "min", summary.minimum);
+	json_put_unsigned(json, "max", summary.maximum);
+	json_put_real(json, "mean", summary.mean);
+
+	json_open_array(json, "percentiles");
+	for (const struct report_percentile *each = report_percentiles; each->name; each++) {
+		struct percentile found = distribution_percentile(distribution, each->thousandths);
+		json_open_object(json, NULL);
+		json_put_string(json, "name", each->name);
+		json_put_unsigned(json, "instructions", found.value);
+		json_put_bool(json, "exact", found.exact);
+		json_close_object(json);
+	}
+	json_close_array(json);
+
+	struct histogram_bar bars[HISTOGRAM_BARS_MAX];
+	size_t count = distribution_histogram(distribution, bars);
+	json_open_array(json, "histogram");
+	for (size_t i = 0; i < count; i++) {
+		json_open_object(json, NULL);
+		json_put_unsigned(json, "min", bars[i].low);
+		json_put_unsigned(json, "max", bars[i].high);
+		json_put_unsigned(json, "count", bars[i].count);
+		json_close_object(json);
+	}
+	json_close_array(json);
+	json_close_object(json);
+}
+
+static void put_identity(struct json_writer *json, const struct report *report,
+			 const struct profile_row *row)
+{
+	if (report->grouping == PROFILE_BY_MODULE) {
+		const struct trail_module *module =
+			trail_module_find(report->reader->trail, row->module);
+		json_put_string(json, "name", row->name);
+		json_put_string(json, "path", module ? module->path : NULL);
+		return;
+	}
+
+	if (report->grouping == PROFILE_BY_FUNCTION) {
+		json_put_string(json, "name", row->name);
+		json_put_address(json, "offset", row->function->start);
+	} else {
+		json_put_string(json, "file", row->line ? row->name : NULL);
+		json_put_unsigned(json, "line", row->line);
+		json_put_string(json, "function", row->function->name);
+	}
+	json_put_string(json, "module", symbols_module_name(report->reader->symbols, row->module));
+}
+
+void report_print_json(const struct report *report)
+{
+	static const char *const keys[] = {
+		[PROFILE_BY_FUNCTION] = "functions",
+		[PROFILE_BY_LINE] = "lines",
+		[PROFILE_BY_MODULE] = "modules",
+	};
+	struct json_writer json = {.out = stdout};
+	json_open_object(&json, NULL);
+	json_put_unsigned(&json, "instructions", report->profile.instructions);
+	json_put_unsigned(&json, "omitted", report->profile.count - report->shown);
+	json_open_array(&json, keys[report->grouping]);
+	for (size_t i = 0; i < report->shown; i++) {
+		const struct profile_row *row = &report->profile.rows[i];
+		json_open_object(&json, NULL);
+		put_identity(&json, report, row);
+		json_put_unsigned(&json, "calls", row->calls);
+		json_put_unsigned(&json, "self", row->self);
+		json_put_unsigned(&json, "total", row->total);
+		if (report->grouping == PROFILE_BY_FUNCTION)
+			put_slowest(&json, &row->slowest);
+		if (row->distribution)
+			put_distribution(&json, row->distribution);
+		json_close_object(&json);
+	}
+	json_close_array(&json);
+	json_close_object(&json);
+}

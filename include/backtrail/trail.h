@@ -100,8 +100,8 @@ void trail_close(struct trail *trail);
 /** Facts about the whole trail. */
 const struct trail_info *trail_info(const struct trail *trail);
 
-/** Reads the whole file and checks every checksum, which opening does not. Fails with
- * TRAIL_ERROR_CORRUPT, naming the first damaged chunk that it knows the place of.
+/** Checks every chunk's checksum, which opening does not. Fails with TRAIL_ERROR_CORRUPT, naming
+ * one damaged place, if that or opening found any. Being cut short is not damage.
  */
 struct trail_error *trail_verify(const struct trail *trail);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "trail/event_codec.h"
 #include "trail/reader.h"
 #include "trail/search.h"
@@ -102,10 +103,10 @@ static int compare_entries(const void *left, const void *right)
 	const struct chunk *a = &((const struct entry *)left)->chunk;
 	const struct chunk *b = &((const struct entry *)right)->chunk;
 	if (chunk_key(a) != chunk_key(b))
-		return chunk_key(a) < chunk_key(b) ? -1 : 1;
+		return COMPARE(chunk_key(a), chunk_key(b));
 	if (a->first != b->first)
-		return a->first < b->first ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+		return COMPARE(a->first, b->first);
+	return COMPARE(a->offset, b->offset);
 }
 
 static bool may_follow(const struct chunk *earlier, const struct chunk *later)

@@ -5,12 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "trail/code_cache.h"
 #include "trail/code_codec.h"
 #include "trail/reader.h"
 
-#define MODULE_PATH_MAX 65535u
+#define MODULE_PATHS_MAX (64u << 20)
 
 static struct trail_error *open_file(struct trail *trail)
 {
@@ -91,7 +92,10 @@ static struct trail_error *fill_catalog(struct trail *trail)
 		trail_error_destroy(index_error);
 		return err;
 	}
-	return reader_tolerate(trail, trail->info.bytes - CHUNK_HEADER_SIZE, index_error);
+	struct chunk end = {.offset = trail->info.bytes - CHUNK_HEADER_SIZE, .type = CHUNK_END};
+	return reader_tolerate(trail, end.offset,
+			       index_error ? index_error
+					   : chunk_damaged(trail, &end, "it does not decode"));
 }
 
 static struct trail_error *read_header(struct trail *trail, const struct chunk *chunk)
@@ -142,7 +146,8 @@ static struct trail_error *read_facts(struct trail *trail)
 					 trail->info.path, PREAMBLE_SIZE));
 }
 
-static struct trail_error *read_module(struct trail *trail, const struct chunk *chunk)
+static struct trail_error *read_module(struct trail *trail, const struct chunk *chunk,
+				       size_t *path_bytes)
 {
 	AUTO_FREE uint8_t *payload = NULL;
 	struct trail_error *err = chunk_load(trail, chunk, &payload);
@@ -151,9 +156,15 @@ static struct trail_error *read_module(struct trail *trail, const struct chunk *
 	struct trail_module module = {.id = chunk->owner};
 	struct bytes_in in = {payload, chunk->raw_size, false};
 	module_decode(&in, &module);
-	if (in.failed || strlen(module.path) > MODULE_PATH_MAX)
+	if (in.failed)
 		return chunk_damaged(trail, chunk, "it does not decode");
 
+	*path_bytes += strlen(module.path);
+	if (*path_bytes > MODULE_PATHS_MAX)
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"%s has more than %u MB of module paths, which is the limit; record less",
+			trail->info.path, MODULE_PATHS_MAX >> 20);
 	module.path = reader_copy(trail, module.path, strlen(module.path) + 1);
 	if (!module.path)
 		return error_no_memory();
@@ -166,9 +177,10 @@ static struct trail_error *read_modules(struct trail *trail)
 	struct entry_range found = catalog_of_type(trail, CHUNK_MODULE);
 	trail->modules = reader_allocate(trail, found.count, sizeof(*trail->modules));
 	struct trail_error *err = trail->modules ? NULL : error_no_memory();
+	size_t path_bytes = 0;
 	for (size_t i = 0; i < found.count && !err; i++) {
 		const struct chunk *chunk = &found.entries[i].chunk;
-		err = reader_tolerate(trail, chunk->offset, read_module(trail, chunk));
+		err = reader_tolerate(trail, chunk->offset, read_module(trail, chunk, &path_bytes));
 	}
 	return err;
 }
@@ -188,7 +200,7 @@ struct trail_error *trail_open(const char *path, struct trail **out)
 	trail->cache = code_cache_create();
 
 	struct trail_error *err = trail->info.path && trail->cache ? NULL : error_no_memory();
-	for (size_t i = 0; i < sizeof(stages) / sizeof(*stages) && !err; i++)
+	for (size_t i = 0; i < ARRAY_LENGTH(stages) && !err; i++)
 		err = stages[i](trail);
 	if (err) {
 		trail_close(trail);

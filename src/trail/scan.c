@@ -78,7 +78,8 @@ struct trail_error *scan_chunks(struct trail *trail)
 			break;
 		} else if (chunk.type == CHUNK_END) {
 			next = chunk_end(&chunk);
-			return next < size ? note_unreadable(trail, next, size) : NULL;
+			err = reader_tolerate(trail, chunk.offset, take_chunk(trail, &chunk));
+			return !err && next < size ? note_unreadable(trail, next, size) : err;
 		} else {
 			next = chunk_end(&chunk);
 			trail->identity = identity_add(trail->identity, header);

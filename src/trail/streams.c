@@ -1,6 +1,7 @@
 /* Working out each stream's extent and facts from its chunks' headers and its landmarks. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "trail/reader.h"
 #include "trail/search.h"
 
@@ -70,7 +71,7 @@ static int compare_losses(const void *left, const void *right)
 {
 	uint64_t a = ((const struct trail_event *)left)->position.index;
 	uint64_t b = ((const struct trail_event *)right)->position.index;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* Finds the holes in the numbering of instructions and of events. */
@@ -200,6 +201,12 @@ static uint32_t next_stream(const struct entry_range both[2], uint32_t after)
 /* Any thread of the process may be the one that ends it. The earliest wins, as pids are reused. */
 static const struct trail_event *first_process_exit(const struct trail *trail)
 {
+	/* If the file lost the first process, a child's end must not pass for the program's. */
+	if (trail->stream_count == 0 ||
+	    (!trail->info.complete && (trail->streams[0].facts.origin == TRAIL_ORIGIN_FORK ||
+				       trail->streams[0].facts.origin == TRAIL_ORIGIN_UNKNOWN)))
+		return NULL;
+
 	const struct trail_event *earliest = NULL;
 	for (size_t i = 0; i < trail->stream_count; i++) {
 		const struct trail_stream *stream = &trail->streams[i].facts;

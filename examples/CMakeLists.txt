@@ -1,0 +1,3 @@
+add_executable(walk walk.c)
+target_link_libraries(walk PRIVATE backtrail_shared)
+set_target_properties(walk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

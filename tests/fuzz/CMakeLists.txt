@@ -1,0 +1,18 @@
+# The target is built twice. test_fuzz_trail works with any compiler, and runs briefly as a test.
+# fuzz_trail needs Clang, and is built only when asked for.
+set(skip_checksums FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+
+# Its own format.c takes the place of the library's, so that mutations get past the checksums.
+add_unit_test(fuzz_trail SOURCES trail_driver.c trail_target.c ${PROJECT_SOURCE_DIR}/src/trail/format.c
+  LIBRARIES bt_trail_model)
+target_compile_definitions(test_fuzz_trail PRIVATE ${skip_checksums})
+
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  file(GLOB trail_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/trail/*.c)
+  set(fuzzer_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  add_executable(fuzz_trail EXCLUDE_FROM_ALL trail_target.c ${trail_sources})
+  target_compile_definitions(fuzz_trail PRIVATE ${skip_checksums})
+  target_compile_options(fuzz_trail PRIVATE ${fuzzer_flags})
+  target_link_options(fuzz_trail PRIVATE ${fuzzer_flags})
+  target_link_libraries(fuzz_trail PRIVATE bt_base dep::zstd dep::xxhash)
+endif()

@@ -1,0 +1,207 @@
+/* All that the recorder and the runtime share.
+ *
+ * Each thread of the program has a channel: a System V shared memory segment, which needs no
+ * descriptor and is found by its number after exec. One recorder thread serves it. It holds:
+ *
+ *   the header     counters, one request and its answer, and what the runtime needs after exec;
+ *   the code ring  blocks, in the order of their numbers. An address space uses that of its first
+ *                  channel, and writes a block there before any thread can run it;
+ *   the log        a ring of buffers, each ended by a guard page.
+ *
+ * The log is a sequence of 32-bit words: runs (see FLOW_WORD) and records. The recorder zeroes what
+ * it has drained, and a record's first word is written last, so the first zero word is the end even
+ * after SIGKILL. Until something follows it, the last item may still be changed or taken back.
+ *
+ * Each side bumps the other's bell after it changes anything, and sleeps on its own. The program
+ * can overwrite all of this by accident, so the recorder checks what it reads. */
+#ifndef ENGINE_PROTOCOL_H
+#define ENGINE_PROTOCOL_H
+
+#include <backtrail/code.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PROTOCOL_VERSION 1u
+#define PAGE_BYTES ((uint64_t)4096)
+#define PATH_BYTES 4096
+#define TASK_NAME_BYTES 16
+
+#define LOG_BUFFERS 4u
+#define LOG_BUFFER_BYTES ((uint64_t)512 << 10)
+#define LOG_BUFFER_WORDS (LOG_BUFFER_BYTES / sizeof(uint32_t))
+#define CODE_RING_BYTES ((uint64_t)1 << 20)
+#define CHANNEL_HEADER_BYTES (8 * PAGE_BYTES)
+#define CHANNEL_LOG_OFFSET (CHANNEL_HEADER_BYTES + CODE_RING_BYTES)
+#define CHANNEL_BYTES (CHANNEL_LOG_OFFSET + LOG_BUFFERS * (LOG_BUFFER_BYTES + PAGE_BYTES))
+
+enum channel_state {
+	CHANNEL_CREATED,
+	CHANNEL_CLAIMED,   /* the thread that asked for it has attached it */
+	CHANNEL_STARTED,   /* its own thread runs */
+	CHANNEL_CANCELLED, /* the clone or exec failed */
+	CHANNEL_FINISHED,  /* its log is final */
+};
+
+enum request_kind {
+	REQUEST_MODULE = 1, /* answer: the module's id */
+	/* These answer with a new channel's number, or -errno. The log is final up to its end. */
+	REQUEST_THREAD,
+	REQUEST_SHARING_PROCESS, /* a process in the same address space, as from vfork */
+	REQUEST_FORK,
+	REQUEST_EXEC,
+};
+
+struct request {
+	uint32_t kind;
+	uint32_t owner; /* the user who must be able to attach the new channel */
+	uint64_t file_size;
+	uint64_t modified;
+	uint32_t build_id_size;
+	uint8_t build_id[TRAIL_BUILD_ID_MAX];
+	char path[PATH_BYTES];
+};
+
+/* The same for a whole recording. */
+struct settings {
+	uint64_t cache_bytes;
+	char runtime_path[PATH_BYTES];
+	char decoder_path[PATH_BYTES];
+};
+
+/* From the side that calls exec to the runtime that it starts. */
+struct launch {
+	int32_t program; /* an open descriptor, which the runtime closes */
+	uint64_t signal_mask;
+	uint64_t ignored_signals; /* beyond those that the kernel keeps ignored */
+	char name[PATH_BYTES];	  /* as given to exec */
+};
+
+struct bell {
+	uint32_t rings;
+	uint32_t sleeping;
+};
+
+struct channel {
+	uint64_t identity; /* random; in another IPC namespace the number may be someone else's */
+	uint32_t version;
+	uint32_t state;
+	/* A robust mutex that the recorder holds: the kernel marks its first word at its death. */
+	union {
+		uint32_t word;
+		uint64_t storage[8];
+	} recorder_alive;
+	uint32_t dismissed; /* the recorder reads no more */
+	struct bell recorder_bell;
+	struct bell runtime_bell;
+	struct bell code_bell; /* for whichever thread waits for room in the code ring */
+
+	uint64_t buffers_filled;
+	uint64_t buffers_drained;
+	uint64_t filled_at[LOG_BUFFERS];
+	uint64_t code_written;
+	uint64_t code_drained;
+
+	uint32_t requests;
+	uint32_t answers;
+	int64_t answer;
+	struct request request;
+
+	struct launch launch;
+	struct settings settings; /* only where `launch` is used */
+};
+
+_Static_assert(sizeof(struct channel) <= CHANNEL_HEADER_BYTES, "the header must fit");
+
+static inline uint8_t *channel_code_ring(struct channel *channel)
+{
+	return (uint8_t *)channel + CHANNEL_HEADER_BYTES;
+}
+
+static inline uint32_t *channel_buffer(struct channel *channel, uint64_t sequence)
+{
+	return (uint32_t *)((uint8_t *)channel + CHANNEL_LOG_OFFSET +
+			    sequence % LOG_BUFFERS * (LOG_BUFFER_BYTES + PAGE_BYTES));
+}
+
+/* In the code ring; `count` lengths and `size` bytes follow. It may wrap around the ring's end. */
+struct code_record {
+	uint64_t address;
+	uint64_t module_offset;
+	uint32_t module;
+	uint32_t generation;
+	uint16_t size;
+	uint8_t count;
+	uint8_t ending;
+} __attribute__((packed));
+
+/* A record in the log is this word, the time, the kind's structure, and text that ends in NUL. */
+#define RECORD_WORD(kind, words) ((uint32_t)(words) << 16 | (uint32_t)(kind) << 8)
+#define RECORD_KIND(word) ((word) >> 8 & 0xff)
+#define RECORD_WORDS(word) ((word) >> 16)
+#define RECORD_HEADER_WORDS 3u
+
+enum record_kind {
+	RECORD_TASK = 1, /* record_task, name: the first record, and again when the name changes */
+	RECORD_EXEC,	 /* path */
+	RECORD_EXIT,
+	RECORD_SYSCALL, /* record_syscall, path */
+	RECORD_RESULT,
+	RECORD_SIGNAL,
+	RECORD_SIGNAL_RETURN, /* only `pc` of record_signal */
+	RECORD_MAP,	      /* record_map, path */
+	RECORD_UNMAP,
+	RECORD_GAP,	   /* record_gap, why */
+	RECORD_BLOCK_BASE, /* later runs count their blocks from here: the cache was emptied */
+	RECORD_LOST_CHILD, /* record_task: a new thread or process that got no channel */
+	RECORD_KINDS,
+};
+
+struct record_task {
+	uint32_t pid;
+	uint32_t tid;
+};
+
+struct record_exit {
+	uint32_t process;
+	int32_t code;
+	int32_t signal;
+};
+
+struct record_syscall {
+	uint32_t run; /* the instruction itself, so that both can be taken back as one */
+	uint32_t isa;
+	uint64_t number;
+	uint64_t arguments[6];
+};
+
+struct record_result {
+	int64_t result;
+};
+
+#define RECORD_REGISTERS 18
+
+struct record_signal {
+	uint64_t pc;
+	uint64_t address;
+	uint64_t handler;
+	int32_t number;
+	int32_t code;
+	uint64_t registers[RECORD_REGISTERS]; /* in GDB's order; only when fatal or a fault */
+};
+
+struct record_map {
+	uint64_t address;
+	uint64_t size;
+	uint64_t offset;
+	uint64_t module;
+};
+
+struct record_gap {
+	uint32_t reason;
+};
+
+struct record_block_base {
+	uint32_t base;
+};
+
+#endif

@@ -1,0 +1,70 @@
+#include "engine/runtime/block_source.h"
+
+#include <sys/mman.h>
+
+#include "engine/runtime/guest_memory.h"
+#include "engine/runtime/regions.h"
+#include "engine/sys.h"
+
+/* Code this close to the stack pointer is taken to be on the stack. */
+#define STACK_REACH ((uint64_t)1 << 20)
+
+static void explain_fetch(uint64_t address, struct cache_failure *failure)
+{
+	if (regions_code_at(address)) {
+		*failure = (struct cache_failure){SIGBUS, BUS_ADRERR, address};
+		return;
+	}
+	bool mapped = SYS(msync, page_down(address), PAGE_BYTES, MS_ASYNC) == 0;
+	*failure = (struct cache_failure){SIGSEGV, mapped ? SEGV_ACCERR : SEGV_MAPERR, address};
+}
+
+static bool may_change(const struct region *region)
+{
+	return region->flags & (REGION_WRITABLE | REGION_SHARED);
+}
+
+static size_t smaller(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *out,
+		       struct cache_failure *failure)
+{
+	const struct region *region = regions_code_at(pc);
+	size_t on_page = smaller(page_down(pc) + PAGE_BYTES - pc, BLOCK_BYTES_MAX);
+	if (!region || !guest_read(out->bytes, pc, on_page)) {
+		explain_fetch(pc, failure);
+		return false;
+	}
+
+	out->module = region->module;
+	out->module_offset = region->module ? region->offset + (pc - region->start) : 0;
+	out->source = (struct block_source){
+		.pc = pc,
+		.bytes = out->bytes,
+		.available = on_page,
+		.limit = smaller(region->end - pc, BLOCK_BYTES_MAX),
+		.may_change = may_change(region),
+		.on_stack = pc - stack_pointer + STACK_REACH < 2 * STACK_REACH,
+	};
+
+	/* The last instruction may reach into the next region. */
+	const struct region *next =
+		on_page < BLOCK_BYTES_MAX ? regions_code_at(pc + on_page) : NULL;
+	if (next && guest_read(out->bytes + on_page, pc + on_page, BLOCK_BYTES_MAX - on_page)) {
+		out->source.available = BLOCK_BYTES_MAX;
+		out->source.may_change |= may_change(next);
+	}
+	return true;
+}
+
+void block_source_explain(const struct guest_code *code, enum decode_status status,
+			  struct cache_failure *failure)
+{
+	if (status == DECODE_NEEDS_MORE)
+		explain_fetch(code->source.pc + code->source.available, failure);
+	else
+		*failure = (struct cache_failure){SIGILL, ILL_ILLOPN, code->source.pc};
+}

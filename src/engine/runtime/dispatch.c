@@ -1,0 +1,182 @@
+#include "engine/runtime/dispatch.h"
+
+#include <cpuid.h>
+
+#include "engine/runtime/cache.h"
+#include "engine/runtime/channel.h"
+#include "engine/runtime/detach.h"
+#include "engine/runtime/guest_memory.h"
+#include "engine/runtime/signals.h"
+#include "engine/runtime/syscalls.h"
+
+/* Of leaf 7, subleaf 1: AVX-VNNI, AVX512-BF16 and the fast rep strings. Zydis 4.0 can't decode the
+ * other extensions there, so the program must not choose them. */
+#define DECODABLE_LEAF_7_1 0x1c30u
+
+#define USER_FLAGS 0x250dd5u
+
+/* How the thread came to want its next block, so that next time it goes there directly. */
+struct arrival {
+	uint32_t exit;
+	uint32_t epoch;
+	bool by_lookup;
+};
+
+static void emulate_cpuid(struct context *context)
+{
+	uint32_t leaf = (uint32_t)context->registers[RAX];
+	uint32_t subleaf = (uint32_t)context->registers[RCX];
+	uint32_t eax, ebx, ecx, edx;
+	__cpuid_count(leaf, subleaf, eax, ebx, ecx, edx);
+	if (leaf == 7 && subleaf == 1) {
+		eax &= DECODABLE_LEAF_7_1;
+		ebx = ecx = edx = 0;
+	}
+	context->registers[RAX] = eax;
+	context->registers[RBX] = ebx;
+	context->registers[RCX] = ecx;
+	context->registers[RDX] = edx;
+}
+
+static void emulate_interrupt_return(struct thread *thread, uint32_t run)
+{
+	struct context *context = &thread->context;
+	struct {
+		uint64_t pc, cs, flags, stack, ss;
+	} frame;
+	if (!guest_read(&frame, context->registers[RSP], sizeof(frame)) ||
+	    (uint16_t)frame.cs != USER_CODE_SEGMENT || !is_canonical(frame.pc))
+		detach_thread(thread, TRAIL_GAP_UNTRACED, "an iret left 64-bit code");
+	log_run(thread, run);
+	context->pc = frame.pc;
+	context->flags = (frame.flags & USER_FLAGS) | FLAGS_INITIAL;
+	context->registers[RSP] = frame.stack;
+}
+
+static void emulate(struct thread *thread, const struct exit *exit)
+{
+	const struct block *block = cache_block(exit->block);
+	uint32_t run = exit->block << 8 | 1;
+	uint64_t next_pc = block->pc + block->size;
+	enum insn_kind kind = exit->detail;
+	cache_leave(thread);
+	if (thread->context.attention)
+		return;
+
+	switch (kind) {
+	case INSN_SYSCALL:
+		syscall_perform(thread, run, next_pc);
+		break;
+	case INSN_SYSCALL_32:
+		syscall_perform_32(thread, run, next_pc);
+		break;
+	case INSN_CPUID:
+		log_run(thread, run);
+		emulate_cpuid(&thread->context);
+		thread->context.pc = next_pc;
+		break;
+	case INSN_INTERRUPT_RETURN:
+		emulate_interrupt_return(thread, run);
+		break;
+	default:
+		detach_thread(
+			thread, TRAIL_GAP_UNTRACED,
+			"the program uses a far jump, or %gs in a way that can't be followed");
+	}
+	if ((thread->context.flags & FLAG_TRAP) && kind >= INSN_CPUID)
+		signal_raise_fault(thread, SIGTRAP, TRAP_TRACE, 0);
+}
+
+/* It is the branch to a non-canonical address that faults, so its effects are undone. */
+static void undo_wild_branch(struct thread *thread)
+{
+	struct context *context = &thread->context;
+	const struct block *block = cache_block(context->cursor[-1] >> 8);
+	if (block->ending == TRAIL_ENDING_RETURN)
+		context->registers[RSP] -= sizeof(uint64_t) + block->popped;
+	else if (block->ending == TRAIL_ENDING_INDIRECT_CALL)
+		context->registers[RSP] += sizeof(uint64_t);
+	context->pc = block->pc + block->size - cache_ops(block)[block->count - 1].length;
+	log_correct_run(thread, block->count - 1u);
+	signal_raise_fault(thread, SIGSEGV, SI_KERNEL, 0);
+}
+
+static void forget_changed_block(struct thread *thread, const struct exit *exit, uint32_t epoch)
+{
+	struct block *block = cache_block(exit->block);
+	log_correct_run(thread, exit->detail);
+	cache_leave(thread);
+	space_lock();
+	if (cache_epoch() == epoch)
+		cache_forget_block(block);
+	space_unlock();
+}
+
+/* Brings the context to a guest instruction, and leaves the cache. */
+static struct arrival settle(struct thread *thread)
+{
+	struct context *context = &thread->context;
+	struct arrival arrival = {.epoch = cache_epoch()};
+	if (context->exit == EXIT_LOOKUP_MISS) {
+		arrival.by_lookup = is_canonical(context->pc);
+		if (!arrival.by_lookup)
+			undo_wild_branch(thread);
+	} else if (context->exit != EXIT_INTERRUPTED) {
+		const struct exit *exit = cache_exit(context->exit);
+		context->pc = exit->target;
+		if (exit->kind == EXIT_BRANCH)
+			arrival.exit = context->exit;
+		else if (exit->kind == EXIT_CHANGED)
+			forget_changed_block(thread, exit, arrival.epoch);
+		else
+			emulate(thread, exit);
+	}
+	cache_leave(thread);
+	return arrival;
+}
+
+/* Returns inside the cache, or NULL outside it if the guest can't run that address. */
+static const struct block *find_block(struct thread *thread, struct arrival arrival)
+{
+	struct context *context = &thread->context;
+	if (!arrival.exit && !arrival.by_lookup) {
+		cache_enter(thread);
+		const struct block *known = cache_find(context->pc);
+		if (known)
+			return known;
+		cache_leave(thread);
+	}
+
+	struct cache_failure failure;
+	space_lock();
+	struct block *block =
+		cache_get(context->pc, context->registers[RSP], arrival.by_lookup, &failure);
+	if (block && arrival.exit && arrival.epoch == cache_epoch())
+		cache_link(arrival.exit, block);
+	if (block)
+		cache_enter(thread);
+	space_unlock();
+	if (!block)
+		signal_raise_fault(thread, failure.signal, failure.code, failure.address);
+	return block;
+}
+
+void dispatch(struct thread *thread)
+{
+	struct context *context = &thread->context;
+	if (thread->signals.held_trap_flag)
+		context->flags |= FLAG_TRAP;
+	thread->signals.held_trap_flag = false;
+
+	const struct block *block = NULL;
+	for (struct arrival arrival = settle(thread); !block; arrival = (struct arrival){0}) {
+		if (context->attention) {
+			signal_deliver(thread);
+			detach_if_due(thread);
+			arrival = (struct arrival){0};
+		}
+		block = find_block(thread, arrival);
+	}
+	context->host_pc = cache_host_pc(block);
+	resume_guest();
+}

@@ -1,0 +1,107 @@
+#include "engine/runtime/thread.h"
+
+#include <asm/prctl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "engine/bell.h"
+
+#define STACK_BYTES (16 * PAGE_BYTES)
+#define SIGNAL_STACK_BYTES (12 * PAGE_BYTES)
+
+enum {
+	UNLOCKED,
+	LOCKED,
+	CONTENDED
+};
+
+static uint32_t lock_state;
+static struct thread *threads;
+
+void space_lock(void)
+{
+	for (unsigned spins = 0; spins < 100; spins++) {
+		uint32_t expected = UNLOCKED;
+		if (__atomic_compare_exchange_n(&lock_state, &expected, LOCKED, false,
+						__ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+			return;
+		__builtin_ia32_pause();
+	}
+	while (__atomic_exchange_n(&lock_state, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
+		SYS(futex, &lock_state, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void space_unlock(void)
+{
+	if (__atomic_exchange_n(&lock_state, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
+		SYS(futex, &lock_state, FUTEX_WAKE_PRIVATE, 1);
+}
+
+struct thread *thread_list(void)
+{
+	return threads;
+}
+
+/* From low to high: the signal stack, the runtime's stack, the thread. */
+static struct thread *thread_map(void)
+{
+	long area = SYS(mmap, NULL, SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct thread),
+			PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (sys_failed(area))
+		return NULL;
+	struct thread *thread =
+		(struct thread *)((uint64_t)area + SIGNAL_STACK_BYTES + STACK_BYTES);
+	thread->next = threads;
+	threads = thread;
+	return thread;
+}
+
+struct thread *thread_allocate(void)
+{
+	struct thread *thread = threads;
+	while (thread && SHARED_LOAD(thread->in_use))
+		thread = thread->next;
+	if (!thread)
+		thread = thread_map();
+	if (!thread)
+		return NULL;
+
+	struct thread *next = thread->next;
+	memset(thread, 0, sizeof(*thread));
+	thread->next = next;
+	thread->in_use = 1;
+	thread->context.self = thread;
+	thread->context.stack = (uint64_t)thread;
+	thread->signals.alternate.ss_flags = SS_DISABLE;
+	return thread;
+}
+
+void thread_adopt(struct thread *thread)
+{
+	stack_t stack = {
+		.ss_sp = (char *)thread - STACK_BYTES - SIGNAL_STACK_BYTES,
+		.ss_size = SIGNAL_STACK_BYTES,
+	};
+	if (SYS(arch_prctl, ARCH_SET_GS, thread) < 0 || SYS(sigaltstack, &stack, NULL) < 0)
+		runtime_fail("can't set up a thread", "arch_prctl or sigaltstack was refused");
+	thread->pid = (uint32_t)SYS(getpid);
+	thread->tid = (uint32_t)SYS(gettid);
+}
+
+void thread_forget_others(struct thread *survivor)
+{
+	for (struct thread *thread = threads; thread; thread = thread->next) {
+		if (thread != survivor && thread->in_use)
+			thread->in_use = thread->in_cache = 0;
+	}
+}
+
+void runtime_fail(const char *what, const char *detail)
+{
+	const char *parts[] = {"backtrail: ", what, ": ", detail, "\n"};
+	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
+		SYS(write, 2, parts[i], strlen(parts[i]));
+	SYS(exit_group, 125);
+	__builtin_unreachable();
+}

@@ -1,0 +1,103 @@
+/* The runtime's state for each thread, and the lock for what an address space shares. */
+#ifndef RUNTIME_THREAD_H
+#define RUNTIME_THREAD_H
+
+#include <signal.h>
+
+#include "engine/context.h"
+#include "engine/protocol.h"
+#include "engine/runtime/entry.h"
+
+#define SIGNAL_COUNT 64
+#define FAULT_SIGNAL_COUNT 5
+
+/* The kernel's layout, which is not libc's. */
+struct action {
+	uint64_t handler;
+	uint64_t flags;
+	uint64_t restorer;
+	uint64_t mask;
+};
+
+/* Threads that share signal actions. */
+struct process {
+	struct action actions[SIGNAL_COUNT + 1]; /* the guest's, by number */
+	uint32_t threads;
+	uint32_t detaching;
+	uint32_t parked;
+	uint32_t released;
+};
+
+struct fault {
+	siginfo_t info; /* si_signo is 0 when there is none */
+	uint64_t trap_number;
+	uint64_t error_code;
+	uint64_t address;
+};
+
+struct signal_state {
+	uint64_t mask; /* the guest's */
+	uint64_t wait_mask;
+	bool wait_mask_applies; /* a call like sigsuspend was interrupted */
+	stack_t alternate;	/* the guest's */
+	struct fault fault;
+	/* Asynchronous signals that wait for delivery: a place for each fault signal, since those
+	 * are never really blocked, and one for the rest, which are blocked once it is taken. */
+	siginfo_t caught[FAULT_SIGNAL_COUNT + 1];
+	bool own_trap_flag;  /* we set it, to step to an op */
+	bool held_trap_flag; /* the guest's, cleared so that the runtime can run */
+	bool op_passed;	     /* under the guest's trap flag */
+	bool kicked;
+};
+
+struct thread {
+	struct context context; /* first: %gs points here */
+	struct channel *channel;
+	uint32_t *log_end;
+	uint32_t *last_record;
+	uint32_t block_base;
+	uint32_t in_cache;
+	uint32_t in_use;
+	uint32_t pid;
+	uint32_t tid;
+	bool parent_releases; /* it came from vfork */
+	bool strict_seccomp;
+	bool clears_handlers;
+	struct process *process;
+	struct thread *next;
+	/* Made for an exec. After vfork they are left in the parent's memory, for it to free. */
+	struct channel *successor;
+	void *exec_arguments;
+	size_t exec_arguments_size;
+	struct signal_state signals;
+	struct process own_process;
+};
+
+static inline struct thread *thread_current(void)
+{
+	struct thread *thread;
+	__asm__ volatile("mov %%gs:%c1, %0" : "=r"(thread) : "i"(CONTEXT_SELF));
+	return thread;
+}
+
+/* Guards the code cache, the regions, signal actions and the list of threads. Signal handlers never
+ * take it. */
+void space_lock(void);
+void space_unlock(void);
+
+/* Every thread there has been, in use or not. Needs the lock. */
+struct thread *thread_list(void);
+
+/* Zeroed but for its stacks. NULL if memory is short. Needs the lock. */
+struct thread *thread_allocate(void);
+
+/* Makes it the calling thread's: %gs and the signal stack. Signals must be blocked. */
+void thread_adopt(struct thread *thread);
+
+/* In the child of a fork, which holds the lock. */
+void thread_forget_others(struct thread *survivor);
+
+/* Prints "backtrail: WHAT: DETAIL" and exits with 125. */
+NORETURN void runtime_fail(const char *what, const char *detail);
+
+#endif

@@ -14,7 +14,8 @@ struct trail_cursor {
 	struct trail_step step;
 	struct trail_event gap; /* for trail_cursor_skip() */
 
-	enum direction heading;		  /* of the last move */
+	uint64_t clear_to;	/* no event lies ahead before this position; 0 if that is unknown */
+	enum direction heading; /* of the last move */
 	const struct flow_chunk *damaged; /* what the last move failed on */
 	const struct flow_chunk *skipped; /* taken as a hole until the cursor turns or seeks */
 
@@ -187,6 +188,7 @@ static struct trail_error *advance(struct trail_cursor *cursor, bool *stepped)
 		}
 	}
 	pass_run(cursor, instruction, limit);
+	cursor->clear_to = limit;
 	*stepped = true;
 	return NULL;
 }
@@ -194,8 +196,18 @@ static struct trail_error *advance(struct trail_cursor *cursor, bool *stepped)
 static struct trail_error *move(struct trail_cursor *cursor, enum direction direction,
 				const struct trail_step **out)
 {
+	/* Most moves only go on to the next run. */
+	uint64_t instruction = cursor->index - (direction == BACKWARDS);
+	if (direction == cursor->heading && cursor->clear_to && cursor->clear_to != cursor->index &&
+	    flow_chunk_has(cursor->loaded, instruction)) {
+		pass_run(cursor, instruction, cursor->clear_to);
+		*out = &cursor->step;
+		return NULL;
+	}
+
 	if (direction != cursor->heading)
 		cursor->skipped = NULL;
+	cursor->clear_to = 0;
 	cursor->heading = direction;
 	cursor->damaged = NULL;
 	for (bool stepped = false; !stepped;) {
@@ -251,6 +263,7 @@ static void stand_at(struct trail_cursor *cursor, struct trail_position at)
 		cursor->loaded = NULL;
 	cursor->stream = stream;
 	cursor->index = at.index;
+	cursor->clear_to = 0;
 	cursor->damaged = NULL;
 	cursor->skipped = NULL;
 }

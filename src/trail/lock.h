@@ -15,7 +15,7 @@ static inline void lock_drop(pthread_mutex_t *const *mutex)
 	pthread_mutex_unlock(*mutex);
 }
 
-#define HOLD_LOCK(mutex) \
-	__attribute__((cleanup(lock_drop), unused)) pthread_mutex_t *held_ = lock_take(mutex)
+#define AUTO_UNLOCK __attribute__((cleanup(lock_drop), unused))
+#define HOLD_LOCK(mutex) pthread_mutex_t *held_ AUTO_UNLOCK = lock_take(mutex)
 
 #endif

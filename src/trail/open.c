@@ -198,8 +198,12 @@ struct trail_error *trail_open(const char *path, struct trail **out)
 	trail->descriptor = -1;
 	trail->info.path = reader_copy(trail, path, strlen(path) + 1);
 	trail->cache = code_cache_create();
+	if (!trail->info.path || !trail->cache) {
+		trail_close(trail);
+		return error_no_memory();
+	}
 
-	struct trail_error *err = trail->info.path && trail->cache ? NULL : error_no_memory();
+	struct trail_error *err = NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(stages) && !err; i++)
 		err = stages[i](trail);
 	if (err) {

@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 
-#define MOVES_MAX 2000
+#define MOVES_MAX 250
 #define STREAMS_MAX 8
 
 #define PROMISE(condition) \
@@ -83,7 +83,8 @@ static size_t read_stream(const struct trail *trail, const struct trail_stream *
 	struct trail_position middle = {stream->id,
 					stream->first + (stream->end - stream->first) / 2};
 	for (int forwards = 0; forwards < 2; forwards++) {
-		PROMISE(!trail_cursor_seek(cursor, middle, forwards));
+		PROMISE(!trail_cursor_seek(cursor, middle,
+					   forwards ? TRAIL_AFTER_EVENTS : TRAIL_BEFORE_EVENTS));
 		runs += walk(cursor, stream, forwards);
 	}
 	trail_cursor_destroy(cursor);

@@ -261,6 +261,14 @@ static struct trail_error *open_flow(struct scanner *scanner)
 	return err ? add_damage(scan, err, scanner->job->from) : NULL;
 }
 
+/* Events may outlive the flow around them. A signal there must not start a frame, which would be
+ * given the instructions that are missing. */
+static bool is_stranded(const struct scanner *scanner, const struct trail_event *event)
+{
+	uint64_t flow_start = scanner->has_flow ? scanner->scan->base : scanner->job->to;
+	return event->kind == TRAIL_EVENT_SIGNAL && event->position.index < flow_start;
+}
+
 static struct trail_error *take_events(struct scanner *scanner)
 {
 	const struct scan_job *job = scanner->job;
@@ -287,7 +295,8 @@ static struct trail_error *take_events(struct scanner *scanner)
 
 		position = event->position.index;
 		struct action action = {.kind = ACTION_CUE, .position = position};
-		if (cue_from_event(event, &action.cue) && !(err = advance(scanner, position)))
+		if (cue_from_event(event, &action.cue) && !is_stranded(scanner, event) &&
+		    !(err = advance(scanner, position)))
 			err = add_action(scanner->scan, action);
 	}
 	return err;

@@ -1,0 +1,14 @@
+add_library(stage_symbols MODULE stage.S)
+set_target_properties(stage_symbols PROPERTIES PREFIX "" OUTPUT_NAME stage LINKER_LANGUAGE C)
+target_link_options(stage_symbols PRIVATE
+  -nostdlib -fno-sanitize=all LINKER:--build-id=0x57a6e00102030405 LINKER:-z,separate-code)
+
+add_library(test_stage STATIC stage.c model.c)
+target_compile_definitions(test_stage PRIVATE STAGE_PATH="$<TARGET_FILE:stage_symbols>")
+target_link_libraries(test_stage PUBLIC bt_analysis bt_test_support dep::cmocka)
+add_dependencies(test_stage stage_symbols)
+
+add_unit_test(stack_rules SOURCES test_stack_rules.c LIBRARIES test_stage)
+add_unit_test(stack_model SOURCES test_stack_model.c LIBRARIES test_stage)
+add_unit_test(stack_index SOURCES test_stack_index.c LIBRARIES test_stage)
+add_unit_test(distribution SOURCES test_distribution.c LIBRARIES bt_analysis)

@@ -83,3 +83,14 @@ bool text_to_number(const char *text, uint64_t *out)
 	*out = value;
 	return true;
 }
+
+char *text_to_hex(const uint8_t *bytes, size_t size, char *out)
+{
+	static const char digits[] = "0123456789abcdef";
+	for (size_t i = 0; i < size; i++) {
+		out[2 * i] = digits[bytes[i] >> 4];
+		out[2 * i + 1] = digits[bytes[i] & 15];
+	}
+	out[2 * size] = '\0';
+	return out;
+}

@@ -22,4 +22,7 @@ const char *text_base_name(const char *path);
 /* Takes only a whole decimal number that fits. */
 bool text_to_number(const char *text, uint64_t *out);
 
+/* `out` needs room for two digits a byte, and a NUL. Returns `out`. */
+char *text_to_hex(const uint8_t *bytes, size_t size, char *out);
+
 #endif

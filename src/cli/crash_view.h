@@ -1,9 +1,26 @@
-/* The crash report, as text. */
+/* The crash report, as text and as JSON. */
 #ifndef CLI_CRASH_VIEW_H
 #define CLI_CRASH_VIEW_H
+
+#include "analysis/crash.h"
+#include "base/json.h"
+#include "cli/reader.h"
 
 /* Prints the short report on stderr if the trail's first process died of a signal. Trouble with
  * the trail is only a warning. */
 void crash_print_short(const char *trail_path);
+
+struct crash_report {
+	struct reader *reader;
+	struct history_sources sources;
+	struct crash crash; /* its stream is NULL if nothing in the selection died of a signal */
+};
+
+/* Release the report even after a failure. */
+struct trail_error *crash_report_make(struct reader *reader, struct crash_report *out);
+void crash_report_release(struct crash_report *report);
+
+struct trail_error *crash_report_print(const struct crash_report *report);
+void crash_report_put(struct json_writer *json, const struct crash_report *report);
 
 #endif

@@ -1,7 +1,9 @@
 /* Numbers for people. */
+#include <backtrail/trail.h>
 #include <inttypes.h>
 
 #include "cli/terminal.h"
+#include "isa/linux.h"
 
 struct short_text format_count(uint64_t count)
 {
@@ -39,4 +41,27 @@ struct short_text format_duration(uint64_t nanoseconds)
 {
 	static const char *const units[] = {"ns", "us", "ms", "s", NULL};
 	return format_scaled(nanoseconds, units);
+}
+
+struct short_text format_position(struct trail_position position)
+{
+	struct short_text result;
+	trail_position_format(position, result.text);
+	return result;
+}
+
+struct short_text format_signal(int number)
+{
+	const char *name = linux_signal_name(number);
+	struct short_text result;
+	if (name)
+		(void)snprintf(result.text, sizeof(result.text), "%s", name);
+	else
+		(void)snprintf(result.text, sizeof(result.text), "signal %d", number);
+	return result;
+}
+
+const char *format_plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
 }

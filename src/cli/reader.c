@@ -180,6 +180,19 @@ void reader_note_damage(struct reader *reader, struct trail_error *error)
 	print_error(error);
 }
 
+void reader_take_damage(void *reader, struct trail_error *error)
+{
+	reader_note_damage(reader, error);
+}
+
+uint64_t reader_selected_length(const struct reader *reader)
+{
+	uint64_t length = 0;
+	for (size_t i = 0; i < reader->selection.count; i++)
+		length += reader->selection.ranges[i].to - reader->selection.ranges[i].from;
+	return length;
+}
+
 int reader_run(const struct arguments *arguments, struct trail_error *(*read)(struct reader *))
 {
 	struct request request = {0};

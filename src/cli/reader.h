@@ -15,7 +15,7 @@ struct reader {
 	struct selection selection;
 	bool narrowed; /* the user chose streams or a range */
 	bool json;
-	bool damaged; /* private */
+	bool damaged; /* as far as is known so far */
 };
 
 /* Opens the trail, calls `read`, prints its error if any, and returns the exit status. */
@@ -29,5 +29,11 @@ void reader_close(struct reader *reader);
 /* For damage that the command went on past: prints and destroys the error, and makes the exit
  * status a failure. Accepts NULL. */
 void reader_note_damage(struct reader *reader, struct trail_error *error);
+
+/* The same, as a callback whose context is the reader. */
+void reader_take_damage(void *reader, struct trail_error *error);
+
+/* The instructions between the selection's edges, to scale progress by. */
+uint64_t reader_selected_length(const struct reader *reader);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
+#include <backtrail/event.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -65,5 +66,10 @@ struct short_text {
 struct short_text format_count(uint64_t count);		 /* 1,234,567 */
 struct short_text format_size(uint64_t bytes);		 /* 1.2 MB */
 struct short_text format_duration(uint64_t nanoseconds); /* 12.3 ms */
+struct short_text format_position(struct trail_position position);
+struct short_text format_signal(int number); /* SIGSEGV, or "signal 99" */
+
+/* The ending of a plural noun: "s", or nothing for 1. */
+const char *format_plural(uint64_t count);
 
 #endif

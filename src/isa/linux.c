@@ -7,6 +7,7 @@
 
 enum {
 	KERNEL_ERRORS_START = 512,
+	ERROR_MAX = 4095,
 	ANY_SIGNAL = 0
 };
 
@@ -20,6 +21,11 @@ const char *linux_error_name(int number)
 	if (index < ARRAY_LENGTH(kernel_errors))
 		return kernel_errors[index];
 	return number > 0 ? strerrorname_np(number) : NULL;
+}
+
+const char *linux_result_error(int64_t result)
+{
+	return result < 0 && result >= -ERROR_MAX ? linux_error_name((int)-result) : NULL;
 }
 
 const char *linux_signal_name(int number)

@@ -27,6 +27,9 @@ const struct syscall_info *linux_syscall(enum trail_isa isa, uint32_t number);
 /* "ENOENT", and the kernel's own "ERESTARTSYS". */
 const char *linux_error_name(int number);
 
+/* The same for a system call's result; NULL if it succeeded. */
+const char *linux_result_error(int64_t result);
+
 /* "SIGSEGV" */
 const char *linux_signal_name(int number);
 

@@ -1,30 +1,24 @@
 #include "symbols/image.h"
 
 #include <elfutils/libdwelf.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "symbols/regular_file.h"
 
-/* The path is untrusted: opening a FIFO would block, and opening a device may have effects. */
-static struct trail_error *open_elf(const char *path, struct stat *status, Elf **out)
+static struct trail_error *open_elf(const char *path, struct regular_file *file, Elf **out)
 {
-	if (stat(path, status))
-		return error_system(errno, "can't open %s", path);
-	if (!S_ISREG(status->st_mode))
-		return error_new(TRAIL_ERROR_FOREIGN, "%s is not a regular file", path);
-	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (descriptor < 0 || fstat(descriptor, status))
-		return error_system(errno, "can't open %s", path);
+	AUTO_CLOSE int descriptor = -1;
+	struct trail_error *error = regular_file_open(path, &descriptor, file);
+	if (error)
+		return error;
 
-	Elf *elf = S_ISREG(status->st_mode) ? elf_begin(descriptor, ELF_C_READ_MMAP, NULL) : NULL;
+	Elf *elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
 	if (!elf || elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD)) {
 		elf_end(elf);
 		return error_new(TRAIL_ERROR_FOREIGN, "%s is not an ELF file", path);
@@ -74,9 +68,9 @@ PRINTF_LIKE(2, 3) static Elf *try_debug_file(const struct debug_key *key, const 
 	if (length < 0 || length >= (int)sizeof(path))
 		return NULL;
 
-	struct stat status;
+	struct regular_file file;
 	Elf *elf = NULL;
-	trail_error_destroy(open_elf(path, &status, &elf));
+	trail_error_destroy(open_elf(path, &file, &elf));
 	if (elf &&
 	    (key->size ? has_build_id(elf, key->build_id, key->size) : file_crc(elf) == key->crc))
 		return elf;
@@ -133,17 +127,15 @@ static Elf *find_by_debug_link(const struct trail_module *module, Elf *binary)
 
 static struct trail_error *open_binary(const struct trail_module *module, struct image *image)
 {
-	struct stat status = {0};
+	struct regular_file file = {0};
 	Elf *elf = NULL;
-	struct trail_error *error = open_elf(module->path, &status, &elf);
+	struct trail_error *error = open_elf(module->path, &file, &elf);
 	if (error)
 		return error;
 
-	uint64_t modified =
-		(uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
-	if (module->build_id_size ? has_build_id(elf, module->build_id, module->build_id_size)
-				  : (uint64_t)status.st_size == module->file_size &&
-					    modified == module->modified) {
+	if (module->build_id_size
+		    ? has_build_id(elf, module->build_id, module->build_id_size)
+		    : file.size == module->file_size && file.modified == module->modified) {
 		image->binary = elf;
 		return NULL;
 	}

@@ -1,0 +1,176 @@
+#include <string.h>
+
+#include "analysis/history_pass.h"
+#include "base/array.h"
+#include "base/cleanup.h"
+
+enum {
+	WINDOW_GROWTH = 4,
+	/* How far back to look for the start of a loop whose calls merge into one entry. */
+	REPEAT_SEARCH_MAX = 1 << 22,
+	PROGRESS_STEP = 1 << 16,
+};
+
+static unsigned module_traits(const char *name)
+{
+	static const char *const runtime[] = {
+		"libc.so",	"libc-2.",	"libm.so",     "libpthread", "libdl.so",
+		"librt.so",	"libstdc++.so", "libgcc_s.so", "libc++.so",  "libc++abi.so",
+		"libunwind.so", "ld-musl-",	"[vdso]",
+	};
+	if (strncmp(name, "ld-linux", strlen("ld-linux")) == 0)
+		return TRAIT_RUNTIME | TRAIT_LOADER;
+	for (size_t i = 0; i < ARRAY_LENGTH(runtime); i++) {
+		if (strncmp(name, runtime[i], strlen(runtime[i])) == 0)
+			return TRAIT_RUNTIME;
+	}
+	return 0;
+}
+
+unsigned history_traits(struct history_pass *pass, const struct symbol_function *function)
+{
+	size_t known = pass->trait_capacity;
+	if (function->id < known && pass->traits[function->id])
+		return pass->traits[function->id];
+
+	struct symbols *symbols = pass->sources->symbols;
+	const char *pattern = pass->query->function;
+	unsigned traits =
+		TRAIT_KNOWN | module_traits(symbols_module_name(symbols, function->module));
+	if (function->flags & SYMBOL_PLT)
+		traits |= TRAIT_RUNTIME;
+	if (pattern && symbols_function_matches(symbols, function, pattern)) {
+		traits |= TRAIT_WANTED;
+		pass->outcome.function_seen = true;
+	}
+	if (ARRAY_RESERVE(pass->traits, pass->trait_capacity, (size_t)function->id + 1)) {
+		memset(pass->traits + known, 0, pass->trait_capacity - known);
+		pass->traits[function->id] = (uint8_t)traits;
+	}
+	return traits;
+}
+
+void history_show(struct history_pass *pass, const struct history_item *item)
+{
+	if (!pass->stopped)
+		pass->stopped = !pass->query->item(pass->query->context, item);
+}
+
+void history_add_entry(struct history_pass *pass, const struct history_item *item)
+{
+	if (history_is_showing(pass))
+		history_show(pass, item);
+	pass->entries++;
+}
+
+bool history_shows_event(const struct history_query *query, const struct trail_event *event)
+{
+	switch (event->kind) {
+	case TRAIL_EVENT_GAP:
+		return true;
+	case TRAIL_EVENT_SYSCALL:
+	case TRAIL_EVENT_SYSCALL_RESULT:
+		return query->view == HISTORY_INSTRUCTIONS && !query->function;
+	case TRAIL_EVENT_EXEC:
+	case TRAIL_EVENT_EXIT:
+	case TRAIL_EVENT_SIGNAL:
+	case TRAIL_EVENT_SIGNAL_RETURN:
+	case TRAIL_EVENT_MARK:
+		return query->view == HISTORY_CALLS || !query->function;
+	default:
+		return false;
+	}
+}
+
+void history_add_event(struct history_pass *pass, const struct trail_event *event, size_t depth)
+{
+	bool after_first_shown = pass->skip == 0 || pass->entries > pass->skip;
+	if (!after_first_shown || !history_shows_event(pass->query, event))
+		return;
+
+	struct history_item item = {HISTORY_ITEM_EVENT, event->position, .depth = depth,
+				    .event = event};
+	const struct stack_place *block = &pass->last_block;
+	if (event->kind == TRAIL_EVENT_SIGNAL &&
+	    event->signal.pc - block->address < pass->last_block_size) {
+		uint64_t pc = event->signal.pc;
+		item.place = (struct stack_place){pc, block->offset + pc - block->address,
+						  block->module};
+		item.function = symbols_function(pass->sources->symbols, block->module,
+						 item.place.offset, NULL);
+	}
+	history_show(pass, &item);
+}
+
+void history_note_run(struct history_pass *pass, const struct trail_step *run)
+{
+	const struct trail_block *block = run->block;
+	pass->last_block = (struct stack_place){
+		block->address, block->module ? block->module_offset : block->address,
+		block->module};
+	pass->last_block_size = block->size;
+	pass->unreported += run->count;
+	if (pass->unreported >= PROGRESS_STEP && pass->query->progress) {
+		pass->query->progress(pass->unreported);
+		pass->unreported = 0;
+	}
+}
+
+void history_note_damage(struct history_pass *pass, struct trail_error *error)
+{
+	if (pass->skip == UINT64_MAX)
+		trail_error_destroy(error);
+	else
+		pass->query->damage(pass->query->context, error);
+}
+
+static struct trail_error *walk(struct history_pass *pass, uint64_t skip)
+{
+	pass->skip = skip;
+	pass->entries = 0;
+	pass->merged = 0;
+	pass->last_block_size = 0;
+	struct trail_error *error = pass->query->view == HISTORY_CALLS ? history_walk_calls(pass)
+								       : history_walk_code(pass);
+	return error ? error : TAKE(pass->error);
+}
+
+/* Counts in ever longer windows before the range's end until one has enough. It takes one entry
+ * more than is needed, since the first may be only the tail of a line or of a loop. */
+static struct trail_error *walk_last(struct history_pass *pass, struct selection_range range)
+{
+	uint64_t last = pass->query->last;
+	uint64_t length = range.to - range.from;
+	uint64_t window = last < length ? last + 1 : length;
+	for (;; window = window < length / WINDOW_GROWTH ? window * WINDOW_GROWTH : length) {
+		pass->range.from = range.to - window;
+		struct trail_error *error = walk(pass, UINT64_MAX);
+		if (error)
+			return error;
+		bool enough_calls =
+			window >= REPEAT_SEARCH_MAX && pass->entries + pass->merged > last;
+		if (window == length || pass->entries > last || enough_calls)
+			return walk(pass, pass->entries > last ? pass->entries - last : 0);
+	}
+}
+
+struct trail_error *history_list(const struct history_sources *sources,
+				 const struct selection *selection,
+				 const struct history_query *query, struct history_outcome *out)
+{
+	struct history_pass pass = {.sources = sources, .query = query};
+	struct trail_error *error = NULL;
+	if (query->view == HISTORY_EVENTS) {
+		error = history_merge_events(sources->trail, selection, query);
+	} else {
+		for (size_t i = 0; i < selection->count && !error && !pass.stopped; i++) {
+			pass.range = selection->ranges[i];
+			error = query->last ? walk_last(&pass, pass.range) : walk(&pass, 0);
+		}
+	}
+	free(pass.traits);
+	trail_error_destroy(pass.error);
+	if (!error)
+		*out = pass.outcome;
+	return error;
+}

@@ -1,0 +1,293 @@
+/* The tree of calls.
+ *
+ * One printf is dozens of calls, so by default the tree leaves out the calls that the C runtime
+ * makes to itself, stubs and the dynamic linker. What the runtime calls back stays, and so do the
+ * frames that a fatal signal struck in. */
+#include "analysis/history_pass.h"
+#include "base/array.h"
+
+struct open_call {
+	struct stack_frame frame;
+	size_t depth_inside; /* of the calls that it makes */
+	bool visible;
+	bool listed;	     /* it has had its line */
+	bool selected;	     /* it is, or is inside, a call that the query wants */
+	bool folds_runtime;  /* the runtime's functions are hidden when it calls them */
+	bool passes_through; /* a visible caller's call is still on its way, as in lazy binding */
+	bool unfolded;
+};
+
+struct call_walk {
+	struct history_pass *pass;
+	struct open_call *calls;
+	size_t depth;
+	size_t capacity;
+
+	/* A call is held back until it ends or shows something inside. If it ends, it waits in
+	 * `leaves` for more like it. */
+	size_t held; /* its depth in `calls`, from 1; or 0 */
+	struct history_item leaves;
+	bool unwound;
+};
+
+static struct history_item item_of(const struct open_call *call, enum history_item_kind kind)
+{
+	return (struct history_item){
+		.kind = kind,
+		.position = call->frame.entered,
+		.function = call->frame.function,
+		.place = call->frame.call_site,
+		.depth = call->depth_inside - 1,
+		.flags = call->frame.flags,
+		.repeats = 1,
+	};
+}
+
+static size_t depth_inside(const struct call_walk *walk)
+{
+	return walk->depth ? walk->calls[walk->depth - 1].depth_inside : 0;
+}
+
+/* Lists the open calls outside `depth` that have had no line, so that the tree has its trunk. */
+static void list_callers(struct call_walk *walk, size_t depth)
+{
+	if (!history_is_showing(walk->pass))
+		return;
+	size_t first = walk->depth;
+	while (first > 0 && !walk->calls[first - 1].listed)
+		first--;
+	size_t end = first;
+	size_t unlisted = 0;
+	for (; end < walk->depth && walk->calls[end].depth_inside <= depth; end++)
+		unlisted += walk->calls[end].visible;
+
+	size_t omitted = unlisted > HISTORY_CALLERS_MAX ? unlisted - HISTORY_CALLERS_MAX : 0;
+	for (size_t i = first, seen = 0; i < end; i++) {
+		struct open_call *call = &walk->calls[i];
+		call->listed = true;
+		if (!call->visible)
+			continue;
+		struct history_item item = item_of(call, HISTORY_ITEM_CALLER);
+		if (++seen == omitted)
+			item = (struct history_item){HISTORY_ITEM_OUTER, item.position,
+						     .depth = item.depth, .repeats = omitted};
+		if (seen >= omitted)
+			history_show(walk->pass, &item);
+	}
+}
+
+static void add_entry(struct call_walk *walk, const struct history_item *item)
+{
+	list_callers(walk, item->depth);
+	history_add_entry(walk->pass, item);
+}
+
+static void add_open_call(struct call_walk *walk, struct open_call *call,
+			  enum history_item_kind kind)
+{
+	bool showing = history_is_showing(walk->pass);
+	struct history_item item = item_of(call, kind);
+	add_entry(walk, &item);
+	call->listed = showing;
+}
+
+static void flush_leaves(struct call_walk *walk)
+{
+	if (walk->leaves.repeats)
+		add_entry(walk, &walk->leaves);
+	walk->leaves.repeats = 0;
+}
+
+static void flush(struct call_walk *walk)
+{
+	flush_leaves(walk);
+	if (walk->held)
+		add_open_call(walk, &walk->calls[walk->held - 1], HISTORY_ITEM_CALL);
+	walk->held = 0;
+}
+
+static struct open_call classify(struct call_walk *walk, const struct stack_frame *frame)
+{
+	const struct history_query *query = walk->pass->query;
+	const struct open_call root = {
+		.selected = !query->function, .folds_runtime = true, .unfolded = query->unfolded};
+	const struct open_call *caller = walk->depth ? &walk->calls[walk->depth - 1] : &root;
+	unsigned traits = history_traits(walk->pass, frame->function);
+	bool wanted = traits & TRAIT_WANTED;
+	bool runtime = traits & TRAIT_RUNTIME;
+	bool plumbing = traits & TRAIT_LOADER || frame->flags & STACK_STUB;
+	bool from_program = !caller->folds_runtime ||
+			    (caller->passes_through && frame->flags & STACK_TAIL_CALLED);
+
+	struct open_call call = {
+		.frame = *frame,
+		.selected = caller->selected || wanted,
+		.folds_runtime = runtime,
+		.passes_through = plumbing && from_program,
+		.unfolded = caller->unfolded || (wanted && runtime),
+	};
+	call.visible = call.selected &&
+		       (call.unfolded || wanted || (!plumbing && (!runtime || from_program)));
+	call.depth_inside = caller->depth_inside + call.visible;
+	return call;
+}
+
+/* NULL if memory ran out. */
+static struct open_call *push(struct call_walk *walk, struct open_call call)
+{
+	if (!ARRAY_RESERVE(walk->calls, walk->capacity, walk->depth + 1)) {
+		walk->pass->error = error_no_memory();
+		walk->pass->stopped = true;
+		return NULL;
+	}
+	walk->calls[walk->depth] = call;
+	return &walk->calls[walk->depth++];
+}
+
+static void on_initial(void *context, const struct stack_frame *frame, size_t depth)
+{
+	(void)depth;
+	push(context, classify(context, frame));
+}
+
+static void enter(struct call_walk *walk, const struct stack_frame *frame)
+{
+	struct open_call call = classify(walk, frame);
+	if (call.visible && walk->held)
+		flush(walk);
+	if (push(walk, call) && call.visible)
+		walk->held = walk->depth;
+
+	struct history_pass *pass = walk->pass;
+	if (!call.visible && call.selected && !(frame->flags & STACK_STUB) &&
+	    history_is_showing(pass))
+		pass->outcome.folded_calls++;
+}
+
+static void resume(struct call_walk *walk, const struct stack_frame *frame,
+		   struct trail_position at)
+{
+	flush(walk);
+	struct open_call *call = push(walk, classify(walk, frame));
+	if (call && call->visible) {
+		call->frame.entered = at;
+		add_open_call(walk, call, HISTORY_ITEM_RESUME);
+	}
+}
+
+static void end_held_call(struct call_walk *walk, struct trail_position at)
+{
+	struct history_item leaf = item_of(&walk->calls[walk->held - 1], HISTORY_ITEM_CALL);
+	leaf.instructions = at.index - leaf.position.index;
+	walk->held = 0;
+
+	struct history_item *leaves = &walk->leaves;
+	if (leaves->repeats && leaves->function == leaf.function && leaves->flags == leaf.flags &&
+	    leaves->place.address == leaf.place.address && !walk->pass->query->unfolded) {
+		leaves->repeats++;
+		leaves->instructions += leaf.instructions;
+		walk->pass->merged++;
+		return;
+	}
+	flush_leaves(walk);
+	*leaves = leaf;
+}
+
+static void leave(struct call_walk *walk, enum stack_change change, struct trail_position at)
+{
+	const struct open_call *call = &walk->calls[walk->depth - 1];
+	if (walk->held == walk->depth && change == STACK_LEAVE)
+		end_held_call(walk, at);
+	else if (call->visible)
+		flush(walk);
+	walk->unwound |= call->visible && change == STACK_UNWIND;
+	walk->depth--;
+}
+
+static void on_change(void *context, enum stack_change change, const struct stack_frame *frame,
+		      size_t depth, struct trail_position at)
+{
+	struct call_walk *walk = context;
+	(void)depth;
+	if (walk->pass->stopped)
+		return;
+	if (change == STACK_ENTER)
+		enter(walk, frame);
+	else if (change == STACK_RESUME)
+		resume(walk, frame, at);
+	else if (walk->depth)
+		leave(walk, change, at);
+}
+
+/* Says where an exception or a longjmp landed. */
+static void add_unwinding(struct call_walk *walk, struct trail_position at)
+{
+	const struct open_call *top = walk->depth ? &walk->calls[walk->depth - 1] : NULL;
+	walk->unwound = false;
+	if (top && top->selected && walk->held != walk->depth)
+		add_entry(walk, &(struct history_item){HISTORY_ITEM_UNWIND, at, top->frame.function,
+						       .depth = top->depth_inside});
+}
+
+static void reveal_innermost_calls(struct call_walk *walk)
+{
+	size_t first = walk->depth;
+	while (first > 0 && !walk->calls[first - 1].visible && walk->calls[first - 1].selected)
+		first--;
+	for (size_t i = first; i < walk->depth; i++)
+		walk->calls[i].depth_inside += i - first + 1;
+	for (size_t i = first; i < walk->depth; i++) {
+		walk->calls[i].visible = true;
+		add_open_call(walk, &walk->calls[i], HISTORY_ITEM_CALL);
+	}
+}
+
+static void add_event(struct call_walk *walk, const struct trail_event *event)
+{
+	bool selected =
+		walk->depth ? walk->calls[walk->depth - 1].selected : !walk->pass->query->function;
+	if (!history_shows_event(walk->pass->query, event) ||
+	    (!selected && event->kind != TRAIL_EVENT_GAP))
+		return;
+	flush(walk);
+	if (event->kind == TRAIL_EVENT_SIGNAL && !event->signal.handler)
+		reveal_innermost_calls(walk);
+	if (walk->pass->skip == 0)
+		list_callers(walk, SIZE_MAX);
+	history_add_event(walk->pass, event,
+			  event->kind == TRAIL_EVENT_EXIT ? 0 : depth_inside(walk));
+}
+
+static bool on_step(void *context, const struct trail_step *step, size_t depth)
+{
+	struct call_walk *walk = context;
+	(void)depth;
+	if (step->kind == TRAIL_STEP_RUN) {
+		history_note_run(walk->pass, step);
+		if (walk->unwound)
+			add_unwinding(walk, step->position);
+	} else if (step->kind != TRAIL_STEP_END) {
+		add_event(walk, step->event);
+	}
+	return !walk->pass->stopped;
+}
+
+static void on_damage(void *context, struct trail_error *error)
+{
+	history_note_damage(((struct call_walk *)context)->pass, error);
+}
+
+struct trail_error *history_walk_calls(struct history_pass *pass)
+{
+	struct call_walk walk = {.pass = pass};
+	const struct stack_visitor visitor = {&walk, on_initial, on_change, on_step, on_damage};
+	struct trail_position from = {pass->range.stream, pass->range.from};
+	struct trail_error *error =
+		stacks_walk(pass->sources->stacks, from, pass->range.to, &visitor);
+	if (!error) {
+		flush(&walk);
+		list_callers(&walk, SIZE_MAX);
+	}
+	free(walk.calls);
+	return error;
+}

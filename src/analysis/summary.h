@@ -1,0 +1,48 @@
+/* A trail's processes and threads. It needs only the index. */
+#ifndef ANALYSIS_SUMMARY_H
+#define ANALYSIS_SUMMARY_H
+
+#include <backtrail/trail.h>
+
+#include "analysis/selection.h"
+
+struct summary_thread {
+	const struct trail_stream *stream;
+	uint64_t instructions;		   /* in the selected range */
+	const struct summary_thread *next; /* of the same process */
+};
+
+struct summary_process {
+	const struct summary_thread *threads; /* at least one */
+	size_t thread_count;
+	uint64_t instructions;
+	const char *program; /* the latest that it or an ancestor executed; may be empty */
+	const struct trail_event *exit; /* NULL if unseen */
+
+	struct summary_process *parent; /* NULL if it is not in the selection */
+	struct summary_process *first_child;
+	struct summary_process *next_sibling;
+	size_t depth;
+};
+
+struct summary {
+	struct summary_thread *threads; /* one for each selected range, in that order */
+	size_t thread_count;
+	struct summary_process *processes; /* the first is the first root */
+	size_t process_count;
+	uint64_t instructions;
+	uint64_t gaps;
+};
+
+struct trail_error *summary_create(const struct trail *trail, const struct selection *selection,
+				   struct summary *out);
+void summary_release(struct summary *summary);
+
+/* Walks the tree, parents first. NULL after the last. */
+const struct summary_process *summary_next(const struct summary_process *process);
+
+/* The range's next gap, or NULL. Start `*cursor` at 0. */
+const struct trail_event *summary_next_gap(const struct trail *trail, struct selection_range range,
+					   size_t *cursor);
+
+#endif

@@ -1,0 +1,88 @@
+#include "cli/crash_view.h"
+#include "cli/history_view.h"
+#include "isa/linux.h"
+
+static void put_level(struct json_writer *json, struct symbols *symbols,
+		      const struct crash_frame *frame, size_t level, uint32_t flags)
+{
+	const struct symbol_frame *source = &frame->levels[level];
+	json_open_object(json, NULL);
+	json_put_string(json, "function", source->function);
+	history_put_place(json, symbols, frame->place);
+	if (source->file) {
+		json_put_string(json, "file", source->file);
+		json_put_unsigned(json, "line", source->line);
+	}
+	if (source->inlined)
+		json_put_bool(json, "inlined", true);
+	if (flags & STACK_INFERRED)
+		json_put_bool(json, "inferred", true);
+	json_close_object(json);
+}
+
+/* `stack` has only names, and `frames` has an object for each of those. */
+static void put_stack(struct json_writer *json, struct symbols *symbols,
+		      const struct call_stack *stack)
+{
+	struct crash_frame frame = {0};
+	for (int detailed = 0; detailed <= 1; detailed++) {
+		json_open_array(json, detailed ? "frames" : "stack");
+		for (size_t i = 0; i < stack->depth; i++) {
+			crash_frame_resolve(symbols, stack, i, &frame);
+			for (size_t level = 0; level < frame.level_count; level++) {
+				if (detailed)
+					put_level(json, symbols, &frame, level,
+						  stack->frames[i].flags);
+				else
+					json_put_string(json, NULL, frame.levels[level].function);
+			}
+		}
+		json_close_array(json);
+	}
+	json_put_bool(json, "truncated", stack->truncated || stack->damaged);
+}
+
+static void put_cause(struct json_writer *json, struct symbols *symbols,
+		      const struct crash_cause *cause)
+{
+	if (!cause->position.stream)
+		return json_put_null(json, "cause");
+	json_open_object(json, "cause");
+	json_put_position(json, "position", cause->position);
+	json_put_string(json, "kind", crash_transfer_name(cause->transfer));
+	if (cause->target_known)
+		json_put_address(json, "target", cause->target);
+	if (cause->expected)
+		json_put_address(json, "expected", cause->expected);
+	put_stack(json, symbols, &cause->stack);
+	json_close_object(json);
+}
+
+static void put_signal(struct json_writer *json, const struct trail_event *event,
+		       enum trail_isa isa)
+{
+	json_put_signed(json, "code", event->signal.code);
+	json_put_address(json, "pc", event->signal.pc);
+	if (linux_signal_is_fault(event->signal.number, event->signal.code))
+		json_put_address(json, "fault_address", event->signal.address);
+	json_open_object(json, "registers");
+	for (size_t i = 0; i < event->signal.register_count && isa_register_name(isa, i); i++)
+		json_put_address(json, isa_register_name(isa, i), event->signal.registers[i]);
+	json_close_object(json);
+}
+
+void crash_report_put(struct json_writer *json, const struct crash_report *report)
+{
+	const struct crash *crash = &report->crash;
+	if (!crash->stream)
+		return json_put_null(json, "crash");
+	json_open_object(json, "crash");
+	json_put_position(json, "position", crash->position);
+	json_put_signed(json, "signal", crash->signal);
+	json_put_string(json, "name", linux_signal_name(crash->signal));
+	if (crash->event)
+		put_signal(json, crash->event, trail_info(report->sources.trail)->isa);
+	put_stack(json, report->sources.symbols, &crash->stack);
+	put_cause(json, report->sources.symbols, &crash->cause);
+	json_close_object(json);
+}

@@ -1,0 +1,308 @@
+#include "cli/crash_view.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "cli/event_view.h"
+#include "cli/history_view.h"
+#include "cli/terminal.h"
+
+enum {
+	MARGIN = 2,
+	SHORT_FRAMES = 8,
+	LONG_FRAMES = 48,
+	OUTERMOST_FRAMES = 4,
+	LAST_ENTRIES = 10,
+	REGISTERS_IN_A_ROW = 3,
+};
+
+/* Beyond this many instructions, working out the stack would keep `record` from exiting. */
+#define SHORT_REPORT_REACH UINT64_C(3000000000)
+
+struct trail_error *crash_report_make(struct reader *reader, struct crash_report *out)
+{
+	*out = (struct crash_report){reader, .sources = {reader->trail, reader->symbols, NULL}};
+	const struct selection_range *range = crash_find(reader->trail, &reader->selection);
+	if (!range)
+		return NULL;
+	struct trail_error *error =
+		stacks_create(reader->trail, reader->symbols, progress_add, &out->sources.stacks);
+	if (error)
+		return error;
+	progress_start("Finding the call stack", range->to);
+	error = crash_analyse(&out->sources, range->stream, &out->crash);
+	progress_stop();
+	return error;
+}
+
+void crash_report_release(struct crash_report *report)
+{
+	crash_release(&report->crash);
+	stacks_destroy(report->sources.stacks);
+}
+
+static void print_level(FILE *out, struct symbols *symbols, const struct crash_frame *frame,
+			size_t level)
+{
+	const struct symbol_frame *source = &frame->levels[level];
+	print_styled(out, STYLE_FUNCTION, "%s", source->function);
+	if (source->inlined)
+		print_styled(out, STYLE_FAINT, " (inlined)");
+	if (source->file)
+		print_styled(out, STYLE_SOURCE, "  %s:%" PRIu32, text_base_name(source->file),
+			     source->line);
+	else if (frame->place.address)
+		print_styled(out, STYLE_FAINT, "  in %s",
+			     symbols_module_name(symbols, frame->place.module));
+}
+
+static void print_frame(FILE *out, struct symbols *symbols, const struct call_stack *stack,
+			size_t index)
+{
+	struct crash_frame frame = {0};
+	crash_frame_resolve(symbols, stack, index, &frame);
+	uint32_t flags = stack->frames[index].flags;
+	for (size_t level = 0; level < frame.level_count; level++) {
+		if (level == 0)
+			print_styled(out, STYLE_FAINT, "  #%-3zu ", index);
+		else
+			print_spaces(out, (int)sizeof("  #123 ") - 1);
+		print_level(out, symbols, &frame, level);
+		if (level + 1 < frame.level_count)
+			print_newline(out);
+	}
+	if (index > 0 && stack->frames[index - 1].flags & STACK_TAIL_CALLED)
+		print_styled(out, STYLE_FAINT, "  (made a tail call)");
+	if (flags & STACK_SIGNAL)
+		print_styled(out, STYLE_EVENT, "  (signal handler)");
+	if (flags & STACK_INFERRED)
+		print_styled(out, STYLE_FAINT, "  (inferred)");
+	print_newline(out);
+}
+
+/* How many frames after `index` stand at the same instruction, as in a plain recursion. */
+static size_t count_repeats(const struct call_stack *stack, size_t index)
+{
+	uint64_t address = crash_frame_place(stack, index).address;
+	size_t end = index + 1;
+	while (end < stack->depth && address && crash_frame_place(stack, end).address == address)
+		end++;
+	return end - index - 1;
+}
+
+static void print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack,
+			size_t most, size_t outermost)
+{
+	for (size_t index = 0, printed = 0; index < stack->depth; index++, printed++) {
+		if (printed == most && stack->depth - index > outermost + 1) {
+			print_line(out, STYLE_FAINT, "       ... %s more frames",
+				   format_count(stack->depth - index - outermost).text);
+			index = stack->depth - outermost - 1;
+			continue;
+		}
+		print_frame(out, symbols, stack, index);
+		size_t repeats = count_repeats(stack, index);
+		if (repeats > 2) {
+			print_line(out, STYLE_FAINT, "       ... the same, %s more times",
+				   format_count(repeats).text);
+			index += repeats;
+		}
+	}
+	if (stack->truncated)
+		print_line(out, STYLE_WARNING, "       ... outer frames were too many to keep");
+	if (stack->damaged)
+		print_line(out, STYLE_WARNING, "       ... damage to the trail hides outer frames");
+	if (!stack->depth)
+		print_line(out, STYLE_FAINT, "  unknown");
+}
+
+static void print_headline(FILE *out, const struct crash *crash)
+{
+	if (crash->event)
+		event_print_signal(out, crash->event);
+	else
+		print_styled(out, STYLE_BAD, "%s", format_signal(crash->signal).text);
+	print_styled(out, STYLE_PLAIN, " at ");
+	print_styled(out, STYLE_POSITION, "%s", format_position(crash->position).text);
+	print_line(out, STYLE_PLAIN, ", in %s (pid %" PRIu32 ", tid %" PRIu32 ")",
+		   crash->stream->name, crash->stream->pid, crash->stream->tid);
+}
+
+static void print_cause(FILE *out, struct symbols *symbols, const struct crash_cause *cause)
+{
+	if (!cause->position.stream)
+		return;
+	print_styled(out, STYLE_PLAIN, "  The %s at ", crash_transfer_name(cause->transfer));
+	print_styled(out, STYLE_POSITION, "%s", format_position(cause->position).text);
+	if (cause->stack.depth) {
+		struct crash_frame frame = {0};
+		crash_frame_resolve(symbols, &cause->stack, 0, &frame);
+		print_styled(out, STYLE_PLAIN, " in ");
+		print_styled(out, STYLE_FUNCTION, "%s", frame.levels[0].function);
+	}
+	if (cause->target_known)
+		print_styled(out, STYLE_PLAIN, " went to 0x%" PRIx64, cause->target);
+	else
+		print_styled(out, STYLE_PLAIN, " had an invalid target");
+	bool smashed =
+		cause->expected && !(cause->target_known && cause->target == cause->expected);
+	if (smashed)
+		print_styled(out, STYLE_PLAIN,
+			     ", not 0x%" PRIx64 ": the stack was probably overwritten",
+			     cause->expected);
+	print_line(out, STYLE_PLAIN, ".");
+}
+
+/* After a stray return the program may have run on, where its frames mean little. */
+static bool ran_on_after_cause(const struct crash *crash)
+{
+	return crash->cause.position.stream &&
+	       crash->position.index - crash->cause.position.index > 1;
+}
+
+static void print_short(const struct crash_report *report)
+{
+	const struct crash *crash = &report->crash;
+	struct symbols *symbols = report->sources.symbols;
+	print_styled(stderr, STYLE_PLAIN, "backtrail: ");
+	print_headline(stderr, crash);
+	print_cause(stderr, symbols, &crash->cause);
+	print_stack(stderr, symbols,
+		    ran_on_after_cause(crash) ? &crash->cause.stack : &crash->stack, SHORT_FRAMES,
+		    0);
+}
+
+/* Selects the first process, and returns whether its report is quick to make. */
+static bool select_first_process(struct reader *reader)
+{
+	struct selection *selection = &reader->selection;
+	selection->ranges = calloc(trail_stream_count(reader->trail), sizeof(*selection->ranges));
+	const struct trail_stream *stream;
+	for (size_t i = 0; selection->ranges && (stream = trail_stream_at(reader->trail, i)); i++) {
+		if (stream->pid == trail_stream_at(reader->trail, 0)->pid)
+			selection->ranges[selection->count++] =
+				(struct selection_range){stream->id, stream->first, stream->end};
+	}
+	const struct selection_range *range = crash_find(reader->trail, selection);
+	return range && range->to - range->from <= SHORT_REPORT_REACH;
+}
+
+void crash_print_short(const char *trail_path)
+{
+	struct reader reader = {.path = trail_path};
+	struct crash_report report = {0};
+	struct trail_error *error = reader_open(&reader);
+	const struct trail_event *exit = error ? NULL : trail_info(reader.trail)->exit;
+	/* As a shell does, it says nothing of a reader that went away. */
+	if (exit && exit->exit.signal && exit->exit.signal != SIGPIPE) {
+		if (select_first_process(&reader))
+			error = crash_report_make(&reader, &report);
+		if (report.crash.stream && !error)
+			print_short(&report);
+		else
+			print_notice("the program was killed by %s",
+				     format_signal(exit->exit.signal).text);
+		print_line(stderr, STYLE_FAINT, "  For the full report: backtrail info %s",
+			   trail_path);
+	}
+	if (error)
+		print_warning("no crash report: %s", trail_error_message(error));
+	trail_error_destroy(error);
+	crash_report_release(&report);
+	reader_close(&reader);
+}
+
+static void print_section(const char *title)
+{
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "%s", title);
+}
+
+static void print_registers(const struct trail_event *event, enum trail_isa isa)
+{
+	print_section("Registers");
+	for (uint32_t i = 0; i < event->signal.register_count; i++) {
+		const char *name = isa_register_name(isa, i);
+		if (name)
+			print_styled(stdout, STYLE_FAINT, "  %-6s ", name);
+		else
+			print_styled(stdout, STYLE_FAINT, "  #%-5" PRIu32 " ", i);
+		print_styled(stdout, STYLE_PLAIN, "0x%016" PRIx64, event->signal.registers[i]);
+		if ((i + 1) % REGISTERS_IN_A_ROW == 0 || i + 1 == event->signal.register_count)
+			print_newline(stdout);
+	}
+}
+
+static void print_stopped_instruction(const struct crash_report *report)
+{
+	const struct crash *crash = &report->crash;
+	struct history_printer printer = {.reader = report->reader, .out = stdout};
+	struct history_item item = {
+		.place = crash->stack.place,
+		.bytes = crash->bytes,
+		.size = crash->size,
+		.isa = crash->isa,
+	};
+	print_styled(stdout, STYLE_PLAIN, "  Stopped at 0x%" PRIx64 ": ", crash->event->signal.pc);
+	history_print_instruction(&printer, &item);
+	print_newline(stdout);
+}
+
+static bool print_entry(void *printer, const struct history_item *item)
+{
+	history_print_item(printer, item);
+	return true;
+}
+
+static void take_damage(void *printer, struct trail_error *error)
+{
+	reader_note_damage(((struct history_printer *)printer)->reader, error);
+}
+
+static struct trail_error *print_last(const struct crash_report *report, const char *title,
+				      enum history_view view)
+{
+	const struct trail_stream *stream = report->crash.stream;
+	struct selection selection = {
+		&(struct selection_range){stream->id, stream->first, stream->end}, 1};
+	struct history_printer printer = {
+		.reader = report->reader,
+		.out = stdout,
+		.view = view,
+		.margin = MARGIN,
+		.position_width = history_position_width(&selection),
+	};
+	struct history_query query = {view, LAST_ENTRIES, .context = &printer, .item = print_entry,
+				      .damage = take_damage};
+	struct history_outcome outcome;
+	print_section(title);
+	struct trail_error *error = history_list(&report->sources, &selection, &query, &outcome);
+	source_text_release(&printer.sources);
+	return error;
+}
+
+struct trail_error *crash_report_print(const struct crash_report *report)
+{
+	const struct crash *crash = &report->crash;
+	struct symbols *symbols = report->sources.symbols;
+	print_section("Fatal signal");
+	print_spaces(stdout, MARGIN);
+	print_headline(stdout, crash);
+	if (crash->size)
+		print_stopped_instruction(report);
+	print_cause(stdout, symbols, &crash->cause);
+
+	if (ran_on_after_cause(crash)) {
+		print_section("Call stack at that return");
+		print_stack(stdout, symbols, &crash->cause.stack, LONG_FRAMES, OUTERMOST_FRAMES);
+	}
+	print_section(ran_on_after_cause(crash) ? "Call stack at the signal" : "Call stack");
+	print_stack(stdout, symbols, &crash->stack, LONG_FRAMES, OUTERMOST_FRAMES);
+	if (crash->event && crash->event->signal.register_count)
+		print_registers(crash->event, trail_info(report->sources.trail)->isa);
+
+	struct trail_error *error = print_last(report, "Last calls", HISTORY_CALLS);
+	return error ? error : print_last(report, "Last lines", HISTORY_LINES);
+}

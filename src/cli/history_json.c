@@ -1,0 +1,92 @@
+#include "base/text.h"
+#include "cli/event_view.h"
+#include "cli/history_view.h"
+
+void history_put_place(struct json_writer *json, struct symbols *symbols, struct stack_place place)
+{
+	if (!place.address)
+		return;
+	json_put_address(json, "address", place.address);
+	json_put_string(json, "module", symbols_module_name(symbols, place.module));
+	json_put_address(json, "offset", place.offset);
+}
+
+static void put_line(struct json_writer *json, const char *file, uint32_t line)
+{
+	if (!file)
+		return;
+	json_put_string(json, "file", file);
+	json_put_unsigned(json, "line", line);
+}
+
+static void put_instruction(struct history_printer *printer, const struct history_item *item)
+{
+	char bytes[2 * UINT8_MAX + 1];
+	struct isa_instruction instruction;
+	isa_disassemble(item->isa, printer->syntax, item->bytes, item->size, item->place.address,
+			&instruction);
+	history_put_place(&printer->json, printer->reader->symbols, item->place);
+	json_put_string(&printer->json, "bytes", text_to_hex(item->bytes, item->size, bytes));
+	json_put_string(&printer->json, "text", instruction.text);
+}
+
+static void put_call(struct history_printer *printer, const struct history_item *item)
+{
+	struct json_writer *json = &printer->json;
+	struct symbols *symbols = printer->reader->symbols;
+	json_put_unsigned(json, "repeats", item->repeats);
+	if (item->instructions)
+		json_put_unsigned(json, "instructions", item->instructions);
+	if (item->flags & STACK_TAIL_CALLED)
+		json_put_bool(json, "tail_call", true);
+	if (item->flags & STACK_INFERRED)
+		json_put_bool(json, "inferred", true);
+	if (item->flags & STACK_SIGNAL)
+		json_put_bool(json, "signal_handler", true);
+	if (!item->place.address)
+		return;
+
+	const char *file = NULL;
+	uint32_t line = 0;
+	symbols_line(symbols, item->place.module, item->place.offset, &file, &line);
+	json_open_object(json, "site");
+	history_put_place(json, symbols, item->place);
+	put_line(json, file, line);
+	json_close_object(json);
+}
+
+void history_put_item(struct history_printer *printer, const struct history_item *item)
+{
+	static const char *const kinds[] = {
+		[HISTORY_ITEM_INSTRUCTION] = "instruction",
+		[HISTORY_ITEM_LINE] = "line",
+		[HISTORY_ITEM_CALL] = "call",
+		[HISTORY_ITEM_CALLER] = "caller",
+		[HISTORY_ITEM_OUTER] = "outer",
+		[HISTORY_ITEM_UNWIND] = "unwind",
+		[HISTORY_ITEM_RESUME] = "resume",
+		[HISTORY_ITEM_EVENT] = "event",
+	};
+	struct json_writer *json = &printer->json;
+	json_open_object(json, NULL);
+	json_put_string(json, "kind", kinds[item->kind]);
+	json_put_position(json, "position", item->position);
+	if (printer->view == HISTORY_CALLS)
+		json_put_unsigned(json, "depth", item->depth);
+	if (item->function)
+		json_put_string(json, "function", item->function->name);
+
+	if (item->kind == HISTORY_ITEM_INSTRUCTION) {
+		put_instruction(printer, item);
+	} else if (item->kind == HISTORY_ITEM_LINE) {
+		history_put_place(json, printer->reader->symbols, item->place);
+		put_line(json, item->source.file, item->source.line);
+		if (item->source.inlined)
+			json_put_string(json, "inlined", item->source.function);
+	} else if (item->kind == HISTORY_ITEM_EVENT) {
+		event_put(json, item->event, item->result);
+	} else if (item->kind != HISTORY_ITEM_UNWIND) {
+		put_call(printer, item);
+	}
+	json_close_object(json);
+}

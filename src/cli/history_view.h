@@ -1,0 +1,38 @@
+/* History's items, as text and as JSON. */
+#ifndef CLI_HISTORY_VIEW_H
+#define CLI_HISTORY_VIEW_H
+
+#include "analysis/history.h"
+#include "base/json.h"
+#include "cli/reader.h"
+#include "isa/isa.h"
+#include "symbols/source_text.h"
+
+/* Set the first members and zero the rest. Release `sources` at the end. */
+struct history_printer {
+	struct reader *reader;
+	FILE *out;
+	enum history_view view;
+	enum isa_syntax syntax;
+	int margin;
+	int position_width;
+	bool names_streams; /* with a heading above each */
+
+	struct json_writer json;
+	struct source_text sources;
+	uint32_t stream; /* of the latest item */
+};
+
+/* What the positions of these ranges need. */
+int history_position_width(const struct selection *selection);
+
+void history_print_item(struct history_printer *printer, const struct history_item *item);
+void history_put_item(struct history_printer *printer, const struct history_item *item);
+
+/* Prints the instruction's text, with the name of what it calls. Returns the columns it took. */
+int history_print_instruction(struct history_printer *printer, const struct history_item *item);
+
+/* Adds `address`, `module` and `offset` to the open object, unless the place is unknown. */
+void history_put_place(struct json_writer *json, struct symbols *symbols, struct stack_place place);
+
+#endif

@@ -1,0 +1,187 @@
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "cli/event_view.h"
+#include "cli/info_view.h"
+#include "cli/terminal.h"
+#include "isa/isa.h"
+
+enum {
+	STREAMS_LISTED = 40,
+	GAPS_LISTED = 10,
+	TREE_DEPTH_MAX = 16,
+};
+
+static void print_label(const char *label)
+{
+	print_styled(stdout, STYLE_HEADING, "%-14s", label);
+}
+
+static void print_shell_word(const char *word)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				    "0123456789%+,-./:=@_";
+	if (*word && !word[strspn(word, plain)]) {
+		print_styled(stdout, STYLE_PLAIN, "%s", word);
+		return;
+	}
+	print_styled(stdout, STYLE_PLAIN, "'");
+	for (const char *quote; (quote = strchr(word, '\'')); word = quote + 1)
+		print_styled(stdout, STYLE_PLAIN, "%.*s'\\''", (int)(quote - word), word);
+	print_styled(stdout, STYLE_PLAIN, "%s'", word);
+}
+
+static void print_origin(const struct trail_info *info)
+{
+	if (*info->command) {
+		print_label("Command");
+		for (const char *const *word = info->command; *word; word++) {
+			print_spaces(stdout, word != info->command);
+			print_shell_word(*word);
+		}
+		print_newline(stdout);
+	}
+
+	print_label("Recorded");
+	time_t seconds = (time_t)(info->started / 1000000000);
+	struct tm parts;
+	char date[64];
+	if (info->started && localtime_r(&seconds, &parts) &&
+	    strftime(date, sizeof(date), "%F %T %Z", &parts))
+		print_styled(stdout, STYLE_PLAIN, "%s, ", date);
+	if (info->parts & TRAIL_PART_TIME)
+		print_styled(stdout, STYLE_PLAIN, "for %s, ", format_duration(info->duration).text);
+	print_line(stdout, STYLE_PLAIN, "%s%s%s", isa_name(info->isa), *info->source ? ", " : "",
+		   info->source);
+}
+
+static void print_overview(const struct reader *reader, const struct summary *summary)
+{
+	const struct trail_info *info = trail_info(reader->trail);
+	print_label("Trail");
+	print_styled(stdout, STYLE_PLAIN, "%s, %s, ", reader->path, format_size(info->bytes).text);
+	if (reader->damaged)
+		print_line(stdout, STYLE_BAD, "damaged");
+	else
+		print_line(stdout, info->complete ? STYLE_PLAIN : STYLE_WARNING,
+			   info->complete ? "complete" : "incomplete");
+	print_origin(info);
+
+	print_label("Instructions");
+	print_styled(stdout, STYLE_PLAIN, "%s", format_count(summary->instructions).text);
+	if (reader->narrowed)
+		print_styled(stdout, STYLE_PLAIN, " selected, of %s",
+			     format_count(info->instructions).text);
+	else if (info->instructions)
+		print_styled(stdout, STYLE_FAINT, " (%.2g bytes each)",
+			     (double)info->bytes / (double)info->instructions);
+	print_newline(stdout);
+
+	print_label("Gaps");
+	print_line(stdout, summary->gaps ? STYLE_WARNING : STYLE_PLAIN, "%s",
+		   summary->gaps ? format_count(summary->gaps).text : "none");
+	print_label("Ending");
+	if (info->exit)
+		event_print_exit(stdout, info->exit);
+	else
+		print_styled(stdout, STYLE_WARNING,
+			     "unknown: the trail stops before the program does");
+	print_newline(stdout);
+}
+
+static void print_thread(const struct summary_process *process, const struct summary_thread *thread,
+			 int count_width)
+{
+	const struct trail_stream *stream = thread->stream;
+	print_styled(stdout, STYLE_POSITION, "  %6" PRIu32, stream->id);
+	print_styled(stdout, STYLE_PLAIN, "  %7" PRIu32 "  %7" PRIu32 "  %*s  ", stream->pid,
+		     stream->tid, count_width, format_count(thread->instructions).text);
+	print_spaces(stdout, 2 * (int)MIN(process->depth, TREE_DEPTH_MAX));
+	if (thread != process->threads) {
+		print_line(stdout, STYLE_PLAIN, "  {%s}", stream->name);
+		return;
+	}
+	print_styled(stdout, STYLE_FUNCTION, "%s", stream->name);
+	if (*process->program)
+		print_styled(stdout, STYLE_FAINT, "  %s", process->program);
+	if (process->exit) {
+		print_spaces(stdout, 2);
+		event_print_exit(stdout, process->exit);
+	}
+	print_newline(stdout);
+}
+
+static void print_streams(const struct summary *summary, bool all)
+{
+	int count_width =
+		(int)MAX(strlen(format_count(summary->instructions).text), strlen("instructions"));
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "%s process%s, %s thread%s",
+		   format_count(summary->process_count).text,
+		   summary->process_count == 1 ? "" : "es",
+		   format_count(summary->thread_count).text, format_plural(summary->thread_count));
+	print_line(stdout, STYLE_FAINT, "  stream      pid      tid  %*s  name", count_width,
+		   "instructions");
+	size_t listed = 0;
+	for (const struct summary_process *process = summary->processes; process;
+	     process = summary_next(process)) {
+		for (const struct summary_thread *thread = process->threads; thread;
+		     thread = thread->next) {
+			if (all || listed++ < STREAMS_LISTED)
+				print_thread(process, thread, count_width);
+		}
+	}
+	if (listed > STREAMS_LISTED)
+		print_line(stdout, STYLE_FAINT, "  ... and %s more; --all lists them",
+			   format_count(listed - STREAMS_LISTED).text);
+}
+
+static void print_gaps(const struct reader *reader, bool all)
+{
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "Gaps");
+	size_t listed = 0;
+	for (size_t i = 0; i < reader->selection.count; i++) {
+		const struct trail_event *gap;
+		size_t cursor = 0;
+		while ((gap = summary_next_gap(reader->trail, reader->selection.ranges[i],
+					       &cursor))) {
+			if (!all && listed++ >= GAPS_LISTED)
+				continue;
+			print_styled(stdout, STYLE_POSITION, "  %s  ",
+				     format_position(gap->position).text);
+			event_print(stdout, gap, NULL);
+			print_newline(stdout);
+		}
+	}
+	if (listed > GAPS_LISTED)
+		print_line(stdout, STYLE_FAINT, "  ... and %s more; --all lists them",
+			   format_count(listed - GAPS_LISTED).text);
+}
+
+static void print_modules(const struct trail *trail)
+{
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "Modules");
+	const struct trail_module *module;
+	for (size_t i = 0; (module = trail_module_at(trail, i)); i++) {
+		char id[2 * TRAIL_BUILD_ID_MAX + 1];
+		text_to_hex(module->build_id, module->build_id_size, id);
+		print_styled(stdout, STYLE_FAINT, "  %-40s", *id ? id : "(no build id)");
+		print_line(stdout, STYLE_PLAIN, "  %s", module->path);
+	}
+}
+
+void info_print_text(const struct reader *reader, const struct summary *summary, bool all)
+{
+	print_overview(reader, summary);
+	if (summary->process_count)
+		print_streams(summary, all);
+	if (summary->gaps)
+		print_gaps(reader, all);
+	if (all && trail_module_count(reader->trail))
+		print_modules(reader->trail);
+}

@@ -1,0 +1,25 @@
+/* Writing a trail in other tools' formats. */
+#ifndef EXPORT_EXPORT_H
+#define EXPORT_EXPORT_H
+
+#include <backtrail/trail.h>
+#include <stdio.h>
+
+#include "analysis/selection.h"
+
+struct export_job {
+	const struct trail *trail;
+	const struct selection *selection;
+	FILE *out; /* the export stops once it is in error, and leaves that to the caller */
+
+	void *context;
+	void (*damage)(void *context, struct trail_error *error); /* takes the error */
+	void (*progress)(uint64_t instructions);
+
+	uint64_t instructions; /* exported so far */
+};
+
+/* Each instruction's address as a little-endian 64-bit word, stream after stream. */
+struct trail_error *export_addresses(struct export_job *job);
+
+#endif

@@ -202,7 +202,7 @@ const char *exec_verdict_text(enum exec_verdict verdict)
 /* Before the file's name comes "./" for each 1 and "/" for each 0, lowest bit first. */
 void exec_spell_channel(const char *runtime_path, int channel, char out[RUNTIME_PATH_BYTES])
 {
-	const char *name = text_base_name(runtime_path);
+	const char *name = text_file_name(runtime_path);
 	size_t folder = (size_t)(name - runtime_path);
 	memcpy(out, runtime_path, folder);
 	char *at = out + folder;
@@ -213,7 +213,7 @@ void exec_spell_channel(const char *runtime_path, int channel, char out[RUNTIME_
 
 int exec_spelled_channel(const char *path)
 {
-	const char *at = text_base_name(path);
+	const char *at = text_file_name(path);
 	unsigned channel = 0;
 	for (unsigned bit = 0; bit < CHANNEL_BITS; bit++) {
 		if (at - path < 2 || at[-1] != '/')

@@ -24,7 +24,7 @@ static inline char *text_append_number(char *at, uint64_t number)
 	return at;
 }
 
-static inline const char *text_base_name(const char *path)
+static inline const char *text_file_name(const char *path)
 {
 	const char *name = path;
 	for (; *path; path++) {

@@ -31,7 +31,7 @@ const char *identity_program_path(void)
 
 bool identity_names_program(const struct thread *thread, const char *path)
 {
-	if (strcmp(text_base_name(path), "exe") != 0)
+	if (strcmp(text_file_name(path), "exe") != 0)
 		return false;
 	char by_number[64];
 	text_append(text_append_number(text_append(by_number, "/proc/"), thread->pid), "/exe");

@@ -98,7 +98,7 @@ void runtime_start(uint64_t *stack)
 		runtime_fail("can't make the code cache",
 			     "memory is short (see ulimit -v), or may not be executable");
 
-	SYS(prctl, PR_SET_NAME, text_base_name(channel->launch.name));
+	SYS(prctl, PR_SET_NAME, text_file_name(channel->launch.name));
 	thread->process = &thread->own_process;
 	thread->process->threads = 1;
 	thread->signals.mask = channel->launch.signal_mask;

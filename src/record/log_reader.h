@@ -1,0 +1,37 @@
+/* Reads a channel's log into a stream. The program may have overwritten any of it. */
+#ifndef RECORD_LOG_READER_H
+#define RECORD_LOG_READER_H
+
+#include "record/stream.h"
+
+/* What is known of the thread, which decides how much of the log's end can be trusted. */
+enum log_end {
+	LOG_END_UNREAD,	 /* leave the buffer that is being filled */
+	LOG_END_GROWING, /* it runs on, so the last item may still change */
+	LOG_END_FINAL,	 /* it waits for us, or has finished */
+	LOG_END_KILLED,	 /* it may not have got as far as its last run says */
+};
+
+struct log_reader {
+	struct channel *channel;
+	struct stream *stream;
+	uint64_t epoch;		  /* the monotonic clock when the recording began */
+	bool returns_memory;	  /* there are too many threads to leave each its buffers */
+	struct trail_event start; /* waits for the first record's time, unless its kind is 0 */
+	void (*lost_child)(struct log_reader *reader, struct record_task task);
+
+	uint64_t buffers_drained;
+	size_t offset; /* in the next buffer */
+	struct record_task task;
+	struct record_syscall call; /* the latest */
+	bool has_exited;
+	bool ends_in_gap;
+	struct record_exit exit;
+};
+
+void log_reader_drain(struct log_reader *reader, enum log_end end);
+
+/* Whether the thread has logged anything that LOG_END_GROWING would read. */
+bool log_reader_has_news(const struct log_reader *reader);
+
+#endif

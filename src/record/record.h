@@ -1,0 +1,40 @@
+/* Recording a native program. */
+#ifndef RECORD_RECORD_H
+#define RECORD_RECORD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+	RECORD_STATUS_FAILED = 125,
+	RECORD_STATUS_CANNOT_RUN = 126,
+	RECORD_STATUS_NOT_FOUND = 127,
+};
+
+struct record_options {
+	char *const *command; /* ends with NULL */
+	const char *output;   /* NULL for a new file named after the program; "-" for stdout */
+	uint64_t cache_bytes; /* 0 for the default */
+	/* For what the user should hear before the end. Any thread may call it. */
+	void (*notify)(const char *message);
+};
+
+struct record_outcome {
+	int status; /* to exit with */
+	char *path; /* the trail's, for the caller to free; NULL if there is no file */
+	uint64_t instructions;
+	uint64_t bytes;
+	uint64_t gaps;
+	bool crashed; /* the first process died of a signal */
+};
+
+/* Returns when the program and all its recorded descendants have ended. Unlike other results,
+ * `out` is filled in on failure too. It changes the process's signal mask for good. */
+struct trail_error *record_run(const struct record_options *options, struct record_outcome *out);
+
+/* Fails, saying why, if this machine can't record. */
+struct trail_error *record_probe(void);
+
+#endif

@@ -1,0 +1,78 @@
+#include "record/segment.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include "engine/bell.h"
+
+_Static_assert(sizeof(pthread_mutex_t) <= sizeof(((struct channel *)0)->recorder_alive), "size");
+
+static struct shmid_ds status_of(int number)
+{
+	struct shmid_ds status = {0};
+	shmctl(number, IPC_STAT, &status);
+	return status;
+}
+
+struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segment *out)
+{
+	int number = shmget(IPC_PRIVATE, CHANNEL_BYTES, IPC_CREAT | SHM_NORESERVE | 0600);
+	if (number < 0)
+		return error_system(errno, "can't get System V shared memory; each thread needs "
+					   "a segment (see the sysctl kernel.shmmni)");
+	struct channel *channel = shmat(number, NULL, 0);
+	int failure = (intptr_t)channel == -1 ? errno : 0;
+	if (!failure && owner != geteuid()) {
+		struct shmid_ds status = status_of(number);
+		status.shm_perm.uid = owner;
+		shmctl(number, IPC_SET, &status);
+	}
+	/* Linux lets a removed segment be attached for as long as anyone has it. */
+	shmctl(number, IPC_RMID, NULL);
+	if (failure)
+		return error_system(failure, "can't attach shared memory");
+
+	channel->identity = identity;
+	channel->version = PROTOCOL_VERSION;
+	*out = (struct segment){channel, number};
+	return NULL;
+}
+
+void segment_destroy(struct segment *segment)
+{
+	shmdt(segment->channel);
+}
+
+void segment_hold(struct segment *segment)
+{
+	pthread_mutex_t *mutex = (pthread_mutex_t *)&segment->channel->recorder_alive;
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_mutex_init(mutex, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+	pthread_mutex_lock(mutex);
+}
+
+/* Unlocking would follow list pointers that the program can overwrite, so the kernel is told to
+ * forget the thread's list instead. */
+void segment_let_go(struct segment *segment)
+{
+	SHARED_STORE(segment->channel->dismissed, 1);
+	bell_ring(&segment->channel->runtime_bell);
+	bell_ring(&segment->channel->code_bell);
+	SYS(set_robust_list, NULL, sizeof(struct robust_list_head));
+}
+
+bool segment_is_shared(const struct segment *segment)
+{
+	return status_of(segment->number).shm_nattch > 1;
+}
+
+pid_t segment_last_user(const struct segment *segment)
+{
+	return status_of(segment->number).shm_lpid;
+}

@@ -1,0 +1,244 @@
+/* The life of a server, and what it shares with its relatives. */
+#include "record/server.h"
+
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "engine/bell.h"
+#include "trail/lock.h"
+
+#define STACK_BYTES ((size_t)512 << 10)
+#define RING_PATIENCE_MICROSECONDS 100000
+
+static struct stream new_stream(struct recording *recording)
+{
+	return (struct stream){.store = recording->store,
+			       .pool = &recording->pool,
+			       .id = ++recording->stream_count,
+			       .first = 1};
+}
+
+static struct trail_event start_event(const struct log_reader *parent, enum trail_origin origin)
+{
+	return (struct trail_event){
+		.kind = TRAIL_EVENT_START,
+		.start = {origin, stream_position(parent->stream), parent->task.pid}};
+}
+
+static void add_lost_child(struct log_reader *parent, struct record_task task)
+{
+	struct server *server = (void *)((char *)parent - offsetof(struct server, reader));
+	struct stream stream = new_stream(server->recording);
+	struct trail_event start = start_event(
+		parent, task.pid == parent->task.pid ? TRAIL_ORIGIN_THREAD : TRAIL_ORIGIN_FORK);
+	struct trail_event context = {.kind = TRAIL_EVENT_CONTEXT,
+				      .context = {task.pid, task.tid, TRAIL_PRIVILEGE_USER}};
+	stream.time = stream.start_time = parent->stream->time;
+	stream_add_event(&stream, &start);
+	stream_add_event(&stream, &context);
+	stream_add_gap(&stream, TRAIL_GAP_UNTRACED,
+		       "it got no shared memory: see the sysctl kernel.shmmni, and IPC namespaces");
+	stream_close(&stream);
+}
+
+/* Needs the lock. */
+static void disown_offspring(struct server *server)
+{
+	if (!server->offspring)
+		return;
+	server->offspring->requester = NULL;
+	bell_ring(&server->offspring->segment.channel->recorder_bell);
+	server->offspring = NULL;
+}
+
+static void join(struct server *server, struct server *requester)
+{
+	struct recording *recording = server->recording;
+	HOLD_LOCK(&recording->lock);
+	server->next = recording->servers;
+	if (server->next)
+		server->next->previous = server;
+	recording->servers = server;
+	recording->server_count++;
+	server->process->users++;
+	server->process->undrained++;
+	server->space->users++;
+	if (requester) {
+		disown_offspring(requester);
+		requester->offspring = server;
+		requester->exec_result = EXEC_RESULT_PENDING;
+		server->requester = requester;
+	}
+}
+
+static void leave_family(struct server *server)
+{
+	HOLD_LOCK(&server->recording->lock);
+	disown_offspring(server);
+	if (server->requester)
+		server->requester->offspring = NULL;
+	if (--server->process->users == 0)
+		free(server->process);
+	server->process = NULL;
+	/* Its home can't go before it has taken the lock. */
+	struct channel *home = server->space->home;
+	if (--server->space->users == 0)
+		bell_ring(&home->recorder_bell);
+}
+
+static void destroy(struct server *server)
+{
+	struct recording *recording = server->recording;
+	pthread_mutex_lock(&recording->lock);
+	*(server->previous ? &server->previous->next : &recording->servers) = server->next;
+	if (server->next)
+		server->next->previous = server->previous;
+	if (--recording->server_count == 0)
+		eventfd_write(recording->wake_main, 1);
+	pthread_mutex_unlock(&recording->lock);
+	segment_destroy(&server->segment);
+	free(server);
+}
+
+/* The other threads of its address space go on writing to its code ring. */
+static void keep_ring_drained(struct server *server)
+{
+	struct bell *bell = &server->segment.channel->recorder_bell;
+	for (;;) {
+		uint32_t seen = bell_read(bell);
+		if (!server->own_space.users)
+			return;
+		if (server->own_space.id)
+			space_drain_if_filling(&server->own_space);
+		bell_wait(bell, seen, RING_PATIENCE_MICROSECONDS);
+	}
+}
+
+/* The requester waits for this, and touches its stream no more if the exec worked. */
+static void report_exec(struct server *server, bool started)
+{
+	HOLD_LOCK(&server->recording->lock);
+	struct server *requester = server->requester;
+	if (started) {
+		server->stream = requester->stream;
+		server->stream.block_base = 0;
+		requester->process->was_replaced = true;
+	}
+	requester->exec_result = started ? EXEC_RESULT_STARTED : EXEC_RESULT_FAILED;
+	requester->offspring = server->requester = NULL;
+	pthread_cond_broadcast(&server->recording->changed);
+}
+
+static void *run(void *argument)
+{
+	struct server *server = argument;
+	segment_hold(&server->segment);
+	sem_post(&server->ready);
+
+	bool started = server_await_start(server);
+	if (server->follows_exec)
+		report_exec(server, started);
+	if (started) {
+		if (server->space == &server->own_space)
+			space_start(server->space);
+		server->stream.space = server->space;
+		server_serve(server);
+	} else {
+		server_mark_drained(server);
+	}
+	leave_family(server);
+	keep_ring_drained(server);
+	segment_let_go(&server->segment);
+	destroy(server);
+	return NULL;
+}
+
+static void prepare(struct server *server, struct server *requester, enum request_kind kind)
+{
+	struct recording *recording = server->recording;
+	struct channel *channel = server->segment.channel;
+	server->reader = (struct log_reader){.channel = channel,
+					     .stream = &server->stream,
+					     .epoch = recording->epoch,
+					     .lost_child = add_lost_child};
+	server->follows_exec = requester && kind == REQUEST_EXEC;
+	if (!server->follows_exec)
+		server->stream = new_stream(recording);
+	if (!requester) {
+		server->reader.start = (struct trail_event){.kind = TRAIL_EVENT_START,
+							    .start.origin = TRAIL_ORIGIN_LAUNCH};
+		channel->state = CHANNEL_CLAIMED;
+	} else if (kind != REQUEST_EXEC) {
+		server->reader.start =
+			start_event(&requester->reader, kind == REQUEST_THREAD ? TRAIL_ORIGIN_THREAD
+									       : TRAIL_ORIGIN_FORK);
+	}
+
+	if (kind == REQUEST_EXEC) {
+		channel->settings = recording->settings;
+		server->process->is_launched = !requester || requester->process->is_launched;
+	}
+	server->space = &server->own_space;
+	if (requester && (kind == REQUEST_THREAD || kind == REQUEST_SHARING_PROCESS))
+		server->space = requester->space;
+	else
+		space_prepare(server->space, recording->store, channel,
+			      requester && kind == REQUEST_FORK ? requester->space : NULL);
+	sem_init(&server->ready, 0, 0);
+}
+
+static int start_thread(struct server *server)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	/* It takes the lock before it can end, so its semaphore outlasts the wait. */
+	HOLD_LOCK(&server->recording->lock);
+	int failure = pthread_create(&thread, &attributes, run, server);
+	pthread_attr_destroy(&attributes);
+	while (!failure && sem_wait(&server->ready) < 0)
+		;
+	return failure;
+}
+
+struct trail_error *server_start(struct recording *recording, struct server *requester,
+				 enum request_kind kind, uid_t owner, struct segment *out)
+{
+	bool is_thread = requester && kind == REQUEST_THREAD;
+	AUTO_FREE struct server *allocated = calloc(1, sizeof(*allocated));
+	AUTO_FREE struct process *process = is_thread ? NULL : calloc(1, sizeof(*process));
+	if (!allocated || (!is_thread && !process))
+		return error_no_memory();
+	struct segment segment;
+	struct trail_error *err = segment_create(recording->identity, owner, &segment);
+	if (err)
+		return err;
+
+	struct server *server = TAKE(allocated);
+	server->recording = recording;
+	server->segment = segment;
+	server->process = is_thread ? requester->process : TAKE(process);
+	prepare(server, requester, kind);
+	join(server, requester);
+	int failure = start_thread(server);
+	if (failure) {
+		server_mark_drained(server);
+		leave_family(server);
+		destroy(server);
+		return error_system(failure, "can't start a thread");
+	}
+	*out = segment;
+	return NULL;
+}
+
+void servers_hurry(struct recording *recording, const struct process *process)
+{
+	for (struct server *server = recording->servers; server; server = server->next) {
+		if (process && (server->process != process || server->end_is_near))
+			continue;
+		server->end_is_near |= process != NULL;
+		bell_ring(&server->segment.channel->recorder_bell);
+	}
+}

@@ -1,0 +1,171 @@
+/* What a server does while its thread lives. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "engine/bell.h"
+#include "record/server.h"
+#include "trail/lock.h"
+
+#define POLL_MICROSECONDS 100000
+#define HURRIED_POLL_MICROSECONDS 200
+/* How much history a killed recorder can take with it. */
+#define FLUSH_NANOSECONDS 1000000000
+#define CHANNELS_KEPT_IN_MEMORY 48
+
+static bool must_stop(const struct server *server)
+{
+	return server->recording->stopping || store_has_failed(server->recording->store);
+}
+
+static bool process_is_gone(pid_t pid)
+{
+	AUTO_CLOSE int descriptor = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (descriptor < 0)
+		return kill(pid, 0) < 0 && errno == ESRCH;
+	return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Nobody else has the channel attached. Across exec that is so for a moment. */
+static bool is_forsaken(struct server *server, enum channel_state state)
+{
+	struct recording *recording = server->recording;
+	HOLD_LOCK(&recording->lock);
+	if (server->reader.start.kind && server->reader.start.start.origin == TRAIL_ORIGIN_LAUNCH)
+		return recording->launched_has_ended;
+	if (server->follows_exec && state == CHANNEL_CLAIMED)
+		return process_is_gone(segment_last_user(&server->segment));
+	if (server->follows_exec)
+		return !segment_is_shared(&server->requester->segment) ||
+		       log_reader_has_news(&server->requester->reader);
+	return state != CHANNEL_CREATED || !server->requester;
+}
+
+bool server_await_start(struct server *server)
+{
+	struct channel *channel = server->segment.channel;
+	for (bool forsaken = false;;) {
+		uint32_t seen = bell_read(&channel->recorder_bell);
+		enum channel_state state = SHARED_LOAD(channel->state);
+		if (state == CHANNEL_STARTED || state == CHANNEL_FINISHED)
+			return true;
+		if (state == CHANNEL_CANCELLED || forsaken)
+			return false;
+		forsaken = !segment_is_shared(&server->segment) && is_forsaken(server, state);
+		if (!forsaken)
+			bell_wait(&channel->recorder_bell, seen,
+				  server->end_is_near ? POLL_MICROSECONDS / 100
+						      : POLL_MICROSECONDS);
+	}
+}
+
+static int64_t add_module(struct server *server, const struct request *request)
+{
+	struct trail_module module = {
+		.path = request->path,
+		.file_size = request->file_size,
+		.modified = request->modified,
+		.build_id_size = request->build_id_size,
+	};
+	memcpy(module.build_id, request->build_id, sizeof(module.build_id));
+	return store_add_module(server->recording->store, &module);
+}
+
+static int64_t add_channel(struct server *server, const struct request *request)
+{
+	log_reader_drain(&server->reader, LOG_END_FINAL);
+	if (request->kind == REQUEST_EXEC)
+		stream_flush(&server->stream);
+	struct segment segment;
+	struct trail_error *err =
+		server_start(server->recording, server, request->kind, request->owner, &segment);
+	/* The runtime logs a gap for whatever it can't record. */
+	trail_error_destroy(err);
+	return err ? -ENOSPC : segment.number;
+}
+
+static bool await_exec(struct server *server)
+{
+	HOLD_LOCK(&server->recording->lock);
+	while (server->exec_result == EXEC_RESULT_PENDING)
+		pthread_cond_wait(&server->recording->changed, &server->recording->lock);
+	return server->exec_result == EXEC_RESULT_STARTED;
+}
+
+/* Returns false if an exec has taken the stream. */
+static bool answer_request(struct server *server)
+{
+	struct channel *channel = server->segment.channel;
+	uint32_t ticket = SHARED_LOAD(channel->requests);
+	if (ticket == server->answers)
+		return true;
+	struct request request = channel->request;
+	request.path[sizeof(request.path) - 1] = '\0';
+
+	int64_t answer = -EINVAL;
+	if (request.kind == REQUEST_MODULE)
+		answer = add_module(server, &request);
+	else if (request.kind >= REQUEST_THREAD && request.kind <= REQUEST_EXEC)
+		answer = add_channel(server, &request);
+	channel->answer = answer;
+	SHARED_STORE(channel->answers, server->answers = ticket);
+	bell_ring(&channel->runtime_bell);
+	return request.kind != REQUEST_EXEC || answer < 0 || !await_exec(server);
+}
+
+static void flush_if_stale(struct server *server)
+{
+	struct stream *stream = &server->stream;
+	uint64_t now = monotonic_now() - server->recording->epoch;
+	if (now < stream->start_time + FLUSH_NANOSECONDS)
+		return;
+	log_reader_drain(&server->reader, LOG_END_GROWING);
+	stream_flush(stream);
+}
+
+static enum log_end serve_until_end(struct server *server)
+{
+	struct channel *channel = server->segment.channel;
+	long pause = HURRIED_POLL_MICROSECONDS;
+	for (bool idle = false; !must_stop(server);) {
+		uint32_t seen = bell_read(&channel->recorder_bell);
+		if (SHARED_LOAD(channel->state) == CHANNEL_FINISHED)
+			return LOG_END_FINAL;
+		if ((idle || server->end_is_near) && !segment_is_shared(&server->segment))
+			return SHARED_LOAD(channel->state) == CHANNEL_FINISHED ? LOG_END_FINAL
+									       : LOG_END_KILLED;
+		if (!answer_request(server))
+			return LOG_END_UNREAD;
+		server->reader.returns_memory =
+			server->recording->server_count > CHANNELS_KEPT_IN_MEMORY;
+		log_reader_drain(&server->reader, LOG_END_UNREAD);
+		space_drain_if_filling(server->space);
+		flush_if_stale(server);
+		stream_pause(&server->stream);
+
+		if (server->end_is_near && pause < POLL_MICROSECONDS)
+			pause += pause / 2;
+		idle = !bell_wait(&channel->recorder_bell, seen,
+				  server->end_is_near ? pause : POLL_MICROSECONDS);
+	}
+	return LOG_END_GROWING;
+}
+
+void server_serve(struct server *server)
+{
+	enum log_end end = serve_until_end(server);
+	if (end == LOG_END_UNREAD) {
+		server_mark_drained(server);
+		return;
+	}
+
+	log_reader_drain(&server->reader, end);
+	if (end == LOG_END_GROWING) {
+		stream_add_gap(&server->stream, TRAIL_GAP_FILTERED, "the recording was stopped");
+		server->reader.ends_in_gap = true;
+	}
+	server_conclude(server);
+	stream_close(&server->stream);
+}

@@ -1,0 +1,33 @@
+/* An address space of the program: takes blocks from its code ring to the store. */
+#ifndef RECORD_SPACE_H
+#define RECORD_SPACE_H
+
+#include <pthread.h>
+
+#include "engine/protocol.h"
+#include "record/store.h"
+
+/* It is part of the server of its first channel, which stays until it has no users. */
+struct space {
+	pthread_mutex_t lock;
+	struct store *store;
+	struct channel *home;
+	uint32_t id;
+	uint32_t parent;
+	uint32_t block_count;
+	uint64_t drained;
+	_Atomic unsigned users;
+};
+
+/* After a fork, `parent` has every block that is inherited, and no more, in its ring. */
+void space_prepare(struct space *space, struct store *store, struct channel *home,
+		   struct space *parent);
+
+/* Gives it an id. */
+void space_start(struct space *space);
+
+/* Any thread may drain it. */
+void space_drain(struct space *space);
+void space_drain_if_filling(struct space *space);
+
+#endif

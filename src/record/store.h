@@ -1,0 +1,41 @@
+/* Where a recording's history goes. Any thread may add to it, in the order that writer.h gives.
+ *
+ * The first failure is kept and reported once. Everything after it is dropped, so callers need only
+ * look at store_has_failed() now and then. */
+#ifndef RECORD_STORE_H
+#define RECORD_STORE_H
+
+#include "record/record.h"
+#include "trail/writer.h"
+
+struct store;
+
+/* A stretch of one stream: its flow, which may be empty, and the events up to the end of that. */
+struct stretch {
+	struct writer_flow where;
+	struct flow_payload flow;
+	const struct trail_event *events;
+	size_t event_count;
+};
+
+/* Creates the file. */
+struct trail_error *store_create(const struct record_options *options,
+				 const struct writer_header *header, struct store **out);
+
+/* These give 0 after a failure. */
+uint32_t store_add_module(struct store *store, const struct trail_module *module);
+uint32_t store_add_space(struct store *store, uint32_t parent, uint32_t inherited);
+
+void store_add_blocks(struct store *store, uint32_t space, const struct trail_block *blocks,
+		      size_t count);
+void store_add_stretch(struct store *store, const struct stretch *stretch);
+
+/* Consumes `error`. Returns whether there was one. */
+bool store_fail(struct store *store, struct trail_error *error);
+bool store_has_failed(const struct store *store);
+
+/* Both free the store. The first completes the trail, and gives the first failure if any. */
+struct trail_error *store_finish(struct store *store, struct record_outcome *outcome);
+void store_discard(struct store *store);
+
+#endif

@@ -1,0 +1,146 @@
+#include "record/stream.h"
+
+#include <string.h>
+
+#include "base/array.h"
+
+#define STRETCH_EVENTS_MAX 4096
+#define STRETCH_EXTRAS_MAX (1u << 20)
+
+struct trail_position stream_position(const struct stream *stream)
+{
+	uint64_t gathered = stream->encoder ? flow_encoder_instructions(stream->encoder) : 0;
+	return (struct trail_position){stream->id, stream->first + gathered};
+}
+
+void stream_advance_time(struct stream *stream, uint64_t time)
+{
+	if (time > stream->time)
+		stream->time = time;
+}
+
+static void point_into_extras(struct stream *stream)
+{
+	for (size_t i = 0; i < stream->event_count; i++) {
+		struct trail_event *event = &stream->events[i];
+		event->text = (const char *)stream->extras + (uintptr_t)event->text;
+		if (event->kind == TRAIL_EVENT_SIGNAL)
+			event->signal.registers =
+				(const void *)(stream->extras + (uintptr_t)event->signal.registers);
+	}
+}
+
+static void write_stretch(struct stream *stream)
+{
+	struct stretch stretch = {
+		.where = {.first = {stream->id, stream->first},
+			  .start_time = stream->start_time,
+			  .end_time = stream->time},
+		.events = stream->events,
+		.event_count = stream->event_count,
+	};
+	if (stream->encoder) {
+		store_fail(stream->store,
+			   flow_encoder_finish(stream->encoder, stream->block_base, &stretch.flow));
+		space_drain(stream->space);
+		stretch.where.space = stream->space->id;
+	}
+	point_into_extras(stream);
+	store_add_stretch(stream->store, &stretch);
+	stream->first += stretch.flow.instructions;
+	stream->start_time = stream->time;
+	stream->event_count = stream->extras_size = 0;
+}
+
+size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count)
+{
+	if (!stream->encoder &&
+	    store_fail(stream->store,
+		       encoder_pool_take(stream->pool, &stream->keeps_encoder, &stream->encoder)))
+		return count;
+	size_t taken = 0;
+	for (;;) {
+		taken += flow_encoder_add(stream->encoder, words + taken, count - taken);
+		if (!flow_encoder_is_full(stream->encoder))
+			return taken;
+		write_stretch(stream);
+	}
+}
+
+/* Returns its offset, which is aligned for registers. There must be room. */
+static uintptr_t add_extra(struct stream *stream, const void *bytes, size_t size)
+{
+	size_t offset = stream->extras_size;
+	if (size)
+		memcpy(stream->extras + offset, bytes, size);
+	stream->extras_size += (size + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
+	return offset;
+}
+
+void stream_add_event(struct stream *stream, const struct trail_event *event)
+{
+	const char *text = event->text ? event->text : "";
+	size_t text_size = strlen(text) + 1;
+	size_t most = text_size + (TRAIL_REGISTERS_MAX + 1) * sizeof(uint64_t);
+	if (!ARRAY_RESERVE(stream->events, stream->event_capacity, stream->event_count + 1) ||
+	    !ARRAY_RESERVE(stream->extras, stream->extras_capacity, stream->extras_size + most)) {
+		store_fail(stream->store, error_no_memory());
+		return;
+	}
+
+	struct trail_event *copy = &stream->events[stream->event_count++];
+	*copy = *event;
+	copy->position = stream_position(stream);
+	copy->time = stream->time;
+	copy->text = (const char *)add_extra(stream, text, text_size);
+	if (event->kind == TRAIL_EVENT_SIGNAL)
+		copy->signal.registers = (const uint64_t *)add_extra(
+			stream, event->signal.registers,
+			event->signal.register_count * sizeof(uint64_t));
+	if (stream->event_count == STRETCH_EVENTS_MAX || stream->extras_size > STRETCH_EXTRAS_MAX)
+		write_stretch(stream);
+}
+
+void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const char *why)
+{
+	stream_add_event(
+		stream,
+		&(struct trail_event){.kind = TRAIL_EVENT_GAP, .text = why, .gap.reason = reason});
+}
+
+void stream_set_block_base(struct stream *stream, uint32_t base)
+{
+	if (stream->encoder)
+		write_stretch(stream);
+	stream->block_base = base;
+}
+
+bool stream_has_news(const struct stream *stream)
+{
+	return stream->encoder || stream->event_count;
+}
+
+void stream_flush(struct stream *stream)
+{
+	if (stream_has_news(stream))
+		write_stretch(stream);
+	if (stream->encoder)
+		encoder_pool_give_back(stream->pool, stream->encoder, stream->keeps_encoder);
+	stream->encoder = NULL;
+}
+
+void stream_pause(struct stream *stream)
+{
+	if (stream->encoder && !stream->keeps_encoder)
+		stream_flush(stream);
+}
+
+void stream_close(struct stream *stream)
+{
+	stream_flush(stream);
+	free(stream->events);
+	free(stream->extras);
+	stream->events = NULL;
+	stream->extras = NULL;
+	stream->event_capacity = stream->extras_capacity = 0;
+}

@@ -1,0 +1,53 @@
+/* Gathers one thread's runs and events into stretches for the store. It outlasts exec, and belongs
+ * to one recorder thread at a time. */
+#ifndef RECORD_STREAM_H
+#define RECORD_STREAM_H
+
+#include "record/encoder_pool.h"
+#include "record/space.h"
+
+struct stream {
+	struct store *store;
+	struct encoder_pool *pool;
+	struct space *space;
+	uint32_t id;
+	uint32_t block_base;
+	uint64_t time; /* the latest that is known, since the recording began */
+
+	/* The stretch being gathered. */
+	uint64_t first;
+	uint64_t start_time;
+	struct flow_encoder *encoder;
+	bool keeps_encoder;
+	struct trail_event *events; /* `text` and `registers` are offsets into `extras` */
+	size_t event_count;
+	size_t event_capacity;
+	uint8_t *extras;
+	size_t extras_size;
+	size_t extras_capacity;
+};
+
+struct trail_position stream_position(const struct stream *stream);
+
+/* Time never goes back. */
+void stream_advance_time(struct stream *stream, uint64_t time);
+
+/* Takes words until one is not a run, and returns how many. */
+size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count);
+
+/* Copies the event, and gives it the stream's position and time. */
+void stream_add_event(struct stream *stream, const struct trail_event *event);
+void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const char *why);
+
+void stream_set_block_base(struct stream *stream, uint32_t base);
+
+bool stream_has_news(const struct stream *stream);
+void stream_flush(struct stream *stream);
+
+/* Call it before waiting for anything. */
+void stream_pause(struct stream *stream);
+
+/* Flushes it, and frees its memory. It can be used again. */
+void stream_close(struct stream *stream);
+
+#endif

@@ -3,9 +3,8 @@
 #include "cli/history_view.h"
 #include "cli/terminal.h"
 
-/* In the order of enum history_view and enum isa_syntax. */
+/* In the order of enum history_view. */
 static const char *const views[] = {"insns", "lines", "calls", "events", NULL};
-static const char *const syntaxes[] = {"att", "intel", NULL};
 
 struct listing {
 	struct history_printer printer;
@@ -85,7 +84,6 @@ static struct trail_error *read_history(struct reader *reader)
 			.reader = reader,
 			.out = stdout,
 			.view = view,
-			.syntax = argument_choice(arguments, "syntax", ISA_SYNTAX_ATT),
 			.position_width = history_position_width(&reader->selection),
 			.names_streams = reader->selection.count > 1 && view != HISTORY_EVENTS,
 			.json = {.out = stdout},
@@ -135,7 +133,7 @@ static int run_history(const struct arguments *arguments)
 }
 
 static const struct command_option options[] = {
-	{"insns", .group = 1, .help = "List instructions, disassembled. This is the default."},
+	{"insns", .group = 1, .help = "List instructions, in Intel's syntax. This is the default."},
 	{"lines", .group = 1, .help = "List source lines."},
 	{"calls", .group = 1, .help = "List calls, as an indented tree."},
 	{"events", .group = 1,
@@ -149,8 +147,6 @@ static const struct command_option options[] = {
 	{"all", 'a',
 	 .help = "Fold nothing: list what the C runtime and the dynamic linker do inside, and each "
 		 "of a loop's calls."},
-	{"syntax", .kind = OPTION_CHOICE, .value = "NAME", .choices = syntaxes,
-	 .help = "How to write x86 instructions. The default is att."},
 	{0},
 };
 

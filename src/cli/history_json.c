@@ -23,8 +23,7 @@ static void put_instruction(struct history_printer *printer, const struct histor
 {
 	char bytes[2 * UINT8_MAX + 1];
 	struct isa_instruction instruction;
-	isa_disassemble(item->isa, printer->syntax, item->bytes, item->size, item->place.address,
-			&instruction);
+	isa_disassemble(item->isa, item->bytes, item->size, item->place.address, &instruction);
 	history_put_place(&printer->json, printer->reader->symbols, item->place);
 	json_put_string(&printer->json, "bytes", text_to_hex(item->bytes, item->size, bytes));
 	json_put_string(&printer->json, "text", instruction.text);

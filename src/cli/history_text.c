@@ -54,8 +54,7 @@ int history_print_instruction(struct history_printer *printer, const struct hist
 {
 	const struct stack_place *place = &item->place;
 	struct isa_instruction instruction;
-	isa_disassemble(item->isa, printer->syntax, item->bytes, item->size, place->address,
-			&instruction);
+	isa_disassemble(item->isa, item->bytes, item->size, place->address, &instruction);
 	int columns = print_styled(printer->out, STYLE_PLAIN, "%s", instruction.text);
 	if (!instruction.target || !place->module)
 		return columns;

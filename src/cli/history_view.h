@@ -13,7 +13,6 @@ struct history_printer {
 	struct reader *reader;
 	FILE *out;
 	enum history_view view;
-	enum isa_syntax syntax;
 	int margin;
 	int position_width;
 	bool names_streams; /* with a heading above each */

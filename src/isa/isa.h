@@ -6,19 +6,15 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum isa_syntax {
-	ISA_SYNTAX_ATT,
-	ISA_SYNTAX_INTEL
-};
-
 struct isa_instruction {
 	char text[160];
 	uint64_t target; /* of a direct call or jump; otherwise 0 */
 };
 
-/* Bytes that it can't decode, or of an ISA that it doesn't know, become ".byte 0x.., ...". */
-void isa_disassemble(enum trail_isa isa, enum isa_syntax syntax, const uint8_t *bytes, size_t size,
-		     uint64_t address, struct isa_instruction *out);
+/* x86 is in Intel's syntax: Zydis's AT&T syntax loses operand sizes and misspells suffixes. Bytes
+ * that it can't decode, or of an ISA that it doesn't know, become ".byte 0x.., ...". */
+void isa_disassemble(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
+		     struct isa_instruction *out);
 
 const char *isa_name(enum trail_isa isa);
 

@@ -45,3 +45,5 @@ function(add_plugin name factor)
 endfunction()
 add_plugin(triple 3)
 add_plugin(quintuple 5)
+
+add_subdirectory(stacks)

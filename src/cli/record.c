@@ -27,6 +27,7 @@ static int run(const struct arguments *arguments)
 		.command = arguments->operands,
 		.output = argument_text(arguments, "output"),
 		.cache_bytes = argument_number(arguments, "cache", 0) << 20,
+		.level = argument_choice(arguments, "level", RECORD_LEVEL_WRITE),
 		.notify = notify,
 	};
 	struct record_outcome outcome;
@@ -68,6 +69,13 @@ const struct command command_record = {
 			 .minimum = 1,
 			 .help = "The most translated code to keep in each process. The default is "
 				 "96."},
+			{.name = "level",
+			 .kind = OPTION_CHOICE,
+			 .value = "STEP",
+			 .choices = (const char *const[]){"write", "compress", "log", "translate",
+							  NULL},
+			 .help = "Stop at this step, to measure what each costs. Only the default, "
+				 "write, makes a trail."},
 			{0},
 		},
 	.examples =

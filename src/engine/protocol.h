@@ -64,6 +64,7 @@ struct request {
 /* The same for a whole recording. */
 struct settings {
 	uint64_t cache_bytes;
+	bool logs_nothing; /* only to measure what logging costs */
 	char runtime_path[PATH_BYTES];
 	char decoder_path[PATH_BYTES];
 };

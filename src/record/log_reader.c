@@ -207,6 +207,8 @@ static void drain_full_buffer(struct log_reader *reader)
 {
 	struct channel *channel = reader->channel;
 	uint32_t *words = channel_buffer(channel, reader->buffers_drained);
+	if (reader->discards)
+		reader->offset = LOG_BUFFER_WORDS;
 	read_items(reader, words, LOG_BUFFER_WORDS);
 	/* A buffer is handed over early only for a record that does not fit. */
 	if (reader->offset + RECORD_WORDS_MAX < LOG_BUFFER_WORDS)

@@ -16,6 +16,7 @@ struct log_reader {
 	struct channel *channel;
 	struct stream *stream;
 	uint64_t epoch;		  /* the monotonic clock when the recording began */
+	bool discards;		  /* full buffers, unread */
 	bool returns_memory;	  /* there are too many threads to leave each its buffers */
 	struct trail_event start; /* waits for the first record's time, unless its kind is 0 */
 	void (*lost_child)(struct log_reader *reader, struct record_task task);

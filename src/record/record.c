@@ -36,6 +36,7 @@ static struct trail_error *open_recording(struct recording *recording)
 		return error_system(errno, "can't start recording");
 	recording->settings.cache_bytes =
 		options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+	recording->settings.logs_nothing = options->level == RECORD_LEVEL_TRANSLATE;
 	recording->epoch = monotonic_now();
 	struct writer_header header = {
 		.isa = TRAIL_ISA_X86_64,

@@ -13,10 +13,19 @@ enum {
 	RECORD_STATUS_NOT_FOUND = 127,
 };
 
+/* How far the work goes. All but the first are for measuring, and write no trail. */
+enum record_level {
+	RECORD_LEVEL_WRITE,
+	RECORD_LEVEL_COMPRESS,
+	RECORD_LEVEL_LOG,
+	RECORD_LEVEL_TRANSLATE,
+};
+
 struct record_options {
 	char *const *command; /* ends with NULL */
 	const char *output;   /* NULL for a new file named after the program; "-" for stdout */
 	uint64_t cache_bytes; /* 0 for the default */
+	enum record_level level;
 	/* For what the user should hear before the end. Any thread may call it. */
 	void (*notify)(const char *message);
 };

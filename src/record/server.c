@@ -157,10 +157,12 @@ static void prepare(struct server *server, struct server *requester, enum reques
 {
 	struct recording *recording = server->recording;
 	struct channel *channel = server->segment.channel;
-	server->reader = (struct log_reader){.channel = channel,
-					     .stream = &server->stream,
-					     .epoch = recording->epoch,
-					     .lost_child = add_lost_child};
+	server->reader =
+		(struct log_reader){.channel = channel,
+				    .stream = &server->stream,
+				    .epoch = recording->epoch,
+				    .discards = recording->options->level >= RECORD_LEVEL_LOG,
+				    .lost_child = add_lost_child};
 	server->follows_exec = requester && kind == REQUEST_EXEC;
 	if (!server->follows_exec)
 		server->stream = new_stream(recording);

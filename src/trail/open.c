@@ -57,7 +57,8 @@ static struct trail_error *check_preamble(struct trail *trail)
 	uint32_t version = has_preamble ? preamble_version(start) : has_header ? header.owner : 0;
 	if (version > FORMAT_VERSION)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s has format version %" PRIu32 ", and this release reads up to "
+				 "%s has the newer format version %" PRIu32
+				 ", and this release reads up to "
 				 "version %u; upgrade Backtrail to read it",
 				 path, version, FORMAT_VERSION);
 	if (!version &&

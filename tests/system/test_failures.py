@@ -1,5 +1,6 @@
 """Whatever goes wrong while recording, the program runs on and the trail can be read."""
 
+import json
 import os
 import resource
 import signal
@@ -66,7 +67,8 @@ class FullDisk(SystemTest):
         info = self.info()
         self.assertFalse(info["complete"])
         self.assertGreater(info["instructions"], 100000)
-        self.assertEqual(sum(f["self"] for f in self.functions().values()), info["instructions"])
+        functions = json.loads(self.read("report", "--json").stdout)["functions"]
+        self.assertEqual(sum(function["self"] for function in functions), info["instructions"])
 
     def test_disk_fills_while_recording(self):
         worker = Worker(self.start(*self.recording(WORKER)))

@@ -4,6 +4,7 @@
 
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
+#include "engine/runtime/settings.h"
 #include "engine/sys.h"
 
 /* Code this close to the stack pointer is taken to be on the stack. */
@@ -46,6 +47,7 @@ bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *o
 		.bytes = out->bytes,
 		.available = on_page,
 		.limit = smaller(region->end - pc, BLOCK_BYTES_MAX),
+		.logs_nothing = settings.logs_nothing,
 		.may_change = may_change(region),
 		.on_stack = pc - stack_pointer + STACK_REACH < 2 * STACK_REACH,
 	};

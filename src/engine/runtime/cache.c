@@ -224,6 +224,11 @@ uint64_t cache_host_pc(const struct block *block)
 	return (uint64_t)cache.code + block->code;
 }
 
+uint64_t cache_start(void)
+{
+	return (uint64_t)cache.code;
+}
+
 bool cache_contains(uint64_t host_pc)
 {
 	return host_pc >= (uint64_t)cache.code && host_pc < (uint64_t)cache.literals;

@@ -62,6 +62,7 @@ uint32_t cache_block_number(const struct block *block);
 const struct exit *cache_exit(uint32_t index);
 const struct op *cache_ops(const struct block *block);
 uint64_t cache_host_pc(const struct block *block);
+uint64_t cache_start(void);
 bool cache_contains(uint64_t host_pc);
 
 /* The last block that starts at or before `host_pc`; NULL in the stubs. */

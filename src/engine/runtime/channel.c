@@ -8,6 +8,7 @@
 
 #include "engine/bell.h"
 #include "engine/runtime/clock.h"
+#include "engine/runtime/settings.h"
 
 /* How long a dead recorder can hold the program up. */
 #define PATIENCE_MICROSECONDS 20000
@@ -225,6 +226,8 @@ void log_take_back_record(struct thread *thread)
 
 void log_correct_run(struct thread *thread, uint32_t count)
 {
+	if (settings.logs_nothing)
+		return;
 	uint32_t *run = thread->context.cursor - 1;
 	if (count) {
 		*run = (*run & ~0xffu) | count;

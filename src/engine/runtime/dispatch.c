@@ -6,6 +6,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
 
@@ -91,6 +92,9 @@ static void emulate(struct thread *thread, const struct exit *exit)
 static void undo_wild_branch(struct thread *thread)
 {
 	struct context *context = &thread->context;
+	signal_raise_fault(thread, SIGSEGV, SI_KERNEL, 0);
+	if (settings.logs_nothing)
+		return;
 	const struct block *block = cache_block(context->cursor[-1] >> 8);
 	if (block->ending == TRAIL_ENDING_RETURN)
 		context->registers[RSP] -= sizeof(uint64_t) + block->popped;
@@ -98,7 +102,6 @@ static void undo_wild_branch(struct thread *thread)
 		context->registers[RSP] += sizeof(uint64_t);
 	context->pc = block->pc + block->size - cache_ops(block)[block->count - 1].length;
 	log_correct_run(thread, block->count - 1u);
-	signal_raise_fault(thread, SIGSEGV, SI_KERNEL, 0);
 }
 
 static void forget_changed_block(struct thread *thread, const struct exit *exit, uint32_t epoch)

@@ -76,11 +76,12 @@ static long map_segment(int file, const Elf64_Phdr *segment, uint64_t bias, int 
 }
 
 /* Finds room, and gives it up again so that the holes between segments stay holes. */
-static long choose_place(struct elf_image *image, uint64_t alignment)
+static long choose_place(struct elf_image *image, uint64_t alignment, struct elf_wish wish)
 {
 	bool fixed = image->headers.file.e_type == ET_EXEC;
 	uint64_t size = image->end - image->start + (fixed ? 0 : alignment - PAGE_BYTES);
-	long area = SYS(mmap, fixed ? image->start : 0, size, PROT_NONE,
+	uint64_t hint = size <= wish.high - wish.low ? wish.high - size : 0;
+	long area = SYS(mmap, fixed ? image->start : hint, size, PROT_NONE,
 			MAP_PRIVATE | MAP_ANONYMOUS | (fixed ? MAP_FIXED_NOREPLACE : 0), -1, 0);
 	if (sys_failed(area))
 		return area;
@@ -91,7 +92,7 @@ static long choose_place(struct elf_image *image, uint64_t alignment)
 	return 0;
 }
 
-long elf_image_map(int file, struct elf_image *out)
+long elf_image_map(int file, struct elf_wish wish, struct elf_image *out)
 {
 	if (!exec_read_headers(file, &out->headers))
 		return -ENOEXEC;
@@ -99,7 +100,7 @@ long elf_image_map(int file, struct elf_image *out)
 	if (out->start >= out->end)
 		return -ENOEXEC;
 
-	long result = choose_place(out, alignment);
+	long result = choose_place(out, alignment, wish);
 	for (unsigned i = 0; result == 0 && i < out->headers.file.e_phnum; i++) {
 		if (out->headers.segments[i].p_type == PT_LOAD)
 			result = map_segment(file, &out->headers.segments[i], out->bias, MAP_FIXED);

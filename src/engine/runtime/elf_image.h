@@ -16,8 +16,14 @@ struct elf_import {
 	void *address;
 };
 
+/* Where a position-independent image should go, if there is room. Zeros leave it to the kernel. */
+struct elf_wish {
+	uint64_t low;
+	uint64_t high;
+};
+
 /* Returns 0 or -errno. */
-long elf_image_map(int file, struct elf_image *out);
+long elf_image_map(int file, struct elf_wish wish, struct elf_image *out);
 
 /* Describes one that is in memory already, from its first byte on. */
 bool elf_image_view(uint64_t address, struct elf_image *out);

@@ -8,6 +8,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
 #include "engine/sys.h"
@@ -23,13 +24,6 @@ struct exec_call {
 	bool name_is_lost; /* exec closes the descriptor that it goes through */
 	char name[DESCRIPTOR_PATH_BYTES + PATH_BYTES];
 };
-
-static struct settings settings;
-
-void exec_remember_settings(const struct settings *given)
-{
-	settings = *given;
-}
 
 /* Names the file as the kernel would, which for execveat is through /dev/fd. */
 static bool parse(const struct thread *thread, uint64_t *arguments, struct exec_call *call)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -11,32 +12,52 @@
 #include "engine/runtime/identity.h"
 #include "engine/runtime/initial_stack.h"
 #include "engine/runtime/mappings.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
 #include "engine/runtime/zydis_link.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 
+struct settings settings;
+
 NORETURN void runtime_start(uint64_t *stack);
 
-static void load(struct thread *thread, int file, const char *name, struct elf_image *image)
+#define MEGABYTE ((uint64_t)1 << 20)
+
+/* The kernel puts the loader, or a static program, above the vDSO, and leaves at least 128 MiB from
+ * there for the stack. Loaders sort by address, so keeping that order keeps them on one path. */
+static struct elf_wish above_vdso(uint64_t *stack)
 {
-	if (elf_image_map(file, image) < 0)
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+	uint64_t vdso = initial_stack_value(stack, AT_SYSINFO_EHDR);
+	SYS(getrlimit, RLIMIT_STACK, &limit);
+	if (!vdso || limit.rlim_cur > 64 * MEGABYTE)
+		return (struct elf_wish){0};
+	return (struct elf_wish){vdso + MEGABYTE, vdso + 4 * MEGABYTE};
+}
+
+/* A dynamic program goes below its libraries, as it would, but within reach of the cache. */
+static struct elf_wish below_libraries(void)
+{
+	return (struct elf_wish){0, cache_start() - 768 * MEGABYTE};
+}
+
+static void load(struct thread *thread, int file, const char *name, struct elf_wish wish,
+		 struct elf_image *image)
+{
+	if (elf_image_map(file, wish, image) < 0)
 		runtime_fail(name, "can't be loaded: it is malformed, memory is short, or it "
 				   "needs the runtime's own addresses");
 	mappings_add_image(thread, image, module_of_file(thread, file));
 }
 
-/* Returns the loader's base address, or 0 for a static program. */
-static uint64_t load_interpreter(struct thread *thread, int program_file,
-				 const struct elf_image *program)
+/* Returns its base address. */
+static uint64_t load_interpreter(struct thread *thread, const char *path, uint64_t *stack)
 {
-	char path[PATH_BYTES];
-	if (!exec_read_interpreter(program_file, &program->headers, path) || !path[0])
-		return 0;
 	struct elf_image image;
 	int file = (int)SYS(open, path, O_RDONLY | O_CLOEXEC);
-	load(thread, file, path, &image);
+	load(thread, file, path, above_vdso(stack), &image);
 	SYS(close, file);
 	thread->context.pc = image.headers.file.e_entry + image.bias;
 	return image.bias;
@@ -64,9 +85,14 @@ static void load_program(struct thread *thread, const struct launch *launch, uin
 {
 	struct elf_image program;
 	identity_set_program(launch->program, launch->name);
-	load(thread, launch->program, launch->name, &program);
+	char interpreter[PATH_BYTES];
+	bool is_dynamic = exec_read_headers(launch->program, &program.headers) &&
+			  exec_read_interpreter(launch->program, &program.headers, interpreter) &&
+			  interpreter[0];
+	load(thread, launch->program, launch->name,
+	     is_dynamic ? below_libraries() : above_vdso(stack), &program);
 	thread->context.pc = program.headers.file.e_entry + program.bias;
-	uint64_t interpreter_base = load_interpreter(thread, launch->program, &program);
+	uint64_t interpreter_base = is_dynamic ? load_interpreter(thread, interpreter, stack) : 0;
 	SYS(close, launch->program);
 	add_vdso(thread, initial_stack_value(stack, AT_SYSINFO_EHDR));
 
@@ -86,15 +112,15 @@ void runtime_start(uint64_t *stack)
 			     "it is not a command; use `backtrail record`");
 	channel_keep_from_children(channel);
 	channel_use_code_ring(channel);
-	exec_remember_settings(&channel->settings);
+	settings = channel->settings;
 	clock_prepare(initial_stack_value(stack, AT_SYSINFO_EHDR));
 
-	if (!zydis_load(channel->settings.decoder_path,
+	if (!zydis_load(settings.decoder_path,
 			initial_stack_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE))
-		runtime_fail(channel->settings.decoder_path, "can't be loaded; reinstall Zydis");
+		runtime_fail(settings.decoder_path, "can't be loaded; reinstall Zydis");
 	/* The program and its libraries come next, so that they land within reach of the cache. */
 	struct thread *thread = thread_allocate();
-	if (!thread || !cache_create(channel->settings.cache_bytes))
+	if (!thread || !cache_create(settings.cache_bytes))
 		runtime_fail("can't make the code cache",
 			     "memory is short (see ulimit -v), or may not be executable");
 

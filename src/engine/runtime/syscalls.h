@@ -23,7 +23,6 @@ NORETURN void thread_begin(struct thread *thread);
 
 /* exec.c */
 call_handler call_exec;
-void exec_remember_settings(const struct settings *given);
 
 /* seccomp.c */
 long seccomp_set_strict(struct thread *thread);

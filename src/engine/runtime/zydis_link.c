@@ -46,7 +46,7 @@ bool zydis_load(const char *path, bool has_fs_instructions)
 	long file = SYS(open, path, O_RDONLY | O_CLOEXEC);
 	if (file < 0)
 		return false;
-	long result = elf_image_map((int)file, &image);
+	long result = elf_image_map((int)file, (struct elf_wish){0}, &image);
 	SYS(close, file);
 	if (result < 0 || !elf_image_relocate(&image, imports))
 		return false;

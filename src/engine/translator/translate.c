@@ -132,6 +132,8 @@ static uint8_t *emit_exit(struct builder *builder, enum exit_kind kind, uint64_t
 /* Logs the run as it will stand if the next branch is taken. */
 static void emit_log(struct builder *builder, unsigned first)
 {
+	if (builder->source->logs_nothing)
+		return;
 	unsigned count = first + 1;
 	while (count < builder->result->count && !is_conditional(&builder->insns[count - 1]))
 		count++;
@@ -370,6 +372,8 @@ static void emit_emulated(struct builder *builder)
 		/* EXIT_CHANGED expects a word in the log, which it takes back. */
 		emit_log(builder, 0);
 		emit_change_check(builder, 0, 1);
+	}
+	if (builder->source->may_change && !builder->source->logs_nothing) {
 		EMIT(&builder->out, 0x4d, 0x8d, 0x5b, 0xfc);	   /* lea -4(%r11), %r11 */
 		EMIT(&builder->out, 0x41, 0xc7, 0x03, 0, 0, 0, 0); /* movl $0, (%r11) */
 	}

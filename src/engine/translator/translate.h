@@ -54,8 +54,9 @@ struct block_source {
 	size_t limit;	  /* no instruction starts here or later */
 	uint32_t number;
 	uint32_t lookup_table; /* its address, below 2 GiB */
-	bool may_change;       /* so the block compares its bytes before it runs them */
-	bool on_stack;	       /* so even a push may change it */
+	bool logs_nothing;
+	bool may_change; /* so the block compares its bytes before it runs them */
+	bool on_stack;	 /* so even a push may change it */
 };
 
 struct translation {

@@ -10,6 +10,10 @@ enum {
 	STRAY_RETURN_REACH = 100000
 };
 
+enum {
+	RECURSION_PERIOD_MAX = 8
+};
+
 int crash_signal(const struct trail_stream *stream)
 {
 	if (stream->fatal_signal)
@@ -164,6 +168,23 @@ const char *crash_transfer_name(enum trail_ending transfer)
 struct stack_place crash_frame_place(const struct call_stack *stack, size_t index)
 {
 	return index ? stack->frames[index - 1].call_site : stack->place;
+}
+
+struct crash_recursion crash_find_recursion(const struct call_stack *stack, size_t index)
+{
+	struct crash_recursion best = {0};
+	for (size_t period = 1; period <= RECURSION_PERIOD_MAX && period <= index + 1; period++) {
+		size_t end = index + 1;
+		for (; end < stack->depth; end++) {
+			uint64_t address = crash_frame_place(stack, end).address;
+			if (!address || address != crash_frame_place(stack, end - period).address)
+				break;
+		}
+		size_t repeats = (end - index - 1) / period;
+		if (repeats * period > best.repeats * best.period)
+			best = (struct crash_recursion){period, repeats};
+	}
+	return best;
 }
 
 void crash_frame_resolve(struct symbols *symbols, const struct call_stack *stack, size_t index,

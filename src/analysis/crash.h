@@ -56,6 +56,15 @@ struct crash_frame {
 /* Where frame `index` stands. */
 struct stack_place crash_frame_place(const struct call_stack *stack, size_t index);
 
+/* The `period` frames that end at some frame are followed by `repeats` more such groups. */
+struct crash_recursion {
+	size_t period;
+	size_t repeats;
+};
+
+/* Finds the short cycle that covers the most frames after `index`. */
+struct crash_recursion crash_find_recursion(const struct call_stack *stack, size_t index);
+
 /* Zero `*frame` before the first call. It saves the work when a frame is like the last. */
 void crash_frame_resolve(struct symbols *symbols, const struct call_stack *stack, size_t index,
 			 struct crash_frame *frame);

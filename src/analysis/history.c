@@ -92,7 +92,7 @@ void history_add_event(struct history_pass *pass, const struct trail_event *even
 				    .event = event};
 	const struct stack_place *block = &pass->last_block;
 	if (event->kind == TRAIL_EVENT_SIGNAL &&
-	    event->signal.pc - block->address < pass->last_block_size) {
+	    event->signal.pc - block->address < pass->last_block_reach) {
 		uint64_t pc = event->signal.pc;
 		item.place = (struct stack_place){pc, block->offset + pc - block->address,
 						  block->module};
@@ -108,7 +108,10 @@ void history_note_run(struct history_pass *pass, const struct trail_step *run)
 	pass->last_block = (struct stack_place){
 		block->address, block->module ? block->module_offset : block->address,
 		block->module};
-	pass->last_block_size = block->size;
+	bool falls_through = block->ending == TRAIL_ENDING_NONE ||
+			     block->ending == TRAIL_ENDING_BRANCH ||
+			     block->ending == TRAIL_ENDING_SYSCALL;
+	pass->last_block_reach = (uint64_t)block->size + falls_through;
 	pass->unreported += run->count;
 	if (pass->unreported >= PROGRESS_STEP && pass->query->progress) {
 		pass->query->progress(pass->unreported);
@@ -129,7 +132,7 @@ static struct trail_error *walk(struct history_pass *pass, uint64_t skip)
 	pass->skip = skip;
 	pass->entries = 0;
 	pass->merged = 0;
-	pass->last_block_size = 0;
+	pass->last_block_reach = 0;
 	struct trail_error *error = pass->query->view == HISTORY_CALLS ? history_walk_calls(pass)
 								       : history_walk_code(pass);
 	return error ? error : TAKE(pass->error);

@@ -5,6 +5,7 @@
  * frames that a fatal signal struck in. */
 #include "analysis/history_pass.h"
 #include "base/array.h"
+#include "base/cleanup.h"
 
 struct open_call {
 	struct stack_frame frame;
@@ -28,6 +29,9 @@ struct call_walk {
 	size_t held; /* its depth in `calls`, from 1; or 0 */
 	struct history_item leaves;
 	bool unwound;
+
+	/* It waits for the frame that it struck in, which may be entered after it. */
+	const struct trail_event *fatal_signal;
 };
 
 static struct history_item item_of(const struct open_call *call, enum history_item_kind kind)
@@ -258,6 +262,24 @@ static void add_event(struct call_walk *walk, const struct trail_event *event)
 			  event->kind == TRAIL_EVENT_EXIT ? 0 : depth_inside(walk));
 }
 
+static void add_fatal_signal(struct call_walk *walk)
+{
+	if (walk->fatal_signal)
+		add_event(walk, TAKE(walk->fatal_signal));
+}
+
+static void take_event(struct call_walk *walk, const struct trail_event *event)
+{
+	const struct trail_event *fatal =
+		trail_stream_find(walk->pass->sources->trail, event->position.stream)->fatal_signal;
+	add_fatal_signal(walk);
+	if (event->kind == TRAIL_EVENT_SIGNAL && !event->signal.handler && fatal &&
+	    fatal->position.index == event->position.index)
+		walk->fatal_signal = fatal;
+	else
+		add_event(walk, event);
+}
+
 static bool on_step(void *context, const struct trail_step *step, size_t depth)
 {
 	struct call_walk *walk = context;
@@ -267,7 +289,7 @@ static bool on_step(void *context, const struct trail_step *step, size_t depth)
 		if (walk->unwound)
 			add_unwinding(walk, step->position);
 	} else if (step->kind != TRAIL_STEP_END) {
-		add_event(walk, step->event);
+		take_event(walk, step->event);
 	}
 	return !walk->pass->stopped;
 }
@@ -285,6 +307,7 @@ struct trail_error *history_walk_calls(struct history_pass *pass)
 	struct trail_error *error =
 		stacks_walk(pass->sources->stacks, from, pass->range.to, &visitor);
 	if (!error) {
+		add_fatal_signal(&walk);
 		flush(&walk);
 		list_callers(&walk, SIZE_MAX);
 	}

@@ -11,6 +11,7 @@ struct cached_line {
 	const struct symbol_function *function; /* NULL while unused */
 	const char *file;
 	uint32_t line;
+	struct symbol_frame source; /* looked up when it is first shown */
 };
 
 struct code_walk {
@@ -20,16 +21,16 @@ struct code_walk {
 	bool in_runtime;
 };
 
-static struct cached_line line_at(struct code_walk *walk, const struct history_item *item)
+static struct cached_line *line_at(struct code_walk *walk, const struct history_item *item)
 {
 	const struct stack_place *place = &item->place;
 	struct cached_line *slot = &walk->cache[place->address % LINE_CACHE_SIZE];
 	if (slot->function != item->function || slot->offset != place->offset) {
-		*slot = (struct cached_line){place->offset, item->function, NULL, 0};
+		*slot = (struct cached_line){place->offset, item->function, .file = NULL};
 		symbols_line(walk->pass->sources->symbols, place->module, place->offset,
 			     &slot->file, &slot->line);
 	}
-	return *slot;
+	return slot;
 }
 
 /* A whole visit to the C runtime is one entry, named after the first function in it. */
@@ -37,24 +38,26 @@ static void add_line(struct code_walk *walk, struct history_item *item, unsigned
 {
 	struct history_pass *pass = walk->pass;
 	bool folded = traits & TRAIT_RUNTIME && !pass->query->unfolded && !pass->query->function;
-	struct cached_line line =
-		folded ? (struct cached_line){.function = item->function} : line_at(walk, item);
+	struct cached_line *line =
+		folded ? &(struct cached_line){.function = item->function} : line_at(walk, item);
 	const struct cached_line *current = &walk->current;
 	/* Compilers leave some instructions with no line, in the middle of one. */
-	bool same_line = !line.file || (line.file == current->file && line.line == current->line);
-	if (folded ? walk->in_runtime : line.function == current->function && same_line)
+	bool same_line =
+		!line->file || (line->file == current->file && line->line == current->line);
+	if (folded ? walk->in_runtime : line->function == current->function && same_line)
 		return;
-	walk->current = line;
+	walk->current = *line;
 	walk->in_runtime = folded;
 
-	item->kind = HISTORY_ITEM_LINE;
-	item->source = (struct symbol_frame){.function = item->function->name};
-	if (line.file && history_is_showing(pass)) {
+	if (line->file && !line->source.function && history_is_showing(pass)) {
 		struct symbol_frame frames[2];
 		symbols_frames(pass->sources->symbols, item->place.module, item->place.offset,
 			       frames, 2);
-		item->source = frames[0];
+		line->source = frames[0];
 	}
+	item->kind = HISTORY_ITEM_LINE;
+	item->source =
+		line->file ? line->source : (struct symbol_frame){.function = item->function->name};
 	history_add_entry(pass, item);
 }
 
@@ -85,6 +88,8 @@ static void add_run(struct code_walk *walk, const struct trail_step *run)
 		inside += size;
 		if (pass->query->function && !(traits & TRAIT_WANTED)) {
 			break_line(walk);
+			if (pass->last_block.offset + block->size <= same_until)
+				return;
 			continue;
 		}
 		struct history_item item = {

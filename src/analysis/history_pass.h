@@ -26,8 +26,8 @@ struct history_pass {
 	uint8_t *traits; /* by function id */
 	size_t trait_capacity;
 	struct stack_place last_block; /* the latest run's, to place a signal */
-	uint64_t last_block_size;
-	uint64_t unreported; /* instructions, for progress */
+	uint64_t last_block_reach;     /* bytes from there, up to where it may fall through to */
+	uint64_t unreported;	       /* instructions, for progress */
 };
 
 /* Whether the next entry will be shown. */

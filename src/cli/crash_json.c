@@ -2,6 +2,12 @@
 #include "cli/history_view.h"
 #include "isa/linux.h"
 
+enum {
+	DETAILED_FRAMES_MAX = 1000,
+	/* A recursion has few different frames, so each is looked up once. */
+	FRAME_CACHE_SIZE = 61,
+};
+
 static void put_level(struct json_writer *json, struct symbols *symbols,
 		      const struct crash_frame *frame, size_t level, uint32_t flags)
 {
@@ -20,25 +26,34 @@ static void put_level(struct json_writer *json, struct symbols *symbols,
 	json_close_object(json);
 }
 
-/* `stack` has only names, and `frames` has an object for each of those. */
+static const struct crash_frame *frame_at(struct symbols *symbols, const struct call_stack *stack,
+					  size_t index, struct crash_frame *cache)
+{
+	struct crash_frame *frame =
+		&cache[crash_frame_place(stack, index).address % FRAME_CACHE_SIZE];
+	crash_frame_resolve(symbols, stack, index, frame);
+	return frame;
+}
+
 static void put_stack(struct json_writer *json, struct symbols *symbols,
 		      const struct call_stack *stack)
 {
-	struct crash_frame frame = {0};
-	for (int detailed = 0; detailed <= 1; detailed++) {
-		json_open_array(json, detailed ? "frames" : "stack");
-		for (size_t i = 0; i < stack->depth; i++) {
-			crash_frame_resolve(symbols, stack, i, &frame);
-			for (size_t level = 0; level < frame.level_count; level++) {
-				if (detailed)
-					put_level(json, symbols, &frame, level,
-						  stack->frames[i].flags);
-				else
-					json_put_string(json, NULL, frame.levels[level].function);
-			}
-		}
-		json_close_array(json);
+	struct crash_frame cache[FRAME_CACHE_SIZE] = {0};
+	json_open_array(json, "stack");
+	for (size_t i = 0; i < stack->depth; i++) {
+		const struct crash_frame *frame = frame_at(symbols, stack, i, cache);
+		for (size_t level = 0; level < frame->level_count; level++)
+			json_put_string(json, NULL, frame->levels[level].function);
 	}
+	json_close_array(json);
+
+	json_open_array(json, "frames");
+	for (size_t i = 0; i < stack->depth && i < DETAILED_FRAMES_MAX; i++) {
+		const struct crash_frame *frame = frame_at(symbols, stack, i, cache);
+		for (size_t level = 0; level < frame->level_count; level++)
+			put_level(json, symbols, frame, level, stack->frames[i].flags);
+	}
+	json_close_array(json);
 	json_put_bool(json, "truncated", stack->truncated || stack->damaged);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "cli/event_view.h"
@@ -13,7 +14,7 @@ enum {
 	MARGIN = 2,
 	SHORT_FRAMES = 8,
 	LONG_FRAMES = 48,
-	OUTERMOST_FRAMES = 4,
+	OUTERMOST_FRAMES = 8,
 	LAST_ENTRIES = 10,
 	REGISTERS_IN_A_ROW = 3,
 };
@@ -47,15 +48,20 @@ static void print_level(FILE *out, struct symbols *symbols, const struct crash_f
 			size_t level)
 {
 	const struct symbol_frame *source = &frame->levels[level];
+	const char *module = symbols_module_name(symbols, frame->place.module);
+	bool name_has_module = strncmp(source->function, module, strlen(module)) == 0 &&
+			       source->function[strlen(module)] == '+';
 	print_styled(out, STYLE_FUNCTION, "%s", source->function);
 	if (source->inlined)
 		print_styled(out, STYLE_FAINT, " (inlined)");
 	if (source->file)
 		print_styled(out, STYLE_SOURCE, "  %s:%" PRIu32, text_base_name(source->file),
 			     source->line);
+	else if (frame->place.module)
+		print_styled(out, STYLE_FAINT, "  at %s+0x%" PRIx64, name_has_module ? "" : module,
+			     frame->place.offset);
 	else if (frame->place.address)
-		print_styled(out, STYLE_FAINT, "  in %s",
-			     symbols_module_name(symbols, frame->place.module));
+		print_styled(out, STYLE_FAINT, "  at 0x%" PRIx64, frame->place.address);
 }
 
 static void print_frame(FILE *out, struct symbols *symbols, const struct call_stack *stack,
@@ -82,16 +88,6 @@ static void print_frame(FILE *out, struct symbols *symbols, const struct call_st
 	print_newline(out);
 }
 
-/* How many frames after `index` stand at the same instruction, as in a plain recursion. */
-static size_t count_repeats(const struct call_stack *stack, size_t index)
-{
-	uint64_t address = crash_frame_place(stack, index).address;
-	size_t end = index + 1;
-	while (end < stack->depth && address && crash_frame_place(stack, end).address == address)
-		end++;
-	return end - index - 1;
-}
-
 static void print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack,
 			size_t most, size_t outermost)
 {
@@ -103,11 +99,16 @@ static void print_stack(FILE *out, struct symbols *symbols, const struct call_st
 			continue;
 		}
 		print_frame(out, symbols, stack, index);
-		size_t repeats = count_repeats(stack, index);
-		if (repeats > 2) {
-			print_line(out, STYLE_FAINT, "       ... the same, %s more times",
-				   format_count(repeats).text);
-			index += repeats;
+		struct crash_recursion recursion = crash_find_recursion(stack, index);
+		if (recursion.repeats > 1) {
+			if (recursion.period == 1)
+				print_styled(out, STYLE_FAINT, "       ... that frame");
+			else
+				print_styled(out, STYLE_FAINT, "       ... those %zu frames",
+					     recursion.period);
+			print_line(out, STYLE_FAINT, ", %s more times",
+				   format_count(recursion.repeats).text);
+			index += recursion.period * recursion.repeats;
 		}
 	}
 	if (stack->truncated)
@@ -148,11 +149,12 @@ static void print_cause(FILE *out, struct symbols *symbols, const struct crash_c
 		print_styled(out, STYLE_PLAIN, " had an invalid target");
 	bool smashed =
 		cause->expected && !(cause->target_known && cause->target == cause->expected);
-	if (smashed)
-		print_styled(out, STYLE_PLAIN,
-			     ", not 0x%" PRIx64 ": the stack was probably overwritten",
-			     cause->expected);
 	print_line(out, STYLE_PLAIN, ".");
+	if (smashed)
+		print_line(out, STYLE_PLAIN,
+			   "  It was called with the return address 0x%" PRIx64
+			   ", so the stack was probably overwritten.",
+			   cause->expected);
 }
 
 /* After a stray return the program may have run on, where its frames mean little. */

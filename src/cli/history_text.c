@@ -11,8 +11,7 @@ enum {
 	INSTRUCTION_WIDTH = 44,
 	LINE_WIDTH = 22,
 	LINE_FUNCTION_WIDTH = 20,
-	/* The tree starts again from the left after this many levels. */
-	INDENT_LEVELS = 24,
+	INDENT_LEVELS = 32,
 };
 
 int history_position_width(const struct selection *selection)
@@ -34,6 +33,7 @@ static void print_heading(struct history_printer *printer, uint32_t id)
 		   "Stream %" PRIu32 ": %s (pid %" PRIu32 ", tid %" PRIu32 ")", id, stream->name,
 		   stream->pid, stream->tid);
 	printer->stream = id;
+	printer->edge_depth = 0;
 }
 
 static int print_offset_name(FILE *out, enum style style, const struct symbol_function *function,
@@ -101,7 +101,10 @@ static void print_source_line(struct history_printer *printer, const struct hist
 	const struct reader *reader = printer->reader;
 	if (!source->file) {
 		const char *module = symbols_module_name(reader->symbols, item->place.module);
-		pad(out, print_styled(out, STYLE_FAINT, "%s", module), LINE_WIDTH);
+		pad(out,
+		    print_styled(out, STYLE_FAINT, "%s",
+				 item->function->flags & SYMBOL_UNNAMED ? "-" : module),
+		    LINE_WIDTH);
 		print_styled(out, STYLE_FUNCTION, "%s", source->function);
 		return;
 	}
@@ -131,7 +134,7 @@ static void print_call(struct history_printer *printer, const struct history_ite
 		print_styled(out, STYLE_HEADING, " x%s", format_count(item->repeats).text);
 	if (item->kind == HISTORY_ITEM_RESUME)
 		print_styled(out, STYLE_EVENT, " (resumed)");
-	if (item->flags & STACK_TAIL_CALLED)
+	if (item->flags & STACK_TAIL_CALLED && item->depth > 0)
 		print_styled(out, STYLE_FAINT, " (tail call)");
 	if (item->flags & STACK_INFERRED)
 		print_styled(out, STYLE_FAINT, " (inferred)");
@@ -161,12 +164,24 @@ static void print_event(struct history_printer *printer, const struct history_it
 	}
 }
 
-static void print_indent(FILE *out, size_t depth)
+/* Shifts the tree sideways when the item would fall off either edge. */
+static void keep_in_view(struct history_printer *printer, const struct history_item *item)
 {
-	size_t levels = depth % INDENT_LEVELS;
-	if (depth > levels)
-		print_styled(out, STYLE_FAINT, "+%zu ", depth - levels);
-	print_spaces(out, 2 * (int)levels);
+	size_t depth = item->depth;
+	if (item->kind == HISTORY_ITEM_OUTER) {
+		printer->edge_depth = depth;
+	} else if (depth - printer->edge_depth >= INDENT_LEVELS) {
+		printer->edge_depth = depth < INDENT_LEVELS ? 0 : depth - INDENT_LEVELS / 4;
+		print_spaces(printer->out, printer->margin + printer->position_width);
+		print_line(printer->out, STYLE_FAINT, "  (from here, the left edge is at depth %s)",
+			   format_count(printer->edge_depth).text);
+	}
+}
+
+/* A process's end belongs to no call. */
+static bool is_in_tree(const struct history_item *item)
+{
+	return !item->event || item->event->kind != TRAIL_EVENT_EXIT;
 }
 
 void history_print_item(struct history_printer *printer, const struct history_item *item)
@@ -174,11 +189,14 @@ void history_print_item(struct history_printer *printer, const struct history_it
 	FILE *out = printer->out;
 	if (printer->names_streams && item->position.stream != printer->stream)
 		print_heading(printer, item->position.stream);
+	if (is_in_tree(item))
+		keep_in_view(printer, item);
 	bool earlier = item->kind == HISTORY_ITEM_CALLER || item->kind == HISTORY_ITEM_OUTER;
 	print_spaces(out, printer->margin);
 	print_styled(out, earlier ? STYLE_FAINT : STYLE_POSITION, "%-*s  ", printer->position_width,
 		     format_position(item->position).text);
-	print_indent(out, item->depth);
+	if (is_in_tree(item))
+		print_spaces(out, 2 * (int)(item->depth - printer->edge_depth));
 
 	switch (item->kind) {
 	case HISTORY_ITEM_INSTRUCTION:

@@ -19,7 +19,8 @@ struct history_printer {
 
 	struct json_writer json;
 	struct source_text sources;
-	uint32_t stream; /* of the latest item */
+	uint32_t stream;   /* of the latest item */
+	size_t edge_depth; /* of the tree at the left edge */
 };
 
 /* What the positions of these ranges need. */

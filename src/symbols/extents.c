@@ -76,6 +76,15 @@ static bool add_symbol_table(struct extents *extents, Elf *elf, const char *name
 	return true;
 }
 
+/* Each of these sections is one function, which has no unwind entry to outlive stripping. */
+static void add_section_function(struct extents *extents, const char *section, const char *name)
+{
+	GElf_Shdr header;
+	if (image_section(extents->image->binary, section, &header))
+		extents_add(extents, header.sh_addr, header.sh_size,
+			    (struct extent){.kind = EXTENT_SYMBOL, .name = name});
+}
+
 void extents_add_symbols(struct extents *extents)
 {
 	const struct image *image = extents->image;
@@ -86,6 +95,8 @@ void extents_add_symbols(struct extents *extents)
 	Elf_Data *versions =
 		elf_getdata(image_section(image->binary, ".gnu.version", &header), NULL);
 	add_symbol_table(extents, image->binary, ".dynsym", versions);
+	add_section_function(extents, ".init", "_init");
+	add_section_function(extents, ".fini", "_fini");
 }
 
 static int binding_rank(uint8_t binding)

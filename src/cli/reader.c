@@ -167,6 +167,7 @@ struct trail_error *reader_open(struct reader *reader)
 
 void reader_close(struct reader *reader)
 {
+	trail_error_destroy(reader->last_damage);
 	free(reader->selection.ranges);
 	symbols_destroy(reader->symbols);
 	trail_close(reader->trail);
@@ -177,7 +178,12 @@ void reader_note_damage(struct reader *reader, struct trail_error *error)
 	if (!error)
 		return;
 	reader->damaged = true;
-	print_error(error);
+	/* A command may pass over the same chunk several times. */
+	if (!reader->last_damage ||
+	    strcmp(trail_error_message(error), trail_error_message(reader->last_damage)) != 0)
+		print_notice("%s", trail_error_message(error));
+	trail_error_destroy(reader->last_damage);
+	reader->last_damage = error;
 }
 
 void reader_take_damage(void *reader, struct trail_error *error)

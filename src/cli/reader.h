@@ -15,7 +15,8 @@ struct reader {
 	struct selection selection;
 	bool narrowed; /* the user chose streams or a range */
 	bool json;
-	bool damaged; /* as far as is known so far */
+	bool damaged;			 /* as far as is known so far */
+	struct trail_error *last_damage; /* private */
 };
 
 /* Opens the trail, calls `read`, prints its error if any, and returns the exit status. */

@@ -26,8 +26,8 @@
 #define PATH_BYTES 4096
 #define TASK_NAME_BYTES 16
 
-#define LOG_BUFFERS 4u
-#define LOG_BUFFER_BYTES ((uint64_t)512 << 10)
+#define LOG_BUFFERS 6u
+#define LOG_BUFFER_BYTES ((uint64_t)1 << 20)
 #define LOG_BUFFER_WORDS (LOG_BUFFER_BYTES / sizeof(uint32_t))
 #define CODE_RING_BYTES ((uint64_t)1 << 20)
 #define CHANNEL_HEADER_BYTES (8 * PAGE_BYTES)

@@ -66,15 +66,20 @@ static inline void put_byte(struct bytes_out *out, uint8_t value)
 		out->data[out->size++] = value;
 }
 
-static inline void put_varint(struct bytes_out *out, uint64_t value)
+/* Returns its end. */
+static inline uint8_t *store_varint(uint8_t *to, uint64_t value)
 {
-	uint8_t *to = bytes_room(out, VARINT_SIZE_MAX);
-	if (!to)
-		return;
 	for (; value >= 0x80; value >>= 7)
 		*to++ = (uint8_t)(value | 0x80);
 	*to++ = (uint8_t)value;
-	out->size = (size_t)(to - out->data);
+	return to;
+}
+
+static inline void put_varint(struct bytes_out *out, uint64_t value)
+{
+	uint8_t *to = bytes_room(out, VARINT_SIZE_MAX);
+	if (to)
+		out->size = (size_t)(store_varint(to, value) - out->data);
 }
 
 /* After a failure, numbers read as 0, strings as "", and get_bytes() gives NULL. */

@@ -17,7 +17,17 @@
 
 /* A payload's first byte. */
 enum flow_encoding {
-	FLOW_ENCODING_ZSTD = 1,
+	FLOW_ENCODING_PHRASES = 1,
+};
+
+/* The parts of that encoding, in order: see docs/format.md. */
+enum flow_column {
+	FLOW_COLUMN_BLOCKS,
+	FLOW_COLUMN_COUNTS,
+	FLOW_COLUMN_BACK_LOW,
+	FLOW_COLUMN_BACK_HIGH,
+	FLOW_COLUMN_LENGTHS,
+	FLOW_COLUMNS,
 };
 
 struct flow_run {

@@ -1,66 +1,113 @@
-#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
 #include <zstd.h>
 
 #include "trail/bytes.h"
 #include "trail/flow.h"
 
+#define COLUMN_BYTES_MAX (3 * FLOW_STEPS_MAX)
+/* Copies go this many steps at a time, and may run over their end. */
+#define STRIDE 32u
+
 struct flow_scratch {
 	ZSTD_DCtx *zstd;
 	struct bytes_out runs;
 	struct bytes_out steps;
+	struct bytes_out phrase_starts;
+	struct bytes_out columns[FLOW_COLUMNS];
 };
 
 void flow_release(struct flow *flow)
 {
-	if (flow->scratch) {
-		ZSTD_freeDCtx(flow->scratch->zstd);
-		bytes_release(&flow->scratch->runs);
-		bytes_release(&flow->scratch->steps);
-		free(flow->scratch);
+	struct flow_scratch *scratch = flow->scratch;
+	if (scratch) {
+		ZSTD_freeDCtx(scratch->zstd);
+		bytes_release(&scratch->runs);
+		bytes_release(&scratch->steps);
+		bytes_release(&scratch->phrase_starts);
+		for (unsigned i = 0; i < FLOW_COLUMNS; i++)
+			bytes_release(&scratch->columns[i]);
+		free(scratch);
 	}
 	*flow = (struct flow){0};
 }
 
-static bool make_room(struct flow *flow, uint32_t run_count, uint32_t step_count)
+static struct trail_error *undecodable(void)
 {
-	if (!flow->scratch)
-		flow->scratch = calloc(1, sizeof(*flow->scratch));
-	struct flow_scratch *scratch = flow->scratch;
-	if (!scratch)
-		return false;
+	return error_new(TRAIL_ERROR_CORRUPT, "the flow does not decode");
+}
+
+static struct trail_error *get_columns(struct bytes_in *in, struct flow_scratch *scratch,
+				       struct bytes_in columns[FLOW_COLUMNS])
+{
 	if (!scratch->zstd)
 		scratch->zstd = ZSTD_createDCtx();
-	flow->runs = (void *)bytes_room(&scratch->runs, run_count * sizeof(*flow->runs));
-	flow->steps = (void *)bytes_room(&scratch->steps, step_count * sizeof(*flow->steps));
-	return scratch->zstd && flow->runs && flow->steps;
+	for (unsigned i = 0; i < FLOW_COLUMNS; i++) {
+		uint32_t size = get_bounded(in, COLUMN_BYTES_MAX);
+		uint8_t *room = bytes_room(&scratch->columns[i], size);
+		if (!room || !scratch->zstd)
+			return error_no_memory();
+		size_t stored = ZSTD_findFrameCompressedSize(in->next, in->left);
+		const uint8_t *frame = ZSTD_isError(stored) ? NULL : get_bytes(in, stored);
+		if (!frame || ZSTD_decompressDCtx(scratch->zstd, room, size, frame, stored) != size)
+			return undecodable();
+		columns[i] = (struct bytes_in){room, size, false};
+	}
+	return NULL;
 }
 
-static void get_runs(struct bytes_in *in, struct flow_run *runs, uint32_t count)
+static bool get_runs(struct bytes_in columns[FLOW_COLUMNS], struct flow_run *runs, size_t count)
 {
 	uint64_t block = 0;
-	for (uint32_t i = 0; i < count; i++) {
-		block += unzigzag(get_varint(in));
-		runs[i] = (struct flow_run){(uint32_t)block, get_byte(in)};
+	for (size_t i = 0; i < count; i++) {
+		block += unzigzag(get_varint(&columns[FLOW_COLUMN_BLOCKS]));
+		runs[i] = (struct flow_run){(uint32_t)block, columns[FLOW_COLUMN_COUNTS].next[i]};
 		if (block > UINT32_MAX || runs[i].count == 0)
-			bytes_fail(in);
+			return false;
 	}
+	return !columns[FLOW_COLUMN_BLOCKS].failed;
 }
 
-static bool get_steps(const struct bytes_in *in, struct flow *flow, uint32_t run_count,
-		      uint32_t step_count)
+static inline void copy_steps(uint16_t *to, const uint16_t *from, uint32_t length)
 {
-	uint16_t *steps = flow->steps;
-	size_t size = step_count * sizeof(*steps);
-	if (ZSTD_decompressDCtx(flow->scratch->zstd, steps, size, in->next, in->left) != size)
-		return false;
-
-	uint16_t highest = 0;
-	for (uint32_t i = 0; i < step_count; i++) {
-		steps[i] = le16toh(steps[i]);
-		highest = steps[i] > highest ? steps[i] : highest;
+	/* A loop: each copy doubles the distance, and keeps it a multiple of the period. */
+	for (uint32_t distance; (distance = (uint32_t)(to - from)) < STRIDE; length -= distance) {
+		memmove(to, from, STRIDE * sizeof(*to));
+		if (length <= distance)
+			return;
+		to += distance;
 	}
-	return step_count == 0 || highest < run_count;
+	for (uint32_t done = 0; done < length; done += STRIDE)
+		memcpy(to + done, from + done, STRIDE * sizeof(*to));
+}
+
+static inline uint32_t get_small(struct bytes_in *in)
+{
+	return in->left && *in->next < 0x80 ? get_byte(in) : get_bounded(in, FLOW_STEPS_MAX);
+}
+
+static bool get_steps(const struct bytes_in columns[FLOW_COLUMNS], uint32_t *starts,
+		      uint16_t *steps, uint32_t step_count)
+{
+	struct bytes_in low = columns[FLOW_COLUMN_BACK_LOW];
+	struct bytes_in high = columns[FLOW_COLUMN_BACK_HIGH];
+	struct bytes_in lengths = columns[FLOW_COLUMN_LENGTHS];
+	uint32_t at = 0;
+	uint32_t new_runs = 0;
+	for (uint32_t phrase = 0; phrase < low.left; phrase++) {
+		uint32_t back = get_small(&high) << 8 | low.next[phrase];
+		uint32_t length = back ? get_small(&lengths) + 1 : 1;
+		if (back > phrase || length > step_count - at)
+			return false;
+		starts[phrase] = at;
+		if (back)
+			copy_steps(steps + at, steps + starts[phrase - back], length);
+		else
+			steps[at] = (uint16_t)new_runs++;
+		at += length;
+	}
+	return at == step_count && new_runs == columns[FLOW_COLUMN_COUNTS].left && !high.failed &&
+	       !lengths.failed;
 }
 
 struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size)
@@ -70,19 +117,33 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 
 	struct bytes_in in = {payload, size, false};
 	uint8_t encoding = get_byte(&in);
-	if (encoding > FLOW_ENCODING_ZSTD)
+	if (encoding > FLOW_ENCODING_PHRASES)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "flow encoding %u needs a newer release of Backtrail", encoding);
-
-	uint32_t run_count = get_bounded(&in, FLOW_RUNS_MAX);
 	uint32_t step_count = get_bounded(&in, FLOW_STEPS_MAX);
-	if (!make_room(flow, run_count, step_count))
-		return error_no_memory();
-	get_runs(&in, flow->runs, run_count);
-	if (encoding == 0 || in.failed || !get_steps(&in, flow, run_count, step_count))
-		return error_new(TRAIL_ERROR_CORRUPT, "the flow does not decode");
+	if (!flow->scratch)
+		flow->scratch = calloc(1, sizeof(*flow->scratch));
+	struct flow_scratch *scratch = flow->scratch;
+	struct bytes_in columns[FLOW_COLUMNS];
+	struct trail_error *err = scratch ? get_columns(&in, scratch, columns) : error_no_memory();
+	if (err)
+		return err;
 
-	flow->run_count = run_count;
+	size_t run_count = columns[FLOW_COLUMN_COUNTS].left;
+	size_t phrase_count = columns[FLOW_COLUMN_BACK_LOW].left;
+	if (encoding == 0 || run_count > FLOW_RUNS_MAX || phrase_count > step_count)
+		return undecodable();
+	flow->runs = (void *)bytes_room(&scratch->runs, run_count * sizeof(*flow->runs));
+	flow->steps = (void *)bytes_room(&scratch->steps, (step_count + STRIDE) * sizeof(uint16_t));
+	uint32_t *starts =
+		(void *)bytes_room(&scratch->phrase_starts, phrase_count * sizeof(*starts));
+	if (!flow->runs || !flow->steps || !starts)
+		return error_no_memory();
+	if (!get_runs(columns, flow->runs, run_count) ||
+	    !get_steps(columns, starts, flow->steps, step_count))
+		return undecodable();
+
+	flow->run_count = (uint32_t)run_count;
 	flow->step_count = step_count;
 	return NULL;
 }

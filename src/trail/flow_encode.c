@@ -1,3 +1,7 @@
+/* Paths repeat, so a chunk is cut into phrases, each a new run or a copy from where an earlier
+ * phrase began. Only a phrase's start is hashed or looked up: the words inside it are merely
+ * compared, 16 at a time, which is what lets one core keep up with a program. */
+#include <emmintrin.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
@@ -6,24 +10,41 @@
 #include "trail/flow.h"
 
 #define STEPS_PER_CHUNK (1u << 20)
+#define STEPS_PER_PARSE 16384u
+#define GROUP 16u
+
 #define SLOT_BITS 17
 #define SLOT_COUNT (1u << SLOT_BITS)
 
-/* Maps a word to its place among the distinct runs. A word of 0 marks a free slot. */
+/* How many words each table of phrases is keyed by. */
+#define SHORT_KEY 8u
+#define LONG_KEY 24u
+#define KEY_BITS 14
+
+/* A distinct run, and the latest phrase that began with it. A word of 0 marks a free slot. */
 struct slot {
 	uint32_t word;
-	uint32_t run;
+	uint32_t phrase;
 };
+
+/* A phrase's number, below more bits of its hash. */
+#define PHRASE_MASK (STEPS_PER_CHUNK - 1)
 
 struct flow_encoder {
 	uint32_t run_count;
 	uint32_t step_count;
+	uint32_t parsed;
+	uint32_t phrase_count;
 	uint64_t instructions;
 	ZSTD_CCtx *zstd;
 	struct bytes_out payload;
+	struct bytes_out columns[FLOW_COLUMNS];
+	uint32_t by_short_key[1u << KEY_BITS];
+	uint32_t by_long_key[1u << KEY_BITS];
 	uint32_t run_slots[FLOW_RUNS_MAX];
 	struct slot slots[SLOT_COUNT];
-	uint8_t steps[STEPS_PER_CHUNK * 2]; /* little-endian */
+	uint32_t phrase_starts[STEPS_PER_CHUNK];
+	uint32_t words[STEPS_PER_CHUNK + LONG_KEY]; /* those past the end may be read */
 };
 
 struct trail_error *flow_encoder_create(struct flow_encoder **out)
@@ -46,12 +67,15 @@ void flow_encoder_destroy(struct flow_encoder *encoder)
 		return;
 	ZSTD_freeCCtx(encoder->zstd);
 	bytes_release(&encoder->payload);
+	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
+		bytes_release(&encoder->columns[i]);
 	free(encoder);
 }
 
 bool flow_encoder_is_full(const struct flow_encoder *encoder)
 {
-	return encoder->step_count == STEPS_PER_CHUNK || encoder->run_count == FLOW_RUNS_MAX;
+	return encoder->step_count == STEPS_PER_CHUNK ||
+	       encoder->run_count > FLOW_RUNS_MAX - STEPS_PER_PARSE;
 }
 
 uint64_t flow_encoder_instructions(const struct flow_encoder *encoder)
@@ -59,27 +83,172 @@ uint64_t flow_encoder_instructions(const struct flow_encoder *encoder)
 	return encoder->instructions;
 }
 
-static uint32_t run_of(struct flow_encoder *encoder, uint32_t word)
+static __m128i load_four(const uint32_t *words)
+{
+	return _mm_loadu_si128((const __m128i *)words);
+}
+
+static uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t limit)
+{
+	for (uint32_t length = 0; length < limit; length += GROUP) {
+		__m128i same[4];
+#pragma GCC unroll 4
+		for (unsigned i = 0; i < 4; i++)
+			same[i] = _mm_cmpeq_epi32(load_four(a + length + 4 * i),
+						  load_four(b + length + 4 * i));
+		unsigned differing = 0xffffu ^ (unsigned)_mm_movemask_epi8(_mm_packs_epi16(
+						       _mm_packs_epi32(same[0], same[1]),
+						       _mm_packs_epi32(same[2], same[3])));
+		if (differing) {
+			length += (uint32_t)__builtin_ctz(differing);
+			return length < limit ? length : limit;
+		}
+	}
+	return limit;
+}
+
+/* Rotating each sum keeps the order of the words in it. */
+static inline __m128i absorb(__m128i sum, const uint32_t *words, unsigned count)
+{
+#pragma GCC unroll 16
+	for (unsigned i = 0; i < count; i += 4)
+		sum = _mm_add_epi64(_mm_xor_si128(_mm_slli_epi64(sum, 5), _mm_srli_epi64(sum, 59)),
+				    load_four(words + i));
+	return sum;
+}
+
+static uint64_t mix(__m128i sum)
+{
+	uint64_t low = (uint64_t)_mm_cvtsi128_si64(sum);
+	uint64_t high = (uint64_t)_mm_cvtsi128_si64(_mm_unpackhi_epi64(sum, sum));
+	return low * 0x9e3779b97f4a7c15u + high * 0xc2b2ae3d27d4eb4fu;
+}
+
+/* Enters `phrase`, and returns an earlier one with the same hash, or a number above PHRASE_MASK. */
+static uint32_t exchange(uint32_t *table, uint64_t hash, uint32_t phrase)
+{
+	uint32_t *entry = &table[hash >> (64 - KEY_BITS)];
+	uint32_t check = ((uint32_t)(hash >> (32 - KEY_BITS)) | (PHRASE_MASK + 1)) & ~PHRASE_MASK;
+	uint32_t earlier = *entry ^ check;
+	*entry = check | phrase;
+	return earlier;
+}
+
+/* The same for its first word. A run that is new gives `phrase` itself. */
+static uint32_t exchange_run(struct flow_encoder *encoder, uint32_t word, uint32_t phrase)
 {
 	uint32_t at = word * 0x9e3779b1u >> (32 - SLOT_BITS);
 	while (encoder->slots[at].word != word) {
 		if (encoder->slots[at].word == 0) {
-			encoder->slots[at] = (struct slot){word, encoder->run_count};
+			encoder->slots[at] = (struct slot){word, phrase};
 			encoder->run_slots[encoder->run_count++] = at;
 			break;
 		}
 		at = (at + 1) % SLOT_COUNT;
 	}
-	return encoder->slots[at].run;
+	uint32_t earlier = encoder->slots[at].phrase;
+	encoder->slots[at].phrase = phrase;
+	return earlier;
+}
+
+/* `ends` have room. */
+static inline void put_phrase(uint8_t *ends[FLOW_COLUMNS], uint32_t back, uint32_t length)
+{
+	uint32_t high = back >> 8;
+	*ends[FLOW_COLUMN_BACK_LOW]++ = (uint8_t)back;
+	ends[FLOW_COLUMN_BACK_HIGH] = store_varint(ends[FLOW_COLUMN_BACK_HIGH], high);
+	if (back)
+		ends[FLOW_COLUMN_LENGTHS] = store_varint(ends[FLOW_COLUMN_LENGTHS], length - 1);
+}
+
+/* Cuts phrases until fewer than `spare` words are left. */
+static void parse(struct flow_encoder *encoder, uint32_t spare)
+{
+	uint32_t at = encoder->parsed;
+	uint32_t end = encoder->step_count;
+	uint32_t phrase = encoder->phrase_count;
+	uint8_t *ends[FLOW_COLUMNS];
+	for (unsigned i = 0; i < FLOW_COLUMNS; i++) {
+		ends[i] = bytes_room(&encoder->columns[i], 2 * (size_t)(end - at));
+		if (!ends[i]) {
+			encoder->parsed = end;
+			return;
+		}
+	}
+
+	for (; at + spare < end; phrase++) {
+		const uint32_t *next = encoder->words + at;
+		__m128i short_sum = absorb(_mm_setzero_si128(), next, SHORT_KEY);
+		__m128i long_sum = absorb(short_sum, next + SHORT_KEY, LONG_KEY - SHORT_KEY);
+		uint32_t by_long = exchange(encoder->by_long_key, mix(long_sum), phrase);
+		uint32_t by_short = exchange(encoder->by_short_key, mix(short_sum), phrase);
+		uint32_t source = by_long <= PHRASE_MASK ? by_long : by_short;
+		encoder->phrase_starts[phrase] = at;
+
+		uint32_t length = 0;
+		if (source < phrase)
+			length = common_length(encoder->words + encoder->phrase_starts[source],
+					       next, end - at);
+		if (!length) {
+			source = exchange_run(encoder, *next, phrase);
+			length = source == phrase
+					 ? 1
+					 : common_length(encoder->words +
+								 encoder->phrase_starts[source],
+							 next, end - at);
+		}
+		put_phrase(ends, phrase - source, length);
+		at += length;
+	}
+	encoder->parsed = at;
+	encoder->phrase_count = phrase;
+	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
+		encoder->columns[i].size = (size_t)(ends[i] - encoder->columns[i].data);
+}
+
+/* Each word is read once, so a source that changes under us can't get a non-run in. */
+static size_t copy_runs(struct flow_encoder *encoder, const uint32_t *words, size_t count)
+{
+	const __m128i zero = _mm_setzero_si128();
+	const __m128i count_mask = _mm_set1_epi32(0xff);
+	uint32_t *to = encoder->words + encoder->step_count;
+	__m128i sums = zero;
+	size_t taken = 0;
+	for (; taken + GROUP <= count; taken += GROUP) {
+		__m128i counts[4];
+#pragma GCC unroll 4
+		for (unsigned i = 0; i < 4; i++) {
+			__m128i four = load_four(words + taken + 4 * i);
+			_mm_storeu_si128((__m128i *)(to + taken + 4 * i), four);
+			counts[i] = _mm_and_si128(four, count_mask);
+		}
+		__m128i bytes = _mm_packus_epi16(_mm_packs_epi32(counts[0], counts[1]),
+						 _mm_packs_epi32(counts[2], counts[3]));
+		if (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, zero)))
+			break;
+		sums = _mm_add_epi64(sums, _mm_sad_epu8(bytes, zero));
+	}
+
+	uint64_t sum = (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
+	for (; taken < count && ((to[taken] = words[taken]) & 0xff); taken++)
+		sum += to[taken] & 0xff;
+	encoder->instructions += sum;
+	encoder->step_count += (uint32_t)taken;
+	return taken;
 }
 
 size_t flow_encoder_add(struct flow_encoder *encoder, const uint32_t *words, size_t count)
 {
 	size_t taken = 0;
-	for (; taken < count && (words[taken] & 0xff) && !flow_encoder_is_full(encoder); taken++) {
-		store_le(&encoder->steps[2 * encoder->step_count++], run_of(encoder, words[taken]),
-			 2);
-		encoder->instructions += words[taken] & 0xff;
+	while (taken < count && !flow_encoder_is_full(encoder)) {
+		uint32_t end = encoder->parsed + STEPS_PER_PARSE;
+		size_t room = (end < STEPS_PER_CHUNK ? end : STEPS_PER_CHUNK) - encoder->step_count;
+		size_t copied = copy_runs(encoder, words + taken,
+					  room < count - taken ? room : count - taken);
+		taken += copied;
+		if (copied < room)
+			break;
+		parse(encoder, LONG_KEY);
 	}
 	return taken;
 }
@@ -91,38 +260,48 @@ static void put_runs(struct flow_encoder *encoder, uint32_t block_base)
 	for (uint32_t i = 0; i < encoder->run_count; i++) {
 		struct slot *slot = &encoder->slots[encoder->run_slots[i]];
 		uint64_t block = (uint64_t)block_base + (slot->word >> 8);
-		put_varint(&encoder->payload, zigzag(block - previous));
-		put_byte(&encoder->payload, (uint8_t)slot->word);
+		put_varint(&encoder->columns[FLOW_COLUMN_BLOCKS], zigzag(block - previous));
+		put_byte(&encoder->columns[FLOW_COLUMN_COUNTS], (uint8_t)slot->word);
 		previous = block;
 		slot->word = 0;
 	}
 }
 
+/* Empties it. */
+static void put_column(struct flow_encoder *encoder, struct bytes_out *column)
+{
+	struct bytes_out *payload = &encoder->payload;
+	size_t bound = ZSTD_compressBound(column->size);
+	put_varint(payload, column->size);
+	uint8_t *room = bytes_room(payload, bound);
+	size_t size =
+		room ? ZSTD_compressCCtx(encoder->zstd, room, bound, column->data, column->size, 1)
+		     : 0;
+	payload->failed |= column->failed || ZSTD_isError(size);
+	payload->size += payload->failed ? 0 : size;
+	column->size = 0;
+	column->failed = false;
+}
+
 struct trail_error *flow_encoder_finish(struct flow_encoder *encoder, uint32_t block_base,
 					struct flow_payload *out)
 {
+	parse(encoder, 0);
+	put_runs(encoder, block_base);
 	struct bytes_out *payload = &encoder->payload;
 	payload->size = 0;
 	payload->failed = false;
-	put_byte(payload, FLOW_ENCODING_ZSTD);
-	put_varint(payload, encoder->run_count);
+	put_byte(payload, FLOW_ENCODING_PHRASES);
 	put_varint(payload, encoder->step_count);
-	put_runs(encoder, block_base);
+	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
+		put_column(encoder, &encoder->columns[i]);
 
-	size_t steps_size = 2 * (size_t)encoder->step_count;
+	/* The tables of phrases are left as they are: whatever they suggest is compared anyway. */
 	uint64_t instructions = encoder->instructions;
-	encoder->run_count = 0;
-	encoder->step_count = 0;
+	encoder->run_count = encoder->step_count = encoder->parsed = encoder->phrase_count = 0;
 	encoder->instructions = 0;
-
-	size_t bound = ZSTD_compressBound(steps_size);
-	uint8_t *room = bytes_room(payload, bound);
 	if (payload->failed)
 		return error_no_memory();
-	size_t size = ZSTD_compressCCtx(encoder->zstd, room, bound, encoder->steps, steps_size, 1);
-	if (ZSTD_isError(size))
-		return error_no_memory();
-
-	*out = (struct flow_payload){payload->data, payload->size + size, instructions};
+	*out = (struct flow_payload){payload->data, payload->size, instructions};
 	return NULL;
 }

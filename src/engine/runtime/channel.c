@@ -167,7 +167,10 @@ void log_next_buffer(struct thread *thread)
 	uint64_t next = channel->buffers_filled + 1;
 	channel->filled_at[(next - 1) % LOG_BUFFERS] = clock_now();
 	SHARED_STORE(channel->buffers_filled, next);
-	bell_ring(&channel->recorder_bell);
+	/* Waking another processor is dear in a virtual machine, so it is done for two at a time.
+	 */
+	if (next - SHARED_LOAD(channel->buffers_drained) >= 2)
+		bell_ring(&channel->recorder_bell);
 	for (;;) {
 		uint32_t seen = bell_read(&channel->runtime_bell);
 		if (next - SHARED_LOAD(channel->buffers_drained) < LOG_BUFFERS ||

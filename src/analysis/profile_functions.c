@@ -43,11 +43,17 @@ static struct trail_error *prepare(void *context, const struct scan_job *job)
 	return TAKE(profiler->base.error);
 }
 
+static bool is_sampled(const void *context, uint32_t id)
+{
+	const struct profiler *profiler = context;
+	return profiler->request->pattern &&
+	       profiler_wants(profiler, symbols_function_by_id(profiler->stacks->symbols, id));
+}
+
 static void start_distribution(struct function_profiler *profiler, uint32_t id)
 {
 	const char *pattern = profiler->base.request->pattern;
-	if (!pattern || !profiler_wants(&profiler->base,
-					symbols_function_by_id(profiler->base.stacks->symbols, id)))
+	if (!is_sampled(profiler, id))
 		return;
 	if (++profiler->matches > PROFILE_MATCHES_MAX)
 		profiler_fail(&profiler->base,
@@ -58,27 +64,35 @@ static void start_distribution(struct function_profiler *profiler, uint32_t id)
 		profiler_fail(&profiler->base, error_no_memory());
 }
 
+static void add_sample(struct function_profiler *profiler, uint32_t id, uint64_t instructions)
+{
+	struct distribution *distribution = profiler->counts[id].distribution;
+	if (distribution && !distribution_add(distribution, instructions))
+		profiler_fail(&profiler->base, error_no_memory());
+}
+
+static void offer_slowest(struct function_profiler *profiler, uint32_t id,
+			  struct invocation invocation)
+{
+	struct function_counts *counts = &profiler->counts[id];
+	if (!counts->slowest.number)
+		start_distribution(profiler, id);
+	if (!counts->slowest.number || invocation.instructions > counts->slowest.instructions)
+		counts->slowest = invocation;
+	if (!counts->distribution)
+		counts->notable = counts->slowest.instructions + 1;
+}
+
 static __attribute__((noinline)) void note_invocation(struct function_profiler *profiler,
 						      const struct frame *frame,
 						      uint64_t instructions, bool finished)
 {
 	if (!frame->ticket)
 		return;
-	struct function_counts *counts = &profiler->counts[frame->function];
-	if (!counts->slowest.number)
-		start_distribution(profiler, frame->function);
-	if (!counts->slowest.number || instructions > counts->slowest.instructions)
-		counts->slowest = (struct invocation){
-			{profiler->base.stacks->tracker.stream, frame->entered},
-			frame->ticket,
-			instructions,
-			finished,
-		};
-
-	if (!counts->distribution)
-		counts->notable = counts->slowest.instructions + 1;
-	else if (!distribution_add(counts->distribution, instructions))
-		profiler_fail(&profiler->base, error_no_memory());
+	struct trail_position start = {profiler->base.stacks->tracker.stream, frame->entered};
+	offer_slowest(profiler, frame->function,
+		      (struct invocation){start, frame->ticket, instructions, finished});
+	add_sample(profiler, frame->function, instructions);
 }
 
 static inline void start_frame(struct function_counts *counts, const struct frame *frame,
@@ -144,9 +158,41 @@ static void abandon(void *context, struct frame *frame)
 }
 
 static void take_turns(void *context, struct tracker *tracker, const struct scan *scan,
-		       struct step_range range)
+		       struct span turns)
 {
-	tracker_take_turns(tracker, scan, range, entered, left, context);
+	tracker_take_turns(tracker, scan, turns, entered, left, context);
+}
+
+static void take_fold(void *context, const struct scan *scan, const struct fold *fold,
+		      struct frame *below, uint64_t position)
+{
+	struct function_profiler *profiler = context;
+	struct function_counts *counts = profiler->counts;
+	const struct tracker *tracker = &profiler->base.stacks->tracker;
+	for (struct frame *frame = below + 1; frame <= tracker_top(tracker); frame++) {
+		frame->ticket += frame->ticket ? counts[frame->function].tally.calls : 0;
+		frame->clock = frame->entered;
+	}
+
+	for (uint32_t i = fold->counts.first; i < fold->counts.end; i++) {
+		const struct fold_count *count = &scan->folds.counts[i];
+		const struct fold_invocation *slowest = &count->slowest;
+		struct tally *tally = &counts[count->function].tally;
+		if (slowest->number && slowest->instructions >= counts[count->function].notable)
+			offer_slowest(
+				profiler, count->function,
+				(struct invocation){{tracker->stream, scan->base + slowest->offset},
+						    tally->calls + slowest->number,
+						    slowest->instructions,
+						    true});
+		tally_add_fold(tally, &counts[below->function].tally, count);
+	}
+	for (uint32_t i = fold->samples.first; i < fold->samples.end; i++)
+		add_sample(profiler, scan->folds.samples[i].function,
+			   scan->folds.samples[i].instructions);
+
+	for (struct frame *frame = below + 1; frame <= tracker_top(tracker); frame++)
+		start_frame(counts, frame, position);
 }
 
 /* The blank frame under each stack has id 0, and gathers the time between stacks. */
@@ -186,7 +232,9 @@ struct trail_error *profile_functions(struct profiler base, struct profile *out)
 	struct function_profiler profiler = {.base = base};
 	struct pass_client client = {.observer = {.change = change, .abandon = abandon},
 				     .prepare = prepare,
-				     .take_turns = take_turns};
+				     .take_turns = take_turns,
+				     .take_fold = take_fold,
+				     .folding = {FOLD_FUNCTIONS, is_sampled, &profiler}};
 	struct trail_error *err = profiler_run(&profiler.base, client);
 	if (!err)
 		err = gather_rows(&profiler, out);

@@ -21,12 +21,16 @@ static uint32_t add_function(struct module_profiler *profiler, uint32_t id)
 	return group;
 }
 
+static inline uint32_t group_of(struct module_profiler *profiler, uint32_t id)
+{
+	uint32_t group = pair_map_get(&profiler->by_function, (struct pair){id, 0});
+	return group ? group : add_function(profiler, id);
+}
+
 static inline void start_frame(struct module_profiler *profiler, struct frame *frame,
 			       uint64_t position, bool is_call)
 {
-	frame->ticket = pair_map_get(&profiler->by_function, (struct pair){frame->function, 0});
-	if (!frame->ticket)
-		frame->ticket = add_function(profiler, frame->function);
+	frame->ticket = group_of(profiler, frame->function);
 	if (frame->ticket == frame[-1].ticket)
 		return;
 
@@ -63,15 +67,33 @@ static void change(void *context, enum stack_change change, struct frame *frame,
 }
 
 static void take_turns(void *context, struct tracker *tracker, const struct scan *scan,
-		       struct step_range range)
+		       struct span turns)
 {
-	tracker_take_turns(tracker, scan, range, entered, left, context);
+	tracker_take_turns(tracker, scan, turns, entered, left, context);
+}
+
+static void take_fold(void *context, const struct scan *scan, const struct fold *fold,
+		      struct frame *below, uint64_t position)
+{
+	struct module_profiler *profiler = context;
+	for (uint32_t i = fold->counts.first; i < fold->counts.end; i++) {
+		uint32_t group = group_of(profiler, scan->folds.counts[i].function);
+		struct group *groups = profiler->groups.items;
+		tally_add_fold(&groups[group].tally, &groups[below->ticket].tally,
+			       &scan->folds.counts[i]);
+	}
+	const struct frame *top = tracker_top(&profiler->base.stacks->tracker);
+	for (struct frame *frame = below + 1; frame <= top; frame++)
+		start_frame(profiler, frame, position, false);
 }
 
 struct trail_error *profile_modules(struct profiler base, struct profile *out)
 {
 	struct module_profiler profiler = {.base = base};
-	struct pass_client client = {.observer = {.change = change}, .take_turns = take_turns};
+	struct pass_client client = {
+		.observer = {.change = change}, .take_turns = take_turns, .take_fold = take_fold};
+	/* A fold does not say which functions ran. */
+	client.folding.unit = base.request->pattern ? FOLD_NOTHING : FOLD_MODULES;
 	struct trail_error *err = groups_init(&profiler.groups);
 	if (!err)
 		err = profiler_run(&profiler.base, client);

@@ -31,6 +31,16 @@ static inline void tally_hand_over(struct tally *from, struct tally *to, uint64_
 	to->self -= position;
 }
 
+/* `outer` is that of the frame under the fold. */
+static inline void tally_add_fold(struct tally *tally, struct tally *outer,
+				  const struct fold_count *count)
+{
+	outer->self -= count->self;
+	tally->self += count->self;
+	tally->total += tally->live ? 0 : count->total;
+	tally->calls += count->calls;
+}
+
 static inline bool change_starts_frame(enum stack_change change)
 {
 	return change == STACK_ENTER || change == STACK_RESUME;

@@ -139,7 +139,8 @@ struct trail_error *stacks_walk(struct stacks *stacks, struct trail_position fro
 	struct selection_range range = {from.stream, from.index, from.index};
 	struct trail_cursor *cursor;
 	struct trail_error *err =
-		stacks_pass(stacks, &(struct selection){&range, 1}, &(struct pass_client){0});
+		stacks_pass(stacks, &(struct selection){&range, 1},
+			    &(struct pass_client){.folding.unit = FOLD_FUNCTIONS});
 	if (err || (err = trail_cursor_create(stacks->trail, from, &cursor)))
 		return err;
 

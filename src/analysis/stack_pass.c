@@ -41,7 +41,7 @@ static void take_every_piece(struct pass *pass, const struct scan *scan,
 	const struct pass_client *client = pass->client;
 	const struct piece *from = &pass->tracker->notes.previous;
 	uint64_t position = action->position;
-	for (uint32_t step = action->steps.first_step; step < action->steps.end_step; step++) {
+	for (uint32_t step = action->range.steps.first; step < action->range.steps.end; step++) {
 		const struct piece *run = &scan->pieces[scan->flow.steps[step]];
 		uint64_t end = position + run->count;
 		for (const struct piece *to = first_part(scan, run); position < end;
@@ -53,17 +53,61 @@ static void take_every_piece(struct pass *pass, const struct scan *scan,
 	}
 }
 
-static void take_steps(struct pass *pass, const struct scan *scan, const struct action *action)
+static void take_turns(struct pass *pass, const struct scan *scan, struct span turns)
 {
 	const struct pass_client *client = pass->client;
-	struct tracker *tracker = pass->tracker;
 	if (pass->watched && client->take_turns)
-		client->take_turns(client->observer.context, tracker, scan, action->steps);
-	else if (pass->watched && client->piece)
+		client->take_turns(client->observer.context, pass->tracker, scan, turns);
+	else
+		tracker_take_turns(pass->tracker, scan, turns, NULL, NULL, NULL);
+}
+
+static void take_fold(struct pass *pass, const struct scan *scan, const struct fold *fold)
+{
+	struct tracker *tracker = pass->tracker;
+	struct lane *lane = &tracker->lane;
+	if (lane->depth + FOLD_DEPTH_MAX > STACK_DEPTH_MAX ||
+	    !tracker_reserve(tracker, lane->depth + (fold->frames.end - fold->frames.first))) {
+		take_turns(pass, scan, fold->turns);
+		return;
+	}
+
+	struct frame *below = tracker_top(tracker);
+	for (uint32_t i = fold->frames.first; i < fold->frames.end; i++) {
+		const struct fold_frame *frame = &scan->folds.frames[i];
+		lane->frames[++lane->depth] = (struct frame){
+			.site = scan->pieces[frame->caller].last,
+			.entered = scan->base + frame->offset,
+			.ticket = pass->watched ? frame->number : 0,
+			.function = frame->function,
+			.region = frame->function,
+			.flags = frame->flags,
+		};
+	}
+	if (pass->watched && pass->client->take_fold)
+		pass->client->take_fold(pass->client->observer.context, scan, fold, below,
+					scan->base + scan->turns[fold->turns.end - 1].offset);
+}
+
+static void take_folds(struct pass *pass, const struct scan *scan, const struct step_range *range)
+{
+	uint32_t next = range->turns.first;
+	for (uint32_t i = range->folds.first; i < range->folds.end; i++) {
+		const struct fold *fold = &scan->folds.items[i];
+		take_turns(pass, scan, (struct span){next, fold->turns.first});
+		take_fold(pass, scan, fold);
+		next = fold->turns.end;
+	}
+	take_turns(pass, scan, (struct span){next, range->turns.end});
+}
+
+static void take_steps(struct pass *pass, const struct scan *scan, const struct action *action)
+{
+	if (pass->watched && pass->client->piece)
 		take_every_piece(pass, scan, action);
 	else
-		tracker_take_turns(tracker, scan, action->steps, NULL, NULL, NULL);
-	tracker->notes.previous = scan->pieces[scan->flow.steps[action->steps.end_step - 1]];
+		take_folds(pass, scan, &action->range);
+	pass->tracker->notes.previous = scan->pieces[scan->flow.steps[action->range.steps.end - 1]];
 }
 
 static void stop_watching(struct pass *pass, uint64_t position)
@@ -163,9 +207,11 @@ struct trail_error *stacks_pass(struct stacks *stacks, const struct selection *s
 	struct plan plan;
 	struct trail_error *err = plan_make(stacks, selection, &plan);
 	struct pass pass = {stacks, &stacks->tracker, client, .next_job = plan.jobs};
+	struct fold_request folding =
+		stacks->never_fold ? (struct fold_request){0} : client->folding;
 	if (!err)
 		err = pipeline_create(stacks->trail, stacks->symbols, plan.jobs, plan.job_count,
-				      &pass.pipeline);
+				      &folding, &pass.pipeline);
 	for (size_t i = 0; !err && i < plan.leg_count; i++)
 		if (plan.legs[i].job_count)
 			err = take_leg(&pass, &plan.legs[i]);

@@ -12,6 +12,7 @@ struct stacks {
 	stacks_progress_fn *progress;
 	struct stack_index index;
 	struct tracker tracker;
+	bool never_fold; /* for tests */
 };
 
 /* Watches the selected ranges, in order. Each function is given the observer's context, and any
@@ -22,7 +23,12 @@ struct pass_client {
 	struct trail_error *(*prepare)(void *context, const struct scan_job *job);
 	/* Its own copy of tracker_take_turns(). An observer needs this or `piece`. */
 	void (*take_turns)(void *context, struct tracker *tracker, const struct scan *scan,
-			   struct step_range range);
+			   struct span turns);
+	/* With `take_turns`, unless `folding` asks for none. The fold's frames are on the stack by
+	 * then, above `below`, with their numbers as tickets; the observer was not told of them. */
+	void (*take_fold)(void *context, const struct scan *scan, const struct fold *fold,
+			  struct frame *below, uint64_t position);
+	struct fold_request folding;
 	/* Or else, and more slowly, every piece after the changes that lead to it. */
 	void (*piece)(void *context, const struct piece *piece);
 	/* Takes the error for a damaged chunk, which counts as a gap. */

@@ -7,7 +7,11 @@
 #include "isa/stack_pointer.h"
 #include "trail/chunks.h"
 
-#define CACHE_SIZE (1u << 16)
+/* A short trail would spend more on faulting in a large cache than it saved. */
+#define CACHE_SIZE_SHORT (1u << 15)
+#define CACHE_SIZE_LONG (1u << 18)
+#define LONG_INSTRUCTIONS_MIN (1u << 28)
+
 #define ROLE_KNOWN 0x8000u
 #define BLOCKS_PINNED_MAX 4096u
 #define MAPPINGS_MAX 4096u
@@ -33,6 +37,7 @@ struct cutter {
 	uint32_t space;
 
 	struct cached_piece *cache;
+	uint32_t cache_mask;
 	uint16_t *roles; /* by function */
 	size_t role_capacity;
 
@@ -68,13 +73,16 @@ struct trail_error *cutter_create(const struct trail *trail, struct symbols *sym
 				  struct cutter **out)
 {
 	struct cutter *cutter = calloc(1, sizeof(*cutter));
-	struct cached_piece *cache = calloc(CACHE_SIZE, sizeof(*cache));
+	uint32_t size = trail_info(trail)->instructions < LONG_INSTRUCTIONS_MIN ? CACHE_SIZE_SHORT
+										: CACHE_SIZE_LONG;
+	struct cached_piece *cache = calloc(size, sizeof(*cache));
 	if (!cutter || !cache) {
 		free(cutter);
 		free(cache);
 		return error_no_memory();
 	}
-	*cutter = (struct cutter){.trail = trail, .symbols = symbols, .cache = cache};
+	*cutter = (struct cutter){
+		.trail = trail, .symbols = symbols, .cache = cache, .cache_mask = size - 1};
 	*out = cutter;
 	return NULL;
 }
@@ -189,12 +197,25 @@ static struct piece cut_block(struct cutter *cutter, const struct trail_block *b
 	return piece;
 }
 
-struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
-			       struct piece *out)
+static struct cached_piece *cache_slot(const struct cutter *cutter, struct flow_run run,
+				       uint32_t first)
 {
 	/* Blocks that run together were numbered together, so they stay near in the cache. */
 	uint32_t slot = run.block + run.count * 7919 + first * 104729 + cutter->space * 40503;
-	struct cached_piece *cached = &cutter->cache[slot % CACHE_SIZE];
+	return &cutter->cache[slot & cutter->cache_mask];
+}
+
+void cutter_prefetch(const struct cutter *cutter, struct flow_run run)
+{
+	const struct cached_piece *cached = cache_slot(cutter, run, 0);
+	__builtin_prefetch(cached);
+	__builtin_prefetch(&cached->run_count);
+}
+
+struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
+			       struct piece *out)
+{
+	struct cached_piece *cached = cache_slot(cutter, run, first);
 	if (cached->piece.block != run.block || cached->run_count != run.count ||
 	    cached->piece.first != first || cached->space != cutter->space) {
 		const struct trail_block *block;

@@ -87,6 +87,9 @@ struct trail_error *cutter_enter(struct cutter *cutter, uint32_t space);
 struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
 			       struct piece *out);
 
+/* Says that the run will soon be cut from its start. */
+void cutter_prefetch(const struct cutter *cutter, struct flow_run run);
+
 /* A piece of no instructions, for an address that control was about to reach from `previous`. */
 struct piece cutter_point(struct cutter *cutter, const struct piece *previous, uint64_t address);
 

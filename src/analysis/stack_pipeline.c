@@ -68,7 +68,7 @@ static void *run_worker(void *argument)
 
 struct trail_error *pipeline_create(const struct trail *trail, struct symbols *symbols,
 				    const struct scan_job *jobs, size_t count,
-				    struct pipeline **out)
+				    const struct fold_request *folding, struct pipeline **out)
 {
 	struct pipeline *pipeline = malloc(sizeof(*pipeline));
 	if (!pipeline)
@@ -91,7 +91,7 @@ struct trail_error *pipeline_create(const struct trail *trail, struct symbols *s
 	for (size_t i = 0; i < workers; i++) {
 		struct worker *worker = &pipeline->workers[i];
 		worker->pipeline = pipeline;
-		struct trail_error *err = scanner_create(trail, symbols, &worker->scanner);
+		struct trail_error *err = scanner_create(trail, symbols, folding, &worker->scanner);
 		if (err) {
 			pipeline_destroy(pipeline);
 			return err;

@@ -9,7 +9,7 @@ struct pipeline;
 /* Borrows everything. */
 struct trail_error *pipeline_create(const struct trail *trail, struct symbols *symbols,
 				    const struct scan_job *jobs, size_t count,
-				    struct pipeline **out);
+				    const struct fold_request *folding, struct pipeline **out);
 
 /* Accepts NULL. Jobs may be left over. */
 void pipeline_destroy(struct pipeline *pipeline);

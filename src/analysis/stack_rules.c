@@ -2,9 +2,6 @@
 
 #include "analysis/stack_search.h"
 
-/* In a longer chain of tail calls, each new function replaces the latest. */
-#define TAIL_CHAIN_MAX 16u
-
 #define X86_64_RT_SIGPROCMASK 14u
 
 /* What a frame hands on to one that takes its place. */

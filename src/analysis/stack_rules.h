@@ -1,4 +1,5 @@
-/* How pieces and events move the stack. docs/stacks.md explains the rules for users. */
+/* How pieces and events move the stack. docs/stacks.md explains the rules for users.
+ * stack_fold.c and stack_turns.h repeat the commonest of them, for speed. */
 #ifndef ANALYSIS_STACK_RULES_H
 #define ANALYSIS_STACK_RULES_H
 
@@ -6,6 +7,9 @@
 
 /* Raise this whenever the rules or the state change, so that cached snapshots are rebuilt. */
 #define STACK_RULES_VERSION 1
+
+/* In a longer chain of tail calls, each new function replaces the latest. */
+#define TAIL_CHAIN_MAX 16u
 
 /* What the rules need of an event. */
 struct cue {

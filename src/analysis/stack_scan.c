@@ -1,12 +1,20 @@
 #include "analysis/stack_scan.h"
 
+#include <string.h>
+
 #include "base/array.h"
+#include "trail/search.h"
 
 /* Keys that equal no function's id, nor each other. */
-#define KEY_ALWAYS_IN UINT32_MAX
-#define KEY_ALWAYS_OUT (UINT32_MAX - 1)
+#define KEY_ALWAYS_IN 0xffffffu
+#define KEY_ALWAYS_OUT 0xfffffeu
+#define KEY_SHIFT 8
 
-/* A step is a turn if its `in` differs from the `out` of the step before. */
+/* How far ahead to fetch what is known of runs, which in a large program is not in the cache. */
+#define RUNS_AHEAD 12u
+
+/* A step is a turn if its key in differs from the key out of the step before. Both are shifted, and
+ * the low byte of `out` is the run's length. */
 struct run_keys {
 	uint32_t in;
 	uint32_t out;
@@ -16,30 +24,32 @@ struct scanner {
 	const struct trail *trail;
 	struct cutter *cutter;
 	struct trail_events *events;
-	/* For each run. A stride moves a turn on by one step and by the run's instructions. */
+	struct folder *folder;
 	struct run_keys keys[FLOW_RUNS_MAX];
-	uint64_t strides[FLOW_RUNS_MAX];
 
 	/* The job in hand. */
 	const struct scan_job *job;
 	struct scan *scan;
 	bool has_flow;
-	uint64_t here; /* the current step, as a turn */
-	uint32_t done; /* its instructions that have been dealt with */
+	uint32_t step;
+	uint32_t offset; /* of that step */
+	uint32_t done;	 /* its instructions that have been dealt with */
 	uint32_t turn_count;
 	size_t next_stop;
 };
 
 struct trail_error *scanner_create(const struct trail *trail, struct symbols *symbols,
-				   struct scanner **out)
+				   const struct fold_request *folding, struct scanner **out)
 {
 	struct scanner *scanner = calloc(1, sizeof(*scanner));
 	if (!scanner)
 		return error_no_memory();
 	scanner->trail = trail;
-	struct trail_error *err = cutter_create(trail, symbols, &scanner->cutter);
+	scanner->folder = folder_create(folding);
+	struct trail_error *err = scanner->folder ? cutter_create(trail, symbols, &scanner->cutter)
+						  : error_no_memory();
 	if (err) {
-		free(scanner);
+		scanner_destroy(scanner);
 		return err;
 	}
 	*out = scanner;
@@ -52,6 +62,7 @@ void scanner_destroy(struct scanner *scanner)
 		return;
 	trail_events_destroy(scanner->events);
 	cutter_destroy(scanner->cutter);
+	folder_destroy(scanner->folder);
 	free(scanner);
 }
 
@@ -71,6 +82,7 @@ void scan_release(struct scan *scan)
 	flow_release(&scan->flow);
 	free(scan->actions);
 	free(scan->turns);
+	folds_release(&scan->folds);
 	free(scan->pieces);
 }
 
@@ -127,77 +139,102 @@ static struct trail_error *resolve_runs(struct scanner *scanner)
 		return error_no_memory();
 
 	for (uint32_t i = 0; i < scan->flow.run_count; i++) {
+		if (i + RUNS_AHEAD < scan->flow.run_count)
+			cutter_prefetch(scanner->cutter, scan->flow.runs[i + RUNS_AHEAD]);
 		struct flow_run run = scan->flow.runs[i];
 		const struct piece *piece = &scan->pieces[i];
 		struct trail_error *err = cutter_cut(scanner->cutter, run, 0, &scan->pieces[i]);
 		if (err)
 			return err;
 
+		bool split = piece->count < run.count;
 		bool leaves = piece->exit == EXIT_CALL || piece->exit == EXIT_RETURN;
-		scanner->strides[i] = 1ULL << 32 | run.count;
-		scanner->keys[i] = (struct run_keys){piece->function,
-						     leaves ? KEY_ALWAYS_OUT : piece->function};
-		if (piece->count < run.count) {
-			scanner->keys[i] = (struct run_keys){KEY_ALWAYS_IN, KEY_ALWAYS_OUT};
-			if ((err = split_run(scanner, i, &piece_count)))
-				return err;
-		}
+		bool keyless = split || piece->function >= KEY_ALWAYS_OUT;
+		scanner->keys[i] = (struct run_keys){
+			(keyless ? KEY_ALWAYS_IN : piece->function) << KEY_SHIFT,
+			(keyless || leaves ? KEY_ALWAYS_OUT : piece->function) << KEY_SHIFT |
+				run.count,
+		};
+		if (split && (err = split_run(scanner, i, &piece_count)))
+			return err;
 	}
 	return NULL;
 }
 
-/* The hottest loop of all. It has no branch on the data: each step is written as if it were a turn,
- * and the next overwrites it unless it was. */
-static void pick_turns(struct scanner *scanner, uint32_t count)
+/* Returns the chunk's instructions. There is no branch on the data: each step is written as if it
+ * were a turn, and the next overwrites it unless it was. */
+static __attribute__((noinline)) uint32_t pick_turns(struct scanner *scanner)
 {
-	const uint16_t *steps = scanner->scan->flow.steps + TURN_STEP(scanner->here);
-	uint64_t *restrict turns = scanner->scan->turns;
-	size_t turn_count = scanner->turn_count;
-	uint64_t here = scanner->here;
-	uint32_t out = scanner->keys[steps[-1]].out;
+	const struct flow *flow = &scanner->scan->flow;
+	const uint16_t *steps = flow->steps;
+	const struct run_keys *keys = scanner->keys;
+	struct run_turn *restrict turns = scanner->scan->turns;
+	size_t count = flow->step_count;
+	if (count == 0)
+		return 0;
+
+	size_t turn_count = 0;
+	uint32_t out = keys[steps[0]].out;
+	uint32_t offset = (uint8_t)out;
 #pragma GCC unroll 8
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 1; i < count; i++) {
 		size_t run = steps[i];
-		turns[turn_count] = here;
-		here += scanner->strides[run];
-		turn_count += (out ^ scanner->keys[run].in) >= 1;
-		out = scanner->keys[run].out;
+		memcpy(&turns[turn_count], steps + i - 1, 2 * sizeof(*steps));
+		turns[turn_count].offset = offset;
+		turn_count += (out ^ keys[run].in) >= 1u << KEY_SHIFT;
+		out = keys[run].out;
+		offset += (uint8_t)out;
 	}
 	scanner->turn_count = (uint32_t)turn_count;
-	scanner->here = here;
+	return offset;
 }
 
 static uint64_t position_of(const struct scanner *scanner)
 {
-	return scanner->scan->base + TURN_OFFSET(scanner->here) + scanner->done;
+	return scanner->scan->base + scanner->offset + scanner->done;
 }
 
 static uint16_t current_run(const struct scanner *scanner)
 {
-	return scanner->scan->flow.steps[TURN_STEP(scanner->here)];
+	return scanner->scan->flow.steps[scanner->step];
+}
+
+static uint32_t turns_so_far(const struct scanner *scanner)
+{
+	const struct run_turn *turns = scanner->scan->turns;
+	return (uint32_t)COUNT_LEADING(scanner->turn_count, turns[i].offset < scanner->offset);
+}
+
+static void skip_steps(struct scanner *scanner, uint32_t limit)
+{
+	const struct flow *flow = &scanner->scan->flow;
+	uint32_t step = scanner->step;
+	uint32_t offset = scanner->offset;
+	if (limit == scanner->job->chunk->instructions) {
+		step = flow->step_count;
+		offset = limit;
+	}
+	while (offset < limit && flow->runs[flow->steps[step]].count <= limit - offset)
+		offset += flow->runs[flow->steps[step++]].count;
+	scanner->step = step;
+	scanner->offset = offset;
 }
 
 /* Takes all the whole steps that end by `limit`. */
 static struct trail_error *take_steps(struct scanner *scanner, uint64_t limit)
 {
-	const struct flow *flow = &scanner->scan->flow;
-	struct action action = {ACTION_STEPS, position_of(scanner),
-				.steps = {.first_step = TURN_STEP(scanner->here),
-					  .first_turn = scanner->turn_count}};
-	if (limit == scanner->scan->base + scanner->job->chunk->instructions)
-		pick_turns(scanner, flow->step_count - TURN_STEP(scanner->here));
+	struct scan *scan = scanner->scan;
+	uint64_t position = position_of(scanner);
+	struct step_range range = {.steps.first = scanner->step,
+				   .turns.first = turns_so_far(scanner)};
+	skip_steps(scanner, (uint32_t)(limit - scan->base));
+	if (scanner->step == range.steps.first)
+		return NULL;
 
-	for (uint64_t left; (left = limit - position_of(scanner)) > 0;) {
-		uint64_t surely = left / TRAIL_BLOCK_INSTRUCTIONS_MAX;
-		if (surely == 0 && flow->runs[current_run(scanner)].count > left)
-			break;
-		pick_turns(scanner, surely ? (uint32_t)surely : 1);
-	}
-
-	action.steps.end_step = TURN_STEP(scanner->here);
-	action.steps.end_turn = scanner->turn_count;
-	return action.steps.end_step > action.steps.first_step ? add_action(scanner->scan, action)
-							       : NULL;
+	range.steps.end = scanner->step;
+	range.turns.end = turns_so_far(scanner);
+	range.folds = folder_fold(scanner->folder, scan->turns, range.turns);
+	return add_action(scan, (struct action){ACTION_STEPS, position, .range = range});
 }
 
 /* Takes the next piece of the current step, cut short at `limit`. */
@@ -214,7 +251,8 @@ static struct trail_error *take_piece(struct scanner *scanner, uint64_t limit)
 
 	scanner->done += action.piece.count;
 	if (scanner->done == run.count) {
-		scanner->here += scanner->strides[current_run(scanner)];
+		scanner->step++;
+		scanner->offset += run.count;
 		scanner->done = 0;
 	}
 	return add_action(scanner->scan, action);
@@ -252,11 +290,15 @@ static struct trail_error *open_flow(struct scanner *scanner)
 	const struct flow_chunk *chunk = scanner->job->chunk;
 	struct scan *scan = scanner->scan;
 	scan->base = chunk->first.index;
-	struct trail_error *err = trail_flow_read(scanner->trail, chunk, &scan->flow);
+	struct trail_error *err = trail_flow_read_unchecked(scanner->trail, chunk, &scan->flow);
 	if (!err)
 		err = cutter_enter(scanner->cutter, chunk->space);
 	if (!err)
 		err = resolve_runs(scanner);
+	if (!err)
+		err = trail_flow_check(scanner->trail, chunk, pick_turns(scanner));
+	if (!err)
+		folder_start(scanner->folder, scan->pieces, scan->flow.run_count, &scan->folds);
 	scanner->has_flow = !err;
 	return err ? add_damage(scan, err, scanner->job->from) : NULL;
 }
@@ -308,7 +350,8 @@ void scanner_scan(struct scanner *scanner, const struct scan_job *job, struct sc
 	scanner->job = job;
 	scanner->scan = scan;
 	scanner->has_flow = false;
-	scanner->here = 0;
+	scanner->step = 0;
+	scanner->offset = 0;
 	scanner->done = 0;
 	scanner->turn_count = 0;
 	scanner->next_stop = 0;

@@ -1,8 +1,9 @@
-/* The part of tracking that needs no stack, and so runs on any thread: decoding a chunk, and
- * picking out the few steps that can change the stack. */
+/* The part of tracking that needs no stack, and so runs on any thread: decoding a chunk,
+ * picking out the steps that can change the stack, and folding them. */
 #ifndef ANALYSIS_STACK_SCAN_H
 #define ANALYSIS_STACK_SCAN_H
 
+#include "analysis/stack_fold.h"
 #include "analysis/stack_rules.h"
 #include "trail/chunks.h"
 
@@ -26,15 +27,10 @@ enum action_kind {
 	ACTION_DAMAGE,
 };
 
-/* A step that may change the stack: its index, over its distance from the chunk's start. */
-#define TURN_STEP(turn) ((uint32_t)((turn) >> 32))
-#define TURN_OFFSET(turn) ((uint32_t)(turn))
-
 struct step_range {
-	uint32_t first_step;
-	uint32_t end_step;
-	uint32_t first_turn;
-	uint32_t end_turn;
+	struct span steps;
+	struct span turns;
+	struct span folds;
 };
 
 struct action {
@@ -42,7 +38,7 @@ struct action {
 	uint64_t position;
 	union {
 		struct piece piece;
-		struct step_range steps;
+		struct step_range range;
 		struct cue cue;
 		struct trail_error *damage; /* set it to NULL to take it */
 	};
@@ -57,8 +53,9 @@ struct scan {
 
 	struct flow flow;
 	uint64_t base; /* the position of the chunk's first instruction */
-	uint64_t *turns;
+	struct run_turn *turns;
 	size_t turn_capacity;
+	struct folds folds;
 	/* One for each of the flow's runs. A run that crosses functions is PIECE_SPLIT, starts like
 	 * its first part and ends like its last; the parts come after the runs. */
 	struct piece *pieces;
@@ -71,7 +68,7 @@ void scan_release(struct scan *scan);
 struct scanner;
 
 struct trail_error *scanner_create(const struct trail *trail, struct symbols *symbols,
-				   struct scanner **out);
+				   const struct fold_request *folding, struct scanner **out);
 
 /* Accepts NULL. */
 void scanner_destroy(struct scanner *scanner);

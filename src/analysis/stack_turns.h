@@ -13,23 +13,21 @@ void tracker_turn_runs(struct tracker *tracker, const struct scan *scan, const s
 
 /* The hooks may be NULL if the tracker has no observer. */
 static inline __attribute__((always_inline)) void
-tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct step_range range,
+tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct span turns,
 		   turn_hook *entered, turn_hook *left, void *context)
 {
 	const uint16_t special =
 		PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME;
 	const struct piece *pieces = scan->pieces;
-	const uint16_t *steps = scan->flow.steps;
 	const uint64_t base = scan->base;
-	const uint64_t *end = scan->turns + range.end_turn;
+	const struct run_turn *end = scan->turns + turns.end;
 	struct frame *top = tracker_top(tracker);
 	const struct frame *full = tracker->lane.frames + tracker->lane.capacity - 1;
 
-	for (const uint64_t *turn = scan->turns + range.first_turn; turn < end; turn++) {
-		const uint16_t *step = steps + TURN_STEP(*turn);
-		const struct piece *from = &pieces[step[-1]];
-		const struct piece *to = &pieces[step[0]];
-		uint64_t position = base + TURN_OFFSET(*turn);
+	for (const struct run_turn *turn = scan->turns + turns.first; turn < end; turn++) {
+		const struct piece *from = &pieces[turn->from];
+		const struct piece *to = &pieces[turn->to];
+		uint64_t position = base + turn->offset;
 
 		if (from->exit == EXIT_CALL) {
 			if (__builtin_expect((to->traits & special) == PIECE_ENTRY && top < full,

@@ -11,3 +11,6 @@ target_link_options(backtrail_shared PRIVATE LINKER:--version-script=${exports} 
 set_target_properties(backtrail_shared PROPERTIES
   OUTPUT_NAME backtrail VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE C
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} LINK_DEPENDS ${exports})
+
+# At -O2, GCC leaves the check of every step scalar.
+set_source_files_properties(flow_decode.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

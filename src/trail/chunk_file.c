@@ -107,8 +107,8 @@ static uint64_t instructions_in(const struct flow *flow)
 	return sum;
 }
 
-struct trail_error *trail_flow_read(const struct trail *trail, const struct flow_chunk *chunk,
-				    struct flow *flow)
+struct trail_error *trail_flow_read_unchecked(const struct trail *trail,
+					      const struct flow_chunk *chunk, struct flow *flow)
 {
 	AUTO_FREE uint8_t *payload = NULL;
 	struct trail_error *err = chunk_load(trail, chunk->stored, &payload);
@@ -118,7 +118,20 @@ struct trail_error *trail_flow_read(const struct trail *trail, const struct flow
 	if (err)
 		return error_wrap(err, "%s: flow chunk at byte %" PRIu64, trail->info.path,
 				  chunk->stored->offset);
-	if (instructions_in(flow) != chunk->instructions)
+	return NULL;
+}
+
+struct trail_error *trail_flow_check(const struct trail *trail, const struct flow_chunk *chunk,
+				     uint64_t instructions)
+{
+	if (instructions != chunk->instructions)
 		return chunk_damaged(trail, chunk->stored, "its instructions don't add up");
 	return NULL;
+}
+
+struct trail_error *trail_flow_read(const struct trail *trail, const struct flow_chunk *chunk,
+				    struct flow *flow)
+{
+	struct trail_error *err = trail_flow_read_unchecked(trail, chunk, flow);
+	return err ? err : trail_flow_check(trail, chunk, instructions_in(flow));
 }

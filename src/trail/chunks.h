@@ -29,6 +29,12 @@ const struct flow_chunk *trail_flow_chunks(const struct trail *trail, uint32_t s
 struct trail_error *trail_flow_read(const struct trail *trail, const struct flow_chunk *chunk,
 				    struct flow *flow);
 
+/* The same in two parts, for a caller that adds up the steps' instructions anyway. */
+struct trail_error *trail_flow_read_unchecked(const struct trail *trail,
+					      const struct flow_chunk *chunk, struct flow *flow);
+struct trail_error *trail_flow_check(const struct trail *trail, const struct flow_chunk *chunk,
+				     uint64_t instructions);
+
 /* A handle to one space's code, with what it inherited. It belongs to one thread at a time. Code
  * is read when first asked for, is shared among handles, and stays pinned in memory until the
  * handle is unpinned or closed. Unpinned code stays in a bounded cache. */

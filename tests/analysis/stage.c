@@ -53,6 +53,14 @@ struct stage *stage_create(void)
 	return stage;
 }
 
+void stage_add_twin(struct stage *stage)
+{
+	struct trail_module module = {
+		.path = STAGE_PATH, .modified = 1, .build_id_size = 8, .build_id = BUILD_ID};
+	stage->twin = builder_module(stage->builder, &module);
+	assert_int_not_equal(stage->twin, stage->module);
+}
+
 void stage_destroy(struct stage *stage)
 {
 	stacks_destroy(stage->stacks);
@@ -83,12 +91,13 @@ static uint32_t add_block(struct stage *stage, uint64_t address, unsigned count,
 		       SLOT_SIZE);
 		lengths[i] = SLOT_SIZE;
 	}
+	bool in_twin = (address - stage_address(MAIN, 0)) / SLOT_SIZE / SLOTS % 2;
 	struct trail_block block = {
 		.address = address,
 		.module_offset = address - LOAD_ADDRESS,
 		.bytes = bytes,
 		.lengths = lengths,
-		.module = stage->module,
+		.module = stage->twin && in_twin ? stage->twin : stage->module,
 		.size = (uint16_t)(count * SLOT_SIZE),
 		.count = (uint8_t)count,
 		.isa = TRAIL_ISA_X86_64,

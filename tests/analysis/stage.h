@@ -53,6 +53,7 @@ enum {
 struct stage {
 	struct trail_builder *builder;
 	uint32_t module;
+	uint32_t twin;	 /* if set, a copy of the module that holds every other letter */
 	uint32_t stream; /* that acts next */
 	struct known_block *known;
 
@@ -65,6 +66,8 @@ struct stage {
 /* Its stream has run nothing yet. */
 struct stage *stage_create(void);
 void stage_destroy(struct stage *stage);
+
+void stage_add_twin(struct stage *stage);
 
 uint64_t stage_address(unsigned actor, unsigned slot);
 uint64_t stage_now(const struct stage *stage);

@@ -1,4 +1,5 @@
 #include <string.h>
+#include <sys/param.h>
 
 #include "analysis/history_pass.h"
 #include "base/array.h"
@@ -6,6 +7,8 @@
 
 enum {
 	WINDOW_GROWTH = 4,
+	/* Finding the stack where a window starts costs about as much as walking this far. */
+	CALLS_WINDOW_MIN = 1 << 18,
 	/* How far back to look for the start of a loop whose calls merge into one entry. */
 	REPEAT_SEARCH_MAX = 1 << 22,
 	PROGRESS_STEP = 1 << 16,
@@ -144,7 +147,8 @@ static struct trail_error *walk_last(struct history_pass *pass, struct selection
 {
 	uint64_t last = pass->query->last;
 	uint64_t length = range.to - range.from;
-	uint64_t window = last < length ? last + 1 : length;
+	uint64_t least = pass->query->view == HISTORY_CALLS ? MAX(last, CALLS_WINDOW_MIN) : last;
+	uint64_t window = least < length ? least + 1 : length;
 	for (;; window = window < length / WINDOW_GROWTH ? window * WINDOW_GROWTH : length) {
 		pass->range.from = range.to - window;
 		struct trail_error *error = walk(pass, UINT64_MAX);

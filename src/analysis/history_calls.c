@@ -29,6 +29,7 @@ struct call_walk {
 	size_t held; /* its depth in `calls`, from 1; or 0 */
 	struct history_item leaves;
 	bool unwound;
+	bool restarted; /* by an exec or a gap, which is no unwinding to tell of */
 
 	/* It waits for the frame that it struck in, which may be entered after it. */
 	const struct trail_event *fatal_signal;
@@ -204,7 +205,7 @@ static void leave(struct call_walk *walk, enum stack_change change, struct trail
 		end_held_call(walk, at);
 	else if (call->visible)
 		flush(walk);
-	walk->unwound |= call->visible && change == STACK_UNWIND;
+	walk->unwound |= call->visible && change == STACK_UNWIND && !walk->restarted;
 	walk->depth--;
 }
 
@@ -273,6 +274,7 @@ static void take_event(struct call_walk *walk, const struct trail_event *event)
 	const struct trail_event *fatal =
 		trail_stream_find(walk->pass->sources->trail, event->position.stream)->fatal_signal;
 	add_fatal_signal(walk);
+	walk->restarted |= event->kind == TRAIL_EVENT_EXEC || event->kind == TRAIL_EVENT_GAP;
 	if (event->kind == TRAIL_EVENT_SIGNAL && !event->signal.handler && fatal &&
 	    fatal->position.index == event->position.index)
 		walk->fatal_signal = fatal;
@@ -286,6 +288,7 @@ static bool on_step(void *context, const struct trail_step *step, size_t depth)
 	(void)depth;
 	if (step->kind == TRAIL_STEP_RUN) {
 		history_note_run(walk->pass, step);
+		walk->restarted = false;
 		if (walk->unwound)
 			add_unwinding(walk, step->position);
 	} else if (step->kind != TRAIL_STEP_END) {

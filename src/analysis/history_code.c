@@ -79,7 +79,7 @@ static void add_run(struct code_walk *walk, const struct trail_step *run)
 	const struct symbol_function *function = NULL;
 	for (uint32_t i = 0; i < run->count && run->position.index + i < pass->range.to; i++) {
 		uint64_t offset = pass->last_block.offset + inside;
-		if (offset >= same_until) {
+		if (!function || offset >= same_until) {
 			function = symbols_function(pass->sources->symbols, block->module, offset,
 						    &same_until);
 			traits = history_traits(pass, function);

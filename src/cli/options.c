@@ -301,7 +301,9 @@ size_t argument_choice(const struct arguments *arguments, const char *name, size
 {
 	size_t index = index_of(arguments->command, name);
 	const char *text = arguments->values[index];
-	return text ? word_index(option_at(arguments->command, index)->choices, text) : otherwise;
+	const char *const *choices = option_at(arguments->command, index)->choices;
+	assert(choices);
+	return text ? word_index(choices, text) : otherwise;
 }
 
 int usage_error(const struct command *command, const char *format, ...)

@@ -144,6 +144,7 @@ bool terminal_shows_progress(void)
 static void close_pager(void)
 {
 	close(STDOUT_FILENO);
+	/* NOLINTNEXTLINE(bugprone-signal-handler): POSIX lets a handler read errno */
 	while (waitpid(pager.process, NULL, 0) < 0 && errno == EINTR)
 		;
 	pager.process = 0;

@@ -23,8 +23,8 @@ static void random_text(unsigned *seed, char text[LENGTH + 1])
 		"\"\\\n\033a\x7f\x80\x8f\x90\x9b\x9f\xa0\xae\xbf\xc0\xc2\xdf\xe0"
 		"\xe2\xed\xef\xf0\xf4\xf5\xff";
 	for (size_t i = 0; i < LENGTH; i++)
-		text[i] = rand_r(seed) % 4 ? edges[(size_t)rand_r(seed) % strlen(edges)]
-					   : (char)(1 + rand_r(seed) % 255);
+		text[i] = (char)(rand_r(seed) % 4 ? edges[(size_t)rand_r(seed) % strlen(edges)]
+						  : 1 + rand_r(seed) % 255);
 	text[LENGTH] = '\0';
 }
 

@@ -137,7 +137,7 @@ static void assert_every_instruction_matches_addr2line(const char *original)
 		"*\\(\\w*\\):\t.*/\\1/p' | "
 		"addr2line -apfiC -e %s | grep -F shapes.cc: | sed -E 's/( .clone )?[.]cold]?//'",
 		original, original);
-	struct symbol_frame frames[FRAMES_MAX];
+	struct symbol_frame frames[FRAMES_MAX] = {0};
 	size_t count = 0;
 	size_t next = 0;
 	size_t deepest = 0;

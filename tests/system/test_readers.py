@@ -78,6 +78,19 @@ class History(ReaderTest):
         self.assertEqual((calls["repeats"], calls["instructions"]),
                          (counted["calls"], counted["total"]))
 
+    def test_last_calls_of_a_long_run(self):
+        self.record(PROGRAMS / "worker", input=b"60000\n")
+        whole = self.entries("--calls")
+        for count in (5, len(whole) // 2):
+            self.assertEqual(self.entries("--calls", "--last", str(count)), whole[-count:])
+
+    def test_exec_starts_a_new_tree(self):
+        self.record("env", PROGRAMS / "exact_count")
+        items = self.history("--calls")
+        after = max(i for i, item in enumerate(items) if item.get("event") == "exec") + 1
+        self.assertEqual((items[after]["kind"], items[after]["depth"]), ("call", 0))
+        self.assertNotIn("unwind", [item["kind"] for item in items])
+
     def test_lines_show_their_source(self):
         self.record(CRASHY, status=CRASHED)
         source = (SOURCE / "examples/crashy.c").read_text().splitlines()

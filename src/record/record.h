@@ -13,6 +13,9 @@ enum {
 	RECORD_STATUS_NOT_FOUND = 127,
 };
 
+#define RECORD_RING_BYTES_MIN ((uint64_t)64 << 10)
+#define RECORD_SNAPSHOTS_DEFAULT 10u
+
 /* How far the work goes. All but the first are for measuring, and write no trail. */
 enum record_level {
 	RECORD_LEVEL_WRITE,
@@ -26,17 +29,23 @@ struct record_options {
 	const char *output;   /* NULL for a new file named after the program; "-" for stdout */
 	uint64_t cache_bytes; /* 0 for the default */
 	enum record_level level;
+	uint64_t ring_bytes;	 /* 0 to write all to one file */
+	unsigned snapshot_limit; /* 0 for the default */
 	/* For what the user should hear before the end. Any thread may call it. */
 	void (*notify)(const char *message);
 };
 
+/* With a ring, `path`, `instructions`, `bytes` and `gaps` are of the last snapshot. */
 struct record_outcome {
 	int status; /* to exit with */
 	char *path; /* the trail's, for the caller to free; NULL if there is no file */
 	uint64_t instructions;
 	uint64_t bytes;
 	uint64_t gaps;
-	bool crashed; /* the first process died of a signal */
+	unsigned snapshots;	    /* that were written */
+	uint64_t written_bytes;	    /* in all files */
+	uint64_t write_nanoseconds; /* spent inside write(2) */
+	bool crashed;		    /* the first process died of a signal */
 };
 
 /* Returns when the program and all its recorded descendants have ended. Unlike other results,

@@ -23,8 +23,13 @@ struct trail_error *store_create(const struct record_options *options,
 	if (!store)
 		return error_no_memory();
 	store->options = options;
+	if (options->ring_bytes)
+		return error_new(TRAIL_ERROR_UNSUPPORTED, "this build has no ring");
+	store->file.descriptor = -1;
 	struct trail_error *err =
-		trail_file_create(options->output, header->command[0], &store->file);
+		options->level == RECORD_LEVEL_WRITE
+			? trail_file_create(options->output, header->command[0], &store->file)
+			: NULL;
 	if (err)
 		return err;
 	err = writer_create(store->file.descriptor, trail_file_name(&store->file), header,
@@ -98,12 +103,37 @@ struct trail_error *store_finish(struct store *store, struct record_outcome *out
 	outcome->instructions = store->instructions;
 	outcome->gaps = store->gaps;
 	outcome->bytes = writer_size(store->writer);
-	if (close(store->file.descriptor) < 0 && !err)
+	if (store->file.descriptor >= 0 && close(store->file.descriptor) < 0 && !err)
 		err = error_system(errno, "writing %s", trail_file_name(&store->file));
 	outcome->path = store->file.path;
 	writer_destroy(store->writer);
 	free(store);
 	return err ? error_wrap(err, "the trail is incomplete") : NULL;
+}
+
+void store_enter_space(struct store *store, uint32_t stream, uint32_t space)
+{
+	(void)store, (void)stream, (void)space;
+}
+
+void store_end_stream(struct store *store, uint32_t stream)
+{
+	(void)store, (void)stream;
+}
+
+void store_set_block_base(struct store *store, uint32_t stream, uint32_t base)
+{
+	(void)store, (void)stream, (void)base;
+}
+
+void store_note_drained(struct store *store, uint32_t stream)
+{
+	(void)store, (void)stream;
+}
+
+void store_snapshot(struct store *store, const char *why, uint32_t stream, bool is_final)
+{
+	(void)store, (void)why, (void)stream, (void)is_final;
 }
 
 void store_discard(struct store *store)

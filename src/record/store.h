@@ -18,7 +18,7 @@ struct stretch {
 	size_t event_count;
 };
 
-/* Creates the file. */
+/* Creates the file, or the ring. */
 struct trail_error *store_create(const struct record_options *options,
 				 const struct writer_header *header, struct store **out);
 
@@ -29,6 +29,25 @@ uint32_t store_add_space(struct store *store, uint32_t parent, uint32_t inherite
 void store_add_blocks(struct store *store, uint32_t space, const struct trail_block *blocks,
 		      size_t count);
 void store_add_stretch(struct store *store, const struct stretch *stretch);
+
+/* A ring must hear which code may still run, to drop the rest. Without one, these do nothing.
+ *
+ * A stream is live from its first store_enter_space() or stretch until store_end_stream(), and a
+ * space until its last stream leaves it. So a new stream enters its creator's space at once, which
+ * keeps that for a fork to inherit from. Space 0 is no space. */
+void store_enter_space(struct store *store, uint32_t stream, uint32_t space);
+void store_end_stream(struct store *store, uint32_t stream);
+
+/* The stream's later stretches use no block below `base`. */
+void store_set_block_base(struct store *store, uint32_t stream, uint32_t base);
+
+/* Since the last such call, all that the stream had logged by then has been added. It keeps an idle
+ * thread from holding on to code that it never ran. */
+void store_note_drained(struct store *store, uint32_t stream);
+
+/* Pins what the ring holds, for another thread to write. `why` is copied. `stream` is the one that
+ * set it off, or 0. A final snapshot is past all limits, and may wait for a slow disk. */
+void store_snapshot(struct store *store, const char *why, uint32_t stream, bool is_final);
 
 /* Consumes `error`. Returns whether there was one. */
 bool store_fail(struct store *store, struct trail_error *error);

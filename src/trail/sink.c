@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <zstd.h>
 
 #define COMPRESS_FROM 128
@@ -12,6 +13,7 @@
 
 void sealed_release(struct sealed_chunk *sealed)
 {
+	bytes_release(&sealed->raw);
 	bytes_release(&sealed->compressed);
 	bytes_release(&sealed->landmarks);
 }
@@ -56,12 +58,29 @@ static struct trail_error *sink_fail(struct sink *sink, struct trail_error *fail
 	return error_copy(failure);
 }
 
+static uint64_t now(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static ssize_t write_some(struct sink *sink, const struct iovec parts[2])
+{
+	if (sink->descriptor < 0)
+		return (ssize_t)(parts[0].iov_len + parts[1].iov_len);
+	uint64_t start = now();
+	ssize_t result = writev(sink->descriptor, parts, 2);
+	sink->write_nanoseconds += now() - start;
+	return result;
+}
+
 static struct trail_error *write_pair(struct sink *sink, const uint8_t *head, size_t head_size,
 				      const uint8_t *tail, size_t tail_size)
 {
 	struct iovec parts[2] = {{(void *)head, head_size}, {(void *)tail, tail_size}};
 	while (parts[0].iov_len + parts[1].iov_len > 0) {
-		ssize_t result = writev(sink->descriptor, parts, 2);
+		ssize_t result = write_some(sink, parts);
 		if (result < 0 && errno == EAGAIN)
 			(void)poll(&(struct pollfd){sink->descriptor, POLLOUT, 0}, 1, -1);
 		else if (result == 0 || (result < 0 && errno != EINTR))

@@ -10,6 +10,7 @@ struct sealed_chunk {
 	struct chunk chunk;
 	const uint8_t *payload;
 	uint64_t checksum;
+	struct bytes_out raw;
 	struct bytes_out compressed;
 	struct bytes_out landmarks; /* the index's copy */
 };
@@ -22,9 +23,10 @@ struct trail_error *seal_as_is(struct sealed_chunk *sealed, const uint8_t *paylo
 struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct bytes_out *raw);
 
 struct sink {
-	int descriptor;
+	int descriptor; /* -1 to do all but write */
 	char *name;
 	uint64_t size;
+	uint64_t write_nanoseconds;
 	uint64_t identity;
 	struct trail_error *failure; /* once set, nothing more is written */
 	struct bytes_out entries;    /* of the index chunk being gathered */

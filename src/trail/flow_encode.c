@@ -4,22 +4,24 @@
 #include <emmintrin.h>
 #include <stdlib.h>
 #include <string.h>
+#define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include "trail/bytes.h"
 #include "trail/flow.h"
 
-#define STEPS_PER_CHUNK (1u << 20)
+#define STEPS_PER_CHUNK (1u << STEP_BITS)
 #define STEPS_PER_PARSE 16384u
 #define GROUP 16u
+#define PREFETCH_WORDS 512u
 
 #define SLOT_BITS 17
 #define SLOT_COUNT (1u << SLOT_BITS)
 
 /* How many words each table of phrases is keyed by. */
 #define SHORT_KEY 8u
-#define LONG_KEY 24u
-#define KEY_BITS 14
+#define LONG_KEY 16u
+#define KEY_BITS 13
 
 /* A distinct run, and the latest phrase that began with it. A word of 0 marks a free slot. */
 struct slot {
@@ -27,8 +29,11 @@ struct slot {
 	uint32_t phrase;
 };
 
-/* A phrase's number, below more bits of its hash. */
-#define PHRASE_MASK (STEPS_PER_CHUNK - 1)
+/* The latest phrase with some key: more bits of the hash, its number, and its first step. Having
+ * the step here saves a cache miss on the path from one phrase to the next. */
+#define STEP_BITS 20
+#define STEP_MASK (STEPS_PER_CHUNK - 1)
+#define ENTRY_MASK (((uint64_t)1 << 2 * STEP_BITS) - 1)
 
 struct flow_encoder {
 	uint32_t run_count;
@@ -39,12 +44,12 @@ struct flow_encoder {
 	ZSTD_CCtx *zstd;
 	struct bytes_out payload;
 	struct bytes_out columns[FLOW_COLUMNS];
-	uint32_t by_short_key[1u << KEY_BITS];
-	uint32_t by_long_key[1u << KEY_BITS];
+	uint64_t by_short_key[1u << KEY_BITS];
+	uint64_t by_long_key[1u << KEY_BITS];
 	uint32_t run_slots[FLOW_RUNS_MAX];
 	struct slot slots[SLOT_COUNT];
 	uint32_t phrase_starts[STEPS_PER_CHUNK];
-	uint32_t words[STEPS_PER_CHUNK + LONG_KEY]; /* those past the end may be read */
+	uint32_t words[STEPS_PER_CHUNK + GROUP]; /* those past the end may be read */
 };
 
 struct trail_error *flow_encoder_create(struct flow_encoder **out)
@@ -57,6 +62,10 @@ struct trail_error *flow_encoder_create(struct flow_encoder **out)
 		free(encoder);
 		return error_no_memory();
 	}
+	/* Phrases leave few repeats to find, so only the entropy coder is wanted. A library that
+	 * refuses these just gives larger chunks. */
+	ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, -100);
+	ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
 	*out = encoder;
 	return NULL;
 }
@@ -124,12 +133,12 @@ static uint64_t mix(__m128i sum)
 	return low * 0x9e3779b97f4a7c15u + high * 0xc2b2ae3d27d4eb4fu;
 }
 
-/* Enters `phrase`, and returns an earlier one with the same hash, or a number above PHRASE_MASK. */
-static uint32_t exchange(uint32_t *table, uint64_t hash, uint32_t phrase)
+/* Enters a phrase, and returns an earlier one with the same hash, or a number above ENTRY_MASK. */
+static uint64_t exchange(uint64_t *table, uint64_t hash, uint64_t phrase)
 {
-	uint32_t *entry = &table[hash >> (64 - KEY_BITS)];
-	uint32_t check = ((uint32_t)(hash >> (32 - KEY_BITS)) | (PHRASE_MASK + 1)) & ~PHRASE_MASK;
-	uint32_t earlier = *entry ^ check;
+	uint64_t *entry = &table[hash >> (64 - KEY_BITS)];
+	uint64_t check = (hash << KEY_BITS | (ENTRY_MASK + 1)) & ~ENTRY_MASK;
+	uint64_t earlier = *entry ^ check;
 	*entry = check | phrase;
 	return earlier;
 }
@@ -137,14 +146,15 @@ static uint32_t exchange(uint32_t *table, uint64_t hash, uint32_t phrase)
 /* The same for its first word. A run that is new gives `phrase` itself. */
 static uint32_t exchange_run(struct flow_encoder *encoder, uint32_t word, uint32_t phrase)
 {
-	uint32_t at = word * 0x9e3779b1u >> (32 - SLOT_BITS);
+	/* Blocks that were numbered together run together, so the first try keeps them close. */
+	uint32_t at = ((word >> 8) * 4 + ((word & 0xff) * 0x9e3779b1u >> 30)) % SLOT_COUNT;
 	while (encoder->slots[at].word != word) {
 		if (encoder->slots[at].word == 0) {
 			encoder->slots[at] = (struct slot){word, phrase};
 			encoder->run_slots[encoder->run_count++] = at;
 			break;
 		}
-		at = (at + 1) % SLOT_COUNT;
+		at = (at + (word * 0x9e3779b1u >> (32 - SLOT_BITS) | 1)) % SLOT_COUNT;
 	}
 	uint32_t earlier = encoder->slots[at].phrase;
 	encoder->slots[at].phrase = phrase;
@@ -180,15 +190,19 @@ static void parse(struct flow_encoder *encoder, uint32_t spare)
 		const uint32_t *next = encoder->words + at;
 		__m128i short_sum = absorb(_mm_setzero_si128(), next, SHORT_KEY);
 		__m128i long_sum = absorb(short_sum, next + SHORT_KEY, LONG_KEY - SHORT_KEY);
-		uint32_t by_long = exchange(encoder->by_long_key, mix(long_sum), phrase);
-		uint32_t by_short = exchange(encoder->by_short_key, mix(short_sum), phrase);
-		uint32_t source = by_long <= PHRASE_MASK ? by_long : by_short;
+		uint64_t entry = (uint64_t)phrase << STEP_BITS | at;
+		uint64_t by_long = exchange(encoder->by_long_key, mix(long_sum), entry);
+		uint64_t by_short = exchange(encoder->by_short_key, mix(short_sum), entry);
+		uint64_t best = by_long <= ENTRY_MASK ? by_long : by_short;
+		const uint32_t *earlier = encoder->words + (best & STEP_MASK);
+		for (unsigned line = 1; line < 4; line++)
+			__builtin_prefetch(earlier + line * GROUP);
 		encoder->phrase_starts[phrase] = at;
 
 		uint32_t length = 0;
-		if (source < phrase)
-			length = common_length(encoder->words + encoder->phrase_starts[source],
-					       next, end - at);
+		uint32_t source = (uint32_t)(best >> STEP_BITS);
+		if (best < entry)
+			length = common_length(earlier, next, end - at);
 		if (!length) {
 			source = exchange_run(encoder, *next, phrase);
 			length = source == phrase
@@ -216,6 +230,8 @@ static size_t copy_runs(struct flow_encoder *encoder, const uint32_t *words, siz
 	size_t taken = 0;
 	for (; taken + GROUP <= count; taken += GROUP) {
 		__m128i counts[4];
+		__builtin_prefetch(words + taken + PREFETCH_WORDS);
+		__builtin_prefetch(to + taken + PREFETCH_WORDS);
 #pragma GCC unroll 4
 		for (unsigned i = 0; i < 4; i++) {
 			__m128i four = load_four(words + taken + 4 * i);
@@ -275,8 +291,7 @@ static void put_column(struct flow_encoder *encoder, struct bytes_out *column)
 	put_varint(payload, column->size);
 	uint8_t *room = bytes_room(payload, bound);
 	size_t size =
-		room ? ZSTD_compressCCtx(encoder->zstd, room, bound, column->data, column->size, 1)
-		     : 0;
+		room ? ZSTD_compress2(encoder->zstd, room, bound, column->data, column->size) : 0;
 	payload->failed |= column->failed || ZSTD_isError(size);
 	payload->size += payload->failed ? 0 : size;
 	column->size = 0;
@@ -296,7 +311,8 @@ struct trail_error *flow_encoder_finish(struct flow_encoder *encoder, uint32_t b
 	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
 		put_column(encoder, &encoder->columns[i]);
 
-	/* The tables of phrases are left as they are: whatever they suggest is compared anyway. */
+	memset(encoder->by_short_key, 0, sizeof(encoder->by_short_key));
+	memset(encoder->by_long_key, 0, sizeof(encoder->by_long_key));
 	uint64_t instructions = encoder->instructions;
 	encoder->run_count = encoder->step_count = encoder->parsed = encoder->phrase_count = 0;
 	encoder->instructions = 0;

@@ -46,13 +46,16 @@ static bool is_forsaken(struct server *server, enum channel_state state)
 bool server_await_start(struct server *server)
 {
 	struct channel *channel = server->segment.channel;
+	enum channel_state judged = CHANNEL_CREATED;
 	for (bool forsaken = false;;) {
 		uint32_t seen = bell_read(&channel->recorder_bell);
 		enum channel_state state = SHARED_LOAD(channel->state);
 		if (state == CHANNEL_STARTED || state == CHANNEL_FINISHED)
 			return true;
-		if (state == CHANNEL_CANCELLED || forsaken)
+		/* It may have been claimed while it was being judged. */
+		if (state == CHANNEL_CANCELLED || (forsaken && state == judged))
 			return false;
+		judged = state;
 		forsaken = !segment_is_shared(&server->segment) && is_forsaken(server, state);
 		if (!forsaken)
 			bell_wait(&channel->recorder_bell, seen,

@@ -2,11 +2,17 @@
 
 #include <backtrail/code.h>
 
+#include "engine/translator/change_check.h"
 #include "engine/translator/relocate.h"
 
 #define BRANCHES_MAX 8
 #define BRANCH_BYTES 6
 #define JUMP_BYTES 5
+
+struct check {
+	uint8_t *last_jump;
+	unsigned first;
+};
 
 struct builder {
 	struct emitter out;
@@ -15,6 +21,8 @@ struct builder {
 	uint8_t *start;
 	bool r11_is_guests;
 	bool r11_changed;
+	unsigned check_count;
+	struct check checks[BLOCK_INSNS_MAX];
 	struct insn insns[BLOCK_INSNS_MAX];
 };
 
@@ -151,6 +159,9 @@ static void emit_log(struct builder *builder, unsigned first)
 static unsigned unchanging_end(const struct builder *builder, unsigned first)
 {
 	for (unsigned i = first; i < builder->result->count; i++) {
+		/* What follows a loop seldom runs. */
+		if (is_conditional(&builder->insns[i]) && builder->insns[i].immediate < 0)
+			return i + 1;
 		struct operands operands;
 		decode_operands(&builder->insns[i], &operands);
 		if (operands.stores && (!operands.stores_to_stack || builder->source->on_stack))
@@ -159,57 +170,33 @@ static unsigned unchanging_end(const struct builder *builder, unsigned first)
 	return builder->result->count;
 }
 
-/* Leaves in rcx the guest's bytes less the translated ones. `size` is 1, 2, 4 or 8. */
-static void emit_difference(struct builder *builder, size_t offset, size_t size)
-{
-	struct emitter *out = &builder->out;
-	uint64_t expected = 0;
-	for (size_t i = 0; i < size; i++)
-		expected |= (uint64_t)builder->source->bytes[offset + i] << 8 * i;
-
-	emit_constant(out, RCX, builder->source->pc + offset);
-	if (size == 8)
-		EMIT(out, 0x48, 0x8b, 0x01); /* mov (%rcx), %rax */
-	else if (size == 4)
-		EMIT(out, 0x8b, 0x01);
-	else
-		EMIT(out, 0x0f, size == 2 ? 0xb7 : 0xb6, 0x01);
-	emit_constant(out, RCX, -expected);
-	EMIT(out, 0x48, 0x8d, 0x0c, 0x08); /* lea (%rax,%rcx), %rcx */
-}
-
-/* Leaves by EXIT_CHANGED, with rax and rcx in their slots, unless the instructions from `first` to
- * `end` are still what was translated. */
+/* Leaves by EXIT_CHANGED unless the instructions from `first` to `end` are still what was
+ * translated.
+ */
 static void emit_change_check(struct builder *builder, unsigned first, unsigned end)
 {
-	struct emitter *out = &builder->out;
+	const uint8_t *bytes = builder->source->bytes;
 	const struct insn *last = &builder->insns[end - 1];
-	size_t from = (size_t)(builder->insns[first].bytes - builder->source->bytes);
-	size_t to = (size_t)(last->bytes + last->length - builder->source->bytes);
-	size_t step = 8;
-	while (step > to)
-		step /= 2;
-
 	take_r11_back(builder);
-	emit_borrow(out, RAX);
-	emit_borrow(out, RCX);
-	uint8_t *changed = NULL;
-	for (size_t offset = from; offset < to; offset += step) {
-		/* The last piece overlaps earlier bytes rather than reading past the block. */
-		emit_difference(builder, offset + step <= to ? offset : to - step, step);
-		EMIT(out, 0xe3, 0); /* jrcxz */
-		uint8_t *skipped = out->at;
-		if (changed) {
-			EMIT(out, 0xe9);
-			emit_distance(out, changed);
-		} else {
-			changed =
-				emit_exit(builder, EXIT_CHANGED, builder->source->pc + from, first);
-		}
-		skipped[-1] = (uint8_t)(out->at - skipped);
+	builder->checks[builder->check_count++] = (struct check){
+		change_check_emit(&builder->out, builder->source, builder->result->size,
+				  (size_t)(builder->insns[first].bytes - bytes),
+				  (size_t)(last->bytes + last->length - bytes)),
+		first};
+}
+
+/* They follow the block's last jump, out of the way. */
+static void emit_changed_exits(struct builder *builder)
+{
+	const struct block_source *source = builder->source;
+	for (const struct check *check = builder->checks;
+	     check < builder->checks + builder->check_count; check++) {
+		change_check_emit_failure(&builder->out, check->last_jump);
+		emit_exit(builder, EXIT_CHANGED,
+			  source->pc +
+				  (uint64_t)(builder->insns[check->first].bytes - source->bytes),
+			  check->first);
 	}
-	emit_give_back(out, RAX);
-	emit_give_back(out, RCX);
 }
 
 static void emit_push_address(struct builder *builder, uint64_t address)
@@ -387,6 +374,7 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 	builder.out.at = builder.start = out->code;
 	builder.source = source;
 	builder.result = out;
+	builder.check_count = 0;
 	builder.r11_is_guests = builder.r11_changed = false;
 
 	enum decode_status status = decode_block(&builder);
@@ -402,6 +390,7 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 		emit_emulated(&builder);
 	else
 		emit_body(&builder);
+	emit_changed_exits(&builder);
 	out->code = builder.out.at;
 	return DECODE_OK;
 }

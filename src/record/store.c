@@ -95,6 +95,8 @@ void store_add_stretch(struct store *store, const struct stretch *stretch)
 	for (size_t i = 0; i < stretch->event_count; i++)
 		store->gaps += stretch->events[i].kind == TRAIL_EVENT_GAP;
 	store_fail(store, writer_add_events(store->writer, stretch->events, stretch->event_count));
+	store_fail(store,
+		   writer_add_times(store->writer, stretch->where.first.stream, &stretch->times));
 }
 
 struct trail_error *store_finish(struct store *store, struct record_outcome *outcome)

@@ -16,6 +16,7 @@ struct stretch {
 	struct flow_payload flow;
 	const struct trail_event *events;
 	size_t event_count;
+	struct time_payload times; /* may lag a little behind the flow */
 };
 
 /* Creates the file, or the ring. */

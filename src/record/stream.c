@@ -19,6 +19,16 @@ void stream_advance_time(struct stream *stream, uint64_t time)
 		stream->time = time;
 }
 
+void stream_note_clocks(struct stream *stream, uint64_t cycles, uint64_t worked)
+{
+	(void)stream, (void)cycles, (void)worked;
+}
+
+void stream_add_anchor(struct stream *stream)
+{
+	(void)stream;
+}
+
 static void point_into_extras(struct stream *stream)
 {
 	for (size_t i = 0; i < stream->event_count; i++) {

@@ -13,6 +13,7 @@ struct stream {
 	uint32_t id;
 	uint32_t block_base;
 	uint64_t time; /* the latest that is known, since the recording began */
+	bool timed;    /* there are stamps among the runs; set it before the first note */
 
 	/* The stretch being gathered. */
 	uint64_t first;
@@ -32,7 +33,14 @@ struct trail_position stream_position(const struct stream *stream);
 /* Time never goes back. */
 void stream_advance_time(struct stream *stream, uint64_t time);
 
-/* Takes words until one is not a run, and returns how many. */
+/* At the stream's time, the cycle counter read `cycles`, and the thread had been on a CPU for
+ * `worked` nanoseconds. Only for `--timing`. */
+void stream_note_clocks(struct stream *stream, uint64_t cycles, uint64_t worked);
+
+/* The stream's position has exactly the stream's time. Only if it is not `timed`. */
+void stream_add_anchor(struct stream *stream);
+
+/* Takes words until one is neither a run nor part of a stamp, and returns how many. */
 size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count);
 
 /* Copies the event, and gives it the stream's position and time. */

@@ -113,10 +113,10 @@ static bool may_follow(const struct chunk *earlier, const struct chunk *later)
 {
 	if (chunk_key(earlier) != chunk_key(later))
 		return true;
-	if (later->type == CHUNK_EVENTS && later->low < earlier->high)
+	bool has_positions = later->type == CHUNK_EVENTS || later->type == CHUNK_TIME;
+	if (has_positions && later->low < earlier->high)
 		return false;
-	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW ||
-		later->type == CHUNK_EVENTS) &&
+	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW || has_positions) &&
 	       later->first >= earlier->first + earlier->count;
 }
 

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "trail/time_codec.h"
+
 enum {
 	AT_VERSION = 8,
 	AT_PREAMBLE_CHECK = 12,
@@ -108,7 +110,7 @@ uint64_t identity_add(uint64_t identity, const uint8_t header[CHUNK_HEADER_SIZE]
 
 bool chunk_is_known(const struct chunk *chunk)
 {
-	return chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_END &&
+	return chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_TIME &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -143,6 +145,10 @@ bool chunk_is_sound(const struct chunk *chunk)
 		       chunk->first <= POSITION_MAX && chunk->high <= POSITION_MAX &&
 		       within(chunk->low, 1, chunk->high) &&
 		       (chunk->count > 1 || chunk->low == chunk->high);
+	case CHUNK_TIME:
+		return chunk->owner != 0 && within(chunk->count, 1, TIME_POINTS_MAX) &&
+		       chunk->first <= POSITION_MAX && chunk->high <= POSITION_MAX &&
+		       within(chunk->low, 1, chunk->high);
 	default:
 		return true;
 	}

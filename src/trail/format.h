@@ -29,6 +29,7 @@ enum chunk_type {
 	CHUNK_EVENTS,
 	CHUNK_INDEX,
 	CHUNK_END,
+	CHUNK_TIME,
 };
 
 enum chunk_flag {
@@ -49,6 +50,7 @@ enum chunk_flag {
  *   FLOW    stream   space   position        instructions  times
  *   EVENTS  stream           event number    events        positions
  *   END                      index's offset                low: identity
+ *   TIME    stream           point number    points        positions
  */
 struct chunk {
 	uint64_t offset;

@@ -22,6 +22,8 @@ struct stream_progress {
 	uint64_t flow_end;
 	uint64_t event_count;
 	uint64_t event_index; /* the position of the last */
+	uint64_t point_count;
+	uint64_t point_index; /* likewise */
 };
 
 struct known_module {
@@ -325,6 +327,38 @@ struct trail_error *writer_add_events(struct trail_writer *writer, const struct 
 	for (size_t done = 0, taken = 0; done < count && !err; done += taken)
 		err = write_events(writer, events + done, count - done, &taken);
 	return err;
+}
+
+struct trail_error *writer_add_times(struct trail_writer *writer, uint32_t stream,
+				     const struct time_payload *payload)
+{
+	if (payload->points == 0)
+		return NULL;
+	struct sealed_chunk sealed = {.chunk = {
+					      .type = CHUNK_TIME,
+					      .flags = CHUNK_OPTIONAL,
+					      .owner = stream,
+					      .count = payload->points,
+					      .low = payload->low,
+					      .high = payload->high,
+				      }};
+	struct trail_error *err = seal_as_is(&sealed, payload->bytes, payload->size);
+	if (err)
+		return err;
+
+	HOLD_LOCK(&writer->lock);
+	struct stream_progress *progress = progress_of(writer, stream);
+	if (!progress)
+		return error_no_memory();
+	if (payload->low < progress->point_index)
+		return out_of_order("a time", stream, payload->low);
+	sealed.chunk.first = progress->point_count;
+	err = sink_append(&writer->sink, &sealed);
+	if (err)
+		return err;
+	progress->point_count += payload->points;
+	progress->point_index = payload->high;
+	return NULL;
 }
 
 struct trail_error *writer_finish(struct trail_writer *writer)

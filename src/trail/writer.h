@@ -12,6 +12,7 @@
 #include <backtrail/event.h>
 
 #include "trail/flow.h"
+#include "trail/time_codec.h"
 
 struct trail_writer;
 
@@ -55,6 +56,10 @@ struct trail_error *writer_add_flow(struct trail_writer *writer, const struct wr
 /* Events of one stream, in order. The caller numbers streams, and may leave numbers out. */
 struct trail_error *writer_add_events(struct trail_writer *writer, const struct trail_event *events,
 				      size_t count);
+
+/* A stream's chunks come in order. One with no points is not written. */
+struct trail_error *writer_add_times(struct trail_writer *writer, uint32_t stream,
+				     const struct time_payload *payload);
 
 /* Writes the index, which marks the trail complete. */
 struct trail_error *writer_finish(struct trail_writer *writer);

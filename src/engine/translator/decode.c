@@ -3,6 +3,8 @@
 #include <Zydis/Decoder.h>
 #include <Zydis/Register.h>
 
+#include "engine/translator/shapes.h"
+
 static void decoder_prepare(ZydisDecoder *decoder, bool minimal)
 {
 	ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -213,7 +215,7 @@ static void check_gs_use(const ZydisDecodedInstruction *decoded, struct insn *in
 		insn->kind = INSN_UNSUPPORTED;
 }
 
-enum decode_status decode_insn(const uint8_t *bytes, size_t available, struct insn *out)
+enum decode_status decode_insn_afresh(const uint8_t *bytes, size_t available, struct insn *out)
 {
 	static ZydisDecoder decoder;
 	static bool prepared;
@@ -230,13 +232,14 @@ enum decode_status decode_insn(const uint8_t *bytes, size_t available, struct in
 
 	*out = (struct insn){
 		.bytes = bytes,
-		.immediate = (int32_t)decoded.raw.imm[0].value.s,
 		.kind = (uint8_t)classify(&decoded),
 		.length = decoded.length,
 		.opcode = decoded.opcode,
 		.modrm_at = INSN_NOWHERE,
 		.extension_at = INSN_NOWHERE,
 	};
+	if (out->kind != INSN_PLAIN)
+		out->immediate = (int32_t)decoded.raw.imm[0].value.s;
 	note_address(&decoded, out);
 	if (note_extension(&decoded, out)) {
 		struct operands operands;
@@ -247,4 +250,16 @@ enum decode_status decode_insn(const uint8_t *bytes, size_t available, struct in
 	if (out->through_gs)
 		check_gs_use(&decoded, out);
 	return DECODE_OK;
+}
+
+enum decode_status decode_insn(const uint8_t *bytes, size_t available, struct insn *out)
+{
+	if (available < INSN_BYTES_MAX)
+		return decode_insn_afresh(bytes, available, out);
+	if (shapes_decode(bytes, out))
+		return DECODE_OK;
+	enum decode_status status = decode_insn_afresh(bytes, available, out);
+	if (status == DECODE_OK)
+		shapes_learn(out);
+	return status;
 }

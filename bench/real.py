@@ -1,0 +1,102 @@
+#!/usr/bin/python3 -B
+"""Records real programs, and compares them with native runs. See docs/programs.md."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import MEGABYTE, BenchError, Runner
+from real_programs import PROGRAMS, Comparison, Row
+from results import FULL_SIZE, Figure, number, table
+from run import describe_machine, positive, some_of
+
+BUSY = "busy"
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    built = Path(__file__).resolve().parents[1] / "build/backtrail"
+    known = [*PROGRAMS, BUSY]
+    parser.add_argument("--backtrail", type=Path, default=built, metavar="PATH")
+    parser.add_argument("--programs", type=some_of(known), default=known, metavar="LIST",
+                        help=f"some of {','.join(known)} (default: all)")
+    parser.add_argument("--size", type=positive, default=FULL_SIZE, metavar="PERCENT",
+                        help="of the full work (default: %(default)s)")
+    parser.add_argument("--repeats", type=positive, default=3, metavar="N",
+                        help="runs behind each median (default: %(default)s)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results there")
+    parser.add_argument("--check", action="store_true", help="fail if a target is missed")
+    options = parser.parse_args()
+
+    if not options.backtrail.exists():
+        parser.error(f"{options.backtrail} is missing; run `make`")
+    missing = {package for name in options.programs if name != BUSY
+               for package in PROGRAMS[name].missing_packages()}
+    if missing:
+        parser.error(f"install {' '.join(sorted(missing))}, or choose fewer --programs")
+    return options
+
+
+def figures(rows: dict[str, Row], thread_cost: dict[str, float], size: int) -> list[Figure]:
+    found = []
+    if "redis" in rows:
+        share = 100 * rows["redis"].native / rows["redis"].recorded
+        found.append(Figure("Redis throughput, of native", share, "%", 50, at_least=True))
+    if thread_cost:
+        name = ("CPU time for each instruction, two busy threads over one "
+                f"(natively {number(thread_cost['native'])}x)")
+        found.append(Figure(name, thread_cost["recorded"], "x", 1.15))
+    return [dataclasses.replace(figure, judged=size >= FULL_SIZE) for figure in found]
+
+
+def markdown(rows: dict[str, Row], found: list[Figure]) -> str:
+    heading = ["program", "native (s)", "slowdown", "instructions (10⁹)", "streams", "trail (MB)",
+               "gaps", "same output"]
+    programs = table(heading, (
+        [name, number(row.native), f"{number(row.recorded / row.native)}x",
+         number(row.instructions / 1e9), str(row.streams), number(row.trail_bytes / MEGABYTE),
+         str(row.gaps), "yes" if row.same_output else "NO"]
+        for name, row in rows.items()
+    ))
+    targets = table(["figure", "measured", "target", ""], (
+        [f.name, number(f.value) + f.unit,
+         f"{'≥' if f.at_least else '≤'} {number(f.target)}{f.unit}", f.verdict] for f in found
+    ))
+    return "\n".join([programs] * bool(rows) + [targets] * bool(found))
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        with tempfile.TemporaryDirectory(prefix="backtrail-bench-") as folder:
+            comparison = Comparison(Runner(Path(folder)), options.backtrail.resolve(),
+                                    options.size, options.repeats)
+            rows = {name: comparison.program(name) for name in options.programs if name != BUSY}
+            thread_cost = comparison.thread_cost() if BUSY in options.programs else {}
+    except BenchError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+
+    found = figures(rows, thread_cost, options.size)
+    print(f"{describe_machine()}, {len(os.sched_getaffinity(0))} cores. "
+          f"Size {options.size}%, medians of {options.repeats}.\n")
+    print(markdown(rows, found), end="")
+    if options.json:
+        document = {
+            "programs": {name: dataclasses.asdict(row) for name, row in rows.items()},
+            "figures": [{**dataclasses.asdict(f), "verdict": f.verdict} for f in found],
+        }
+        options.json.write_text(json.dumps(document, indent=2) + "\n")
+
+    wrong = [name for name, row in rows.items() if row.gaps or not row.same_output]
+    if wrong:
+        print(f"bench: other output, or gaps, from {', '.join(wrong)}", file=sys.stderr)
+    return int(bool(wrong) or (options.check and any(f.verdict == "MISSED" for f in found)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

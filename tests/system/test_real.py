@@ -1,0 +1,37 @@
+"""The benchmark's real programs, at a small size."""
+
+import json
+import sys
+
+from harness import SOURCE, SystemTest, cases
+
+QUICK = ["node", "java", "go", "python_mmap", "make", "bash", "git", "redis", "nginx", "full_cache"]
+
+
+class Real(SystemTest):
+    def compare(self, names, backtrail=None):
+        result = self.execute(
+            sys.executable, "-B", SOURCE / "bench/real.py", "--backtrail",
+            backtrail or self.backtrail, "--programs", names, "--size", "2", "--repeats", "1",
+            "--json", "results.json", status=None,
+        )
+        if b"error: install " in result.stderr:
+            self.skipTest(result.stderr.decode().partition("error: ")[2].partition(",")[0])
+        self.assertTrue((self.folder / "results.json").exists(), self.describe(result))
+        return result.returncode, json.loads((self.folder / "results.json").read_text())
+
+    @cases({name: name for name in QUICK})
+    def test_like_native(self, name):
+        status, results = self.compare(name)
+        row = results["programs"][name]
+        self.assertEqual((status, row["same_output"], row["gaps"]), (0, True, 0))
+        self.assertGreater(row["instructions"], 10**6)
+
+    def test_busy_threads_give_a_figure(self):
+        (figure,) = self.compare("busy")[1]["figures"]
+        self.assertEqual(figure["verdict"], "not judged")
+
+    def test_changed_output_is_refused(self):
+        script = f'#!/bin/sh\n[ "$1" != record ] || echo noise\nexec "{self.backtrail}" "$@"\n'
+        status, results = self.compare("threads", self.write_program("noisy", script.encode()))
+        self.assertEqual((status, results["programs"]["threads"]["same_output"]), (1, False))

@@ -269,6 +269,15 @@ static void find_mappings(struct cutter *cutter)
 	trail_error_destroy(end);
 }
 
+/* The layers of anonymous code interleave, so only a named function says which is meant. */
+static bool could_hold(struct cutter *cutter, const struct mapping *mapping, uint64_t address)
+{
+	return !symbols_module_is_anonymous(cutter->symbols, mapping->module) ||
+	       !(symbols_function(cutter->symbols, mapping->module, address - mapping->bias, NULL)
+			 ->flags &
+		 SYMBOL_UNBOUNDED);
+}
+
 /* NULL also where different modules took turns at the address. */
 static const struct mapping *only_mapping(struct cutter *cutter, uint64_t address)
 {
@@ -276,6 +285,8 @@ static const struct mapping *only_mapping(struct cutter *cutter, uint64_t addres
 	const struct mapping *found = NULL;
 	for (size_t i = 0; cutter->code && i < cutter->mapping_count; i++) {
 		if (address < cutter->mappings[i].low || address > cutter->mappings[i].high)
+			continue;
+		if (!could_hold(cutter, &cutter->mappings[i], address))
 			continue;
 		if (found)
 			return NULL;
@@ -293,7 +304,11 @@ struct piece cutter_point(struct cutter *cutter, const struct piece *previous, u
 	    !(previous->traits & PIECE_WILD)) {
 		place.module = near->module;
 		place.offset = near->end_offset + (address - near->end);
-		return piece_at(cutter, place, NULL);
+		struct piece piece = piece_at(cutter, place, NULL);
+		if (piece.function == previous->function ||
+		    !symbols_module_is_anonymous(cutter->symbols, place.module))
+			return piece;
+		place = (struct stack_place){address, address, 0};
 	}
 
 	const struct mapping *mapping = only_mapping(cutter, address);

@@ -57,7 +57,7 @@ static void print_level(FILE *out, struct symbols *symbols, const struct crash_f
 	if (source->file)
 		print_styled(out, STYLE_SOURCE, "  %s:%" PRIu32, text_base_name(source->file),
 			     source->line);
-	else if (frame->place.module)
+	else if (!symbols_module_is_anonymous(symbols, frame->place.module))
 		print_styled(out, STYLE_FAINT, "  at %s+0x%" PRIx64, name_has_module ? "" : module,
 			     frame->place.offset);
 	else if (frame->place.address)

@@ -8,7 +8,9 @@ void history_put_place(struct json_writer *json, struct symbols *symbols, struct
 		return;
 	json_put_address(json, "address", place.address);
 	json_put_string(json, "module", symbols_module_name(symbols, place.module));
-	json_put_address(json, "offset", place.offset);
+	json_put_address(json, "offset",
+			 symbols_module_is_anonymous(symbols, place.module) ? place.address
+									    : place.offset);
 }
 
 static void put_line(struct json_writer *json, const char *file, uint32_t line)

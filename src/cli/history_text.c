@@ -56,7 +56,8 @@ int history_print_instruction(struct history_printer *printer, const struct hist
 	struct isa_instruction instruction;
 	isa_disassemble(item->isa, item->bytes, item->size, place->address, &instruction);
 	int columns = print_styled(printer->out, STYLE_PLAIN, "%s", instruction.text);
-	if (!instruction.target || !place->module)
+	if (!instruction.target ||
+	    symbols_module_is_anonymous(printer->reader->symbols, place->module))
 		return columns;
 
 	uint64_t offset = place->offset + (instruction.target - place->address);

@@ -124,7 +124,8 @@ static inline uint32_t *channel_buffer(struct channel *channel, uint64_t sequenc
 			    sequence % LOG_BUFFERS * (LOG_BUFFER_BYTES + PAGE_BYTES));
 }
 
-/* In the code ring; `count` lengths and `size` bytes follow. It may wrap around the ring's end. */
+/* In the code ring; `count` lengths and `size` bytes follow. It may wrap around the ring's end.
+ * With a count of 0 it is no block: the bytes are what the program wrote to its perf map. */
 struct code_record {
 	uint64_t address;
 	uint64_t module_offset;

@@ -87,6 +87,7 @@ static void describe(struct log_reader *reader, const struct record *record,
 	switch (event->kind) {
 	case TRAIL_EVENT_CONTEXT:
 		reader->task = record->task;
+		space_set_process(reader->stream->space, record->task.pid);
 		event->context.pid = record->task.pid;
 		event->context.tid = record->task.tid;
 		event->context.privilege = TRAIL_PRIVILEGE_USER;

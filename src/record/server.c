@@ -148,6 +148,8 @@ static void *run(void *argument)
 	}
 	leave_family(server);
 	keep_ring_drained(server);
+	if (server->space == &server->own_space)
+		space_finish(server->space);
 	segment_let_go(&server->segment);
 	destroy(server);
 	return NULL;

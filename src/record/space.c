@@ -11,6 +11,7 @@ void space_prepare(struct space *space, struct store *store, struct channel *hom
 		   struct space *parent)
 {
 	*space = (struct space){.lock = PTHREAD_MUTEX_INITIALIZER, .store = store, .home = home};
+	space->anonymous = (struct anonymous_code){store, .file.since = perf_map_file_now()};
 	if (!parent)
 		return;
 	space_drain(parent);
@@ -22,6 +23,13 @@ void space_prepare(struct space *space, struct store *store, struct channel *hom
 void space_start(struct space *space)
 {
 	space->id = store_add_space(space->store, space->parent, space->block_count);
+}
+
+void space_set_process(struct space *space, uint32_t pid)
+{
+	HOLD_LOCK(&space->lock);
+	if (!space->anonymous.file.pid)
+		space->anonymous.file.pid = pid;
 }
 
 static struct trail_error *overwritten(void)
@@ -43,6 +51,10 @@ static struct trail_error *store_blocks(struct space *space, const uint8_t *byte
 		at += sizeof(record) + record.count + record.size;
 		if (at > size)
 			return overwritten();
+		if (record.count == 0) {
+			anonymous_code_add_text(&space->anonymous, lengths, record.size);
+			continue;
+		}
 		if (!ARRAY_RESERVE(blocks, capacity, count + 1))
 			return error_no_memory();
 		blocks[count++] = (struct trail_block){
@@ -57,7 +69,10 @@ static struct trail_error *store_blocks(struct space *space, const uint8_t *byte
 			.isa = TRAIL_ISA_X86_64,
 			.ending = record.ending,
 		};
+		if (!record.module)
+			anonymous_code_place(&space->anonymous, space->id, &blocks[count - 1]);
 	}
+	anonymous_code_store_names(&space->anonymous);
 	if (count > UINT32_MAX - space->block_count)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "a process has run over 4 billion distinct blocks of code");
@@ -97,4 +112,11 @@ void space_drain(struct space *space)
 void space_drain_if_filling(struct space *space)
 {
 	store_fail(space->store, drain(space, CODE_RING_BYTES / 8));
+}
+
+void space_finish(struct space *space)
+{
+	if (space->id)
+		space_drain(space);
+	anonymous_code_finish(&space->anonymous);
 }

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "engine/protocol.h"
-#include "record/store.h"
+#include "record/anonymous_code.h"
 
 /* It is part of the server of its first channel, which stays until it has no users. */
 struct space {
@@ -16,6 +16,7 @@ struct space {
 	uint32_t parent;
 	uint32_t block_count;
 	uint64_t drained;
+	struct anonymous_code anonymous;
 	_Atomic unsigned users;
 };
 
@@ -25,6 +26,12 @@ void space_prepare(struct space *space, struct store *store, struct channel *hom
 
 /* Gives it an id. */
 void space_start(struct space *space);
+
+/* Says whose perf map names its code. Only the first call with a process id counts. */
+void space_set_process(struct space *space, uint32_t pid);
+
+/* Once it has no users. */
+void space_finish(struct space *space);
 
 /* Any thread may drain it. */
 void space_drain(struct space *space);

@@ -79,6 +79,13 @@ uint32_t store_add_space(struct store *store, uint32_t parent, uint32_t inherite
 	return id;
 }
 
+void store_add_names(struct store *store, uint32_t module, const struct code_name *names,
+		     size_t count)
+{
+	if (!store->failure)
+		store_fail(store, writer_add_names(store->writer, module, names, count));
+}
+
 void store_add_blocks(struct store *store, uint32_t space, const struct trail_block *blocks,
 		      size_t count)
 {

@@ -27,6 +27,8 @@ struct trail_error *store_create(const struct record_options *options,
 uint32_t store_add_module(struct store *store, const struct trail_module *module);
 uint32_t store_add_space(struct store *store, uint32_t parent, uint32_t inherited);
 
+void store_add_names(struct store *store, uint32_t module, const struct code_name *names,
+		     size_t count);
 void store_add_blocks(struct store *store, uint32_t space, const struct trail_block *blocks,
 		      size_t count);
 void store_add_stretch(struct store *store, const struct stretch *stretch);

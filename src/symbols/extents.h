@@ -9,14 +9,15 @@
 enum extent_kind {
 	EXTENT_PLT,
 	EXTENT_SYMBOL,
-	EXTENT_LABEL,  /* a symbol with no size; `end` is its section's */
-	EXTENT_UNWIND, /* from .eh_frame, so it has no name */
+	EXTENT_RECORDED, /* named in the trail, by any text */
+	EXTENT_LABEL,	 /* a symbol with no size; `end` is its section's */
+	EXTENT_UNWIND,	 /* from .eh_frame, so it has no name */
 };
 
 struct extent {
 	uint64_t start; /* offsets in the file */
 	uint64_t end;
-	const char *name; /* in the image; may end in "@VERSION" */
+	const char *name; /* a symbol's may end in "@VERSION" */
 	uint32_t unit;	  /* a local symbol's source file, from 1; 0 for others */
 	uint8_t kind;
 	uint8_t binding;  /* STB_* */

@@ -104,23 +104,43 @@ static bool divide(struct layout *layout, size_t count)
 	return true;
 }
 
+/* Takes the extents. */
+static struct trail_error *arrange(struct extents extents, struct layout *out)
+{
+	if (extents.count)
+		qsort(extents.items, extents.count, sizeof(*extents.items), extent_compare);
+
+	struct layout layout = {.extents = extents.items};
+	if (extents.out_of_memory || !divide(&layout, extents.count) ||
+	    (extents.image && !layout_adopt_cold_parts(&layout))) {
+		layout_release(&layout);
+		return error_no_memory();
+	}
+	*out = layout;
+	return NULL;
+}
+
 struct trail_error *layout_build(const struct image *image, struct layout *out)
 {
 	struct extents extents = {.image = image};
 	extents_add_symbols(&extents);
 	extents_add_plt(&extents);
 	extents_add_unwind_ranges(&extents);
-	if (extents.count)
-		qsort(extents.items, extents.count, sizeof(*extents.items), extent_compare);
+	return arrange(extents, out);
+}
 
-	struct layout layout = {.extents = extents.items};
-	if (extents.out_of_memory || !divide(&layout, extents.count) ||
-	    !layout_adopt_cold_parts(&layout)) {
-		layout_release(&layout);
+struct trail_error *layout_build_from_names(const struct code_names *names, struct layout *out)
+{
+	struct extents extents = {.items = calloc(names->count + 1, sizeof(*extents.items)),
+				  .count = names->count};
+	if (!extents.items)
 		return error_no_memory();
+	for (size_t i = 0; i < names->count; i++) {
+		const struct code_name *name = &names->items[i];
+		extents.items[i] = (struct extent){name->offset, name->offset + name->size,
+						   name->text, .kind = EXTENT_RECORDED};
 	}
-	*out = layout;
-	return NULL;
+	return arrange(extents, out);
 }
 
 void layout_release(struct layout *layout)

@@ -3,6 +3,7 @@
 #define SYMBOLS_LAYOUT_H
 
 #include "symbols/extents.h"
+#include "trail/code_names.h"
 
 struct layout_function {
 	uint64_t start;
@@ -28,6 +29,9 @@ struct layout {
 
 /* Borrows names from the image. A zeroed image gives one function that covers everything. */
 struct trail_error *layout_build(const struct image *image, struct layout *out);
+
+/* The same for a module that no file describes. Borrows the names. */
+struct trail_error *layout_build_from_names(const struct code_names *names, struct layout *out);
 
 /* Accepts a zeroed layout. */
 void layout_release(struct layout *layout);

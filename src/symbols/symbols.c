@@ -28,11 +28,13 @@ struct module {
 	const struct trail_module *recorded; /* NULL for the two stand-ins */
 	uint32_t id;
 	const char *name;
+	bool is_anonymous; /* no file describes it */
 	atomic_bool loaded;
 
 	/* Fixed once `loaded` is set. `published` follows the layout's functions, and is NULL if
 	 * memory ran out. */
 	struct image image;
+	struct code_names names;
 	struct layout layout;
 	_Atomic(struct function *) *published;
 
@@ -43,6 +45,7 @@ struct module {
 };
 
 struct symbols {
+	const struct trail *trail;
 	symbols_warning_fn *warn;
 	struct module *modules; /* "[anonymous]", the trail's by ascending id, then "[lost]" */
 	size_t module_count;
@@ -73,13 +76,17 @@ struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn
 		struct module *module = &modules[i];
 		pthread_mutex_init(&module->lock, NULL);
 		module->recorded = i > 0 ? trail_module_at(trail, i - 1) : NULL;
-		module->name = i > 0 ? "[lost]" : "[anonymous]";
+		module->name = i > 0 ? "[lost]" : ANONYMOUS_MODULE;
 		module->id = i > 0 ? UINT32_MAX : 0;
 		if (module->recorded) {
 			module->id = module->recorded->id;
 			module->name = text_base_name(module->recorded->path);
 		}
+		module->is_anonymous =
+			i == 0 ||
+			(module->recorded && !strcmp(module->recorded->path, ANONYMOUS_MODULE));
 	}
+	symbols->trail = trail;
 	symbols->warn = warn;
 	symbols->modules = TAKE(modules);
 	symbols->module_count = count;
@@ -105,6 +112,7 @@ void symbols_destroy(struct symbols *symbols)
 		free(module->published);
 		layout_release(&module->layout);
 		image_close(&module->image);
+		code_names_release(&module->names);
 	}
 	for (size_t i = 0; i < PAGES_MAX; i++)
 		free(symbols->pages[i]);
@@ -142,10 +150,16 @@ static void warn(const struct symbols *symbols, struct trail_error *error, const
 
 static void load(const struct symbols *symbols, struct module *module)
 {
-	if (module->recorded)
+	if (module->is_anonymous)
+		warn(symbols, trail_names_read(symbols->trail, module->id, &module->names),
+		     "some compiled code is named by address");
+	else if (module->recorded)
 		warn(symbols, image_open(module->recorded, &module->image),
 		     "its code is named by offset until the recorded file is back");
-	warn(symbols, layout_build(&module->image, &module->layout), "functions go unnamed");
+	warn(symbols,
+	     module->is_anonymous ? layout_build_from_names(&module->names, &module->layout)
+				  : layout_build(&module->image, &module->layout),
+	     "functions go unnamed");
 	if (module->layout.function_count)
 		module->published =
 			calloc(module->layout.function_count, sizeof(*module->published));
@@ -179,10 +193,11 @@ static char *made_up_name(const struct module *module, uint64_t start)
 	int length = 0;
 	if (start == 0)
 		length = asprintf(&name, module->name[0] == '[' ? "%s" : "[%s]", module->name);
-	else if (module->id != 0)
+	else if (!module->is_anonymous)
 		length = asprintf(&name, "%s+0x%" PRIx64, module->name, start);
 	else
-		length = asprintf(&name, "0x%" PRIx64, start);
+		length = asprintf(&name, "0x%" PRIx64,
+				  module->id ? start % ANONYMOUS_LAYER_BYTES : start);
 	return length < 0 ? NULL : name;
 }
 
@@ -195,7 +210,9 @@ static struct function *publish(struct symbols *symbols, const struct module *mo
 		.origin = shape->aliases ? shape : NULL,
 	};
 	struct symbol_function *public = &function.public;
-	if (shape->aliases) {
+	if (shape->aliases && shape->aliases->kind == EXTENT_RECORDED) {
+		public->name = public->linkage_name = shape->aliases->name;
+	} else if (shape->aliases) {
 		const char *suffix = shape->flags & SYMBOL_PLT ? "@plt" : "";
 		public->name = keep_string(symbols, name_demangled(shape->aliases->name, suffix));
 		public->linkage_name =
@@ -314,6 +331,11 @@ bool symbols_function_matches(struct symbols *symbols, const struct symbol_funct
 const char *symbols_module_name(struct symbols *symbols, uint32_t module)
 {
 	return find_module(symbols, module)->name;
+}
+
+bool symbols_module_is_anonymous(struct symbols *symbols, uint32_t module)
+{
+	return find_module(symbols, module)->is_anonymous;
 }
 
 /* Call it with the module's lock. NULL if there is no DWARF for the offset. */

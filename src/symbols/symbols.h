@@ -1,5 +1,5 @@
 /* Names and source lines for a trail's code, looked up by (module, offset in the module's file) as
- * in struct trail_block. For code from no file, pass module 0 and the address.
+ * in struct trail_block. For code with no module, pass 0 and the address.
  *
  * A module is read when it is first asked about, and its DWARF only when lines are. A file that is
  * not the one that was recorded is never used. Every function may be called from any thread, and
@@ -73,8 +73,12 @@ const struct symbol_function *symbols_function_by_id(struct symbols *symbols, ui
 bool symbols_function_matches(struct symbols *symbols, const struct symbol_function *function,
 			      const char *pattern);
 
-/* The file's name without its folder, or "[anonymous]" for module 0. */
+/* The file's name without its folder, or "[anonymous]" for code from no file. */
 const char *symbols_module_name(struct symbols *symbols, uint32_t module);
+
+/* Whether its code came from no file. Offsets in such a module mean nothing to a user, and one
+ * function's offset and address say nothing of another's. */
+bool symbols_module_is_anonymous(struct symbols *symbols, uint32_t module);
 
 /* The innermost source line. Returns false, and leaves the results alone, if there is none. */
 bool symbols_line(struct symbols *symbols, uint32_t module, uint64_t offset, const char **file,

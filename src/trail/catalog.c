@@ -113,6 +113,8 @@ static bool may_follow(const struct chunk *earlier, const struct chunk *later)
 {
 	if (chunk_key(earlier) != chunk_key(later))
 		return true;
+	if (later->type == CHUNK_NAMES)
+		return true;
 	bool has_positions = later->type == CHUNK_EVENTS || later->type == CHUNK_TIME;
 	if (has_positions && later->low < earlier->high)
 		return false;

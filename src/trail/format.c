@@ -110,7 +110,8 @@ uint64_t identity_add(uint64_t identity, const uint8_t header[CHUNK_HEADER_SIZE]
 
 bool chunk_is_known(const struct chunk *chunk)
 {
-	return chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_TIME &&
+	return ((chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_TIME) ||
+		chunk->type == CHUNK_NAMES) &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -131,6 +132,8 @@ bool chunk_is_sound(const struct chunk *chunk)
 	switch (chunk->type) {
 	case CHUNK_MODULE:
 		return chunk->owner != 0;
+	case CHUNK_NAMES:
+		return chunk->owner != 0 && within(chunk->count, 1, CHUNK_NAMES_MAX);
 	case CHUNK_SPACE:
 		return chunk->link < chunk->owner && chunk->count <= (chunk->link ? UINT32_MAX : 0);
 	case CHUNK_CODE:

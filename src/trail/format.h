@@ -18,6 +18,7 @@
 
 #define CHUNK_BLOCKS_MAX 65536u
 #define CHUNK_EVENTS_MAX 65536u
+#define CHUNK_NAMES_MAX 4096u
 #define POSITION_MAX (UINT64_C(1) << 62)
 
 enum chunk_type {
@@ -30,6 +31,7 @@ enum chunk_type {
 	CHUNK_INDEX,
 	CHUNK_END,
 	CHUNK_TIME,
+	CHUNK_NAMES = 13,
 };
 
 enum chunk_flag {
@@ -51,6 +53,7 @@ enum chunk_flag {
  *   EVENTS  stream           event number    events        positions
  *   END                      index's offset                low: identity
  *   TIME    stream           point number    points        positions
+ *   NAMES   module                           names
  */
 struct chunk {
 	uint64_t offset;

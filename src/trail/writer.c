@@ -125,6 +125,39 @@ struct trail_error *writer_add_module(struct trail_writer *writer,
 	return NULL;
 }
 
+static struct trail_error *write_names(struct trail_writer *writer, uint32_t module,
+				       const struct code_name *names, size_t count)
+{
+	AUTO_BYTES struct bytes_out raw = {0};
+	code_names_encode(&raw, names, count);
+	AUTO_SEALED struct sealed_chunk sealed = {.chunk = {.type = CHUNK_NAMES,
+							    .flags = CHUNK_OPTIONAL,
+							    .owner = module,
+							    .count = count}};
+	struct trail_error *err = seal_compressed(&sealed, &raw);
+	if (err)
+		return err;
+	HOLD_LOCK(&writer->lock);
+	return sink_append(&writer->sink, &sealed);
+}
+
+struct trail_error *writer_add_names(struct trail_writer *writer, uint32_t module,
+				     const struct code_name *names, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!code_name_is_sound(&names[i]))
+			return error_new(TRAIL_ERROR_ARGUMENT,
+					 "the name at offset 0x%" PRIx64
+					 " has an impossible size or length",
+					 names[i].offset);
+
+	struct trail_error *err = NULL;
+	for (size_t done = 0; done < count && !err; done += CHUNK_NAMES_MAX)
+		err = write_names(writer, module, names + done,
+				  count - done < CHUNK_NAMES_MAX ? count - done : CHUNK_NAMES_MAX);
+	return err;
+}
+
 /* NULL for an unknown space. */
 static uint32_t *block_count(const struct trail_writer *writer, uint32_t space)
 {

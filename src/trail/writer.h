@@ -11,6 +11,7 @@
 #include <backtrail/code.h>
 #include <backtrail/event.h>
 
+#include "trail/code_names.h"
 #include "trail/flow.h"
 #include "trail/time_codec.h"
 
@@ -39,6 +40,10 @@ struct trail_error *writer_create(int descriptor, const char *name,
 /* Ignores `module->id`. An equal module that was added before gives the same id. */
 struct trail_error *writer_add_module(struct trail_writer *writer,
 				      const struct trail_module *module, uint32_t *id);
+
+/* For a module that no file describes. They may come after its blocks. */
+struct trail_error *writer_add_names(struct trail_writer *writer, uint32_t module,
+				     const struct code_name *names, size_t count);
 
 /* Spaces count from 1. After fork, the first `inherited` blocks are those of `parent`, which is
  * otherwise 0. */

@@ -15,4 +15,10 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   target_compile_options(fuzz_trail PRIVATE ${fuzzer_flags})
   target_link_options(fuzz_trail PRIVATE ${fuzzer_flags})
   target_link_libraries(fuzz_trail PRIVATE bt_base dep::zstd dep::xxhash)
+
+  add_executable(fuzz_perf_map EXCLUDE_FROM_ALL perf_map_target.c
+    ${PROJECT_SOURCE_DIR}/src/record/jit_names.c ${PROJECT_SOURCE_DIR}/src/record/unnamed_code.c)
+  target_compile_options(fuzz_perf_map PRIVATE ${fuzzer_flags})
+  target_link_options(fuzz_perf_map PRIVATE ${fuzzer_flags})
+  target_link_libraries(fuzz_perf_map PRIVATE bt_trail)
 endif()

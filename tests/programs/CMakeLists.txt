@@ -20,8 +20,8 @@ add_program(unwind_switch hard/unwind_switch.c COMPILE -fexceptions)
 foreach(name altstack_overflow vfork_clone3)
   add_program(${name} hard/${name}.c COMPILE -O0)
 endforeach()
-foreach(name fault_state nondeterminism odd_control rseq_abort seccomp_trap segment_gs
-    signal_syscall smc_inline)
+foreach(name cpu_features descriptors fault_state nondeterminism odd_control rseq_abort seccomp_trap
+    segment_gs signal_context signal_race signal_syscall smc_inline smc_mappings smc_views)
   add_program(${name} hard/${name}.c)
 endforeach()
 
@@ -31,11 +31,12 @@ add_program(sort_static sort.c LINK -static)
 add_program(sort_static_pie sort.c LINK -static-pie)
 add_program(sort_stripped sort.c LINK -pie -s)
 
+add_program(exit_32 exit_32.S COMPILE -m32 LINK -m32 -nostdlib -static)
 add_program(avx512 avx512.c COMPILE -mavx512f)
 foreach(name ending signals)
   add_program(${name} ${name}.c LINK -static)
 endforeach()
-foreach(name children inspect plugin_host threads vdso worker)
+foreach(name children crowd inspect jit plugin_host threads vdso worker)
   add_program(${name} ${name}.c)
 endforeach()
 

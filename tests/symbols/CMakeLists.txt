@@ -13,3 +13,6 @@ add_shapes(shapes_fixed -no-pie -gdwarf-4 -fcf-protection -Wl,-z,ibtplt)
 add_unit_test(symbols SOURCES test_symbols.c LIBRARIES bt_symbols bt_test_support)
 target_compile_definitions(test_symbols PRIVATE FIXTURES="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(test_symbols shapes shapes_fixed)
+
+add_unit_test(jit_names SOURCES test_jit_names.c ../fuzz/perf_map_target.c
+  LIBRARIES bt_record bt_symbols)

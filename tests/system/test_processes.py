@@ -1,8 +1,9 @@
 """Threads, children and exec are followed."""
 
 import os
+import shutil
 
-from harness import EXACT_COUNT, PROGRAMS, SystemTest
+from harness import EXACT_COUNT, NOBODY, PROGRAMS, SystemTest
 
 
 class Processes(SystemTest):
@@ -51,3 +52,34 @@ class Processes(SystemTest):
         script = "(while kill -0 $$ 2>/dev/null; do sleep 0.05; done; echo orphan) & exit 4"
         self.assertEqual(self.record("sh", "-c", script, status=4).stdout, b"orphan\n")
         self.assertEqual(self.info()["exit"]["code"], 4)
+
+    def test_a_thousand_threads(self):
+        self.record_like_native(PROGRAMS / "crowd", "threads", "1000")
+        self.assertEqual(len({stream["tid"] for stream in self.info()["streams"]}), 1001)
+
+    def test_many_short_processes(self):
+        self.record_like_native(PROGRAMS / "crowd", "processes", "300")
+        self.assertEqual(len(self.info()["streams"]), 301)
+
+    def assert_child_is_untraced(self, script, why):
+        """The shell goes on being recorded, and only the child's stream has a gap."""
+        native = self.execute("sh", "-c", script).stdout
+        self.assertEqual(self.record("sh", "-c", script).stdout, native)
+        info = self.info()
+        self.assertEqual((info["complete"], info["gaps"], info["exit"]["code"]), (True, 1, 0))
+        self.assertIn(why, self.read("history", "--events", "--stream", "2").stdout)
+        return native
+
+    def test_32_bit_child_is_untraced(self):
+        script = f"{PROGRAMS}/exit_32; echo $?"
+        if self.execute("sh", "-c", script).stdout != b"32\n":
+            self.skipTest("this kernel runs no 32-bit programs")
+        self.assert_child_is_untraced(script, b"is not an x86-64 program")
+
+    def test_setuid_child_is_untraced(self):
+        if os.geteuid() != 0:
+            self.skipTest("only root can make a program setuid to another user")
+        program = shutil.copy("/usr/bin/id", self.folder)
+        os.chown(program, NOBODY, NOBODY)
+        os.chmod(program, 0o4755)
+        self.assert_child_is_untraced("./id -u; true", b"is setuid")

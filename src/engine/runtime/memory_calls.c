@@ -1,5 +1,7 @@
 /* Calls that change mappings. The lock is held across each, so that no thread can translate from
  * memory that the regions describe wrongly. */
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
@@ -23,10 +25,17 @@ static struct region span(uint64_t start, uint64_t size)
 	return (struct region){.start = start, .end = page_up(start + size)};
 }
 
+/* A private page shows its file as that is now. Libraries are opened only for reading. */
+static bool has_other_views(uint64_t options, uint64_t file)
+{
+	return (options & MAP_SHARED) ||
+	       (!(options & MAP_ANONYMOUS) && (SYS(fcntl, file, F_GETFL) & O_ACCMODE) == O_RDWR);
+}
+
 long call_mmap(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	uint64_t options = arguments[3];
-	uint32_t flags = region_flags(arguments[2], options & MAP_SHARED);
+	uint32_t flags = region_flags(arguments[2], has_other_views(options, arguments[4]));
 	if (!flags && !(options & MAP_FIXED))
 		return gate_call(number, arguments);
 
@@ -73,6 +82,22 @@ long call_munmap(struct thread *thread, uint64_t number, uint64_t *arguments)
 	return result;
 }
 
+/* mprotect goes up the range, and keeps what it has changed when it fails. Asking again for less
+ * changes nothing more, and tells how far it got. False if a signal came first. */
+static bool find_protected_end(uint64_t number, uint64_t *arguments, struct region *range)
+{
+	uint64_t failing = range->end;
+	for (range->end = range->start; failing - range->end > PAGE_BYTES;) {
+		uint64_t middle = page_down(range->end + (failing - range->end) / 2);
+		arguments[1] = middle - range->start;
+		long result = gate_call(number, arguments);
+		if (result == CALL_NOT_STARTED)
+			return false;
+		*(result == 0 ? &range->end : &failing) = middle;
+	}
+	return true;
+}
+
 long call_mprotect(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	struct region range = span(arguments[0], arguments[1]);
@@ -83,9 +108,12 @@ long call_mprotect(struct thread *thread, uint64_t number, uint64_t *arguments)
 
 	arguments[2] = readable_if_code(arguments[2]);
 	long result = gate_call(number, arguments);
-	if (arguments[2] & PROT_GROWSDOWN)
+	bool is_partial = (result == -ENOMEM || result == -EACCES) && range.start < range.end;
+	if (is_partial && !find_protected_end(number, arguments, &range))
+		result = CALL_NOT_STARTED;
+	if (result == 0 && (arguments[2] & PROT_GROWSDOWN))
 		range.start -= STACK_BYTES_ASSUMED;
-	if (result == 0)
+	if (result == 0 || is_partial)
 		mappings_protect(thread, range.start, range.end, arguments[2]);
 	space_unlock();
 	return result;
@@ -123,12 +151,13 @@ long call_madvise(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	(void)thread;
 	struct region range = span(arguments[0], arguments[1]);
-	bool drops = arguments[2] == MADV_DONTNEED || arguments[2] == MADV_FREE;
+	bool drops = arguments[2] == MADV_DONTNEED || arguments[2] == MADV_FREE ||
+		     arguments[2] == MADV_DONTNEED_LOCKED;
 	if (!drops || !lock_if_tracked(range))
 		return gate_call(number, arguments);
 	long result = gate_call(number, arguments);
-	if (result == 0)
-		cache_forget_range(range.start, range.end);
+	/* Even a failure may have dropped some. */
+	cache_forget_range(range.start, range.end);
 	space_unlock();
 	return result;
 }

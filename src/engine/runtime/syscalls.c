@@ -12,6 +12,8 @@
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
+#include "engine/runtime/memory_file_watch.h"
+#include "engine/runtime/perf_map_watch.h"
 #include "engine/runtime/signals.h"
 #include "engine/sys.h"
 
@@ -248,6 +250,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	if (number == SYS_rt_sigreturn)
 		return;
 
+	memory_file_watch_call(number, record.arguments, path, result);
+	perf_map_watch_call(thread, number, record.arguments, path, result);
 	if (result == -EINTR && number != SYS_close && only_kicked(thread))
 		result = CALL_RESTARTED;
 	log_result(thread, result);

@@ -82,6 +82,11 @@ struct trail_event {
 			uint32_t tid;			/**< thread */
 			enum trail_privilege privilege; /**< user or kernel */
 		} context;
+		/** TRAIL_EVENT_EXEC */
+		struct {
+			/** It happened earlier, in history that a ring or a cut dropped. */
+			bool restated;
+		} exec;
 		/** TRAIL_EVENT_EXIT */
 		struct {
 			bool process;	/**< the whole process ended, not only this thread */

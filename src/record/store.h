@@ -6,18 +6,9 @@
 #define RECORD_STORE_H
 
 #include "record/record.h"
-#include "trail/writer.h"
+#include "record/stretch.h"
 
 struct store;
-
-/* A stretch of one stream: its flow, which may be empty, and the events up to the end of that. */
-struct stretch {
-	struct writer_flow where;
-	struct flow_payload flow;
-	const struct trail_event *events;
-	size_t event_count;
-	struct time_payload times; /* may lag a little behind the flow */
-};
 
 /* Creates the file, or the ring. */
 struct trail_error *store_create(const struct record_options *options,

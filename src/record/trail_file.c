@@ -10,11 +10,16 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-#define STEM_BYTES_MAX 200
 #define PRIVATE_MODE 0600
 
-/* If a standard descriptor is closed, the trail must not take its place and get our messages. */
-static int move_up(int descriptor)
+size_t trail_file_stem_length(const char *path)
+{
+	const char *dot = strrchr(path, '.');
+	return dot && dot > path && strcmp(dot, ".trail") == 0 ? (size_t)(dot - path)
+							       : strlen(path);
+}
+
+int trail_file_move_up(int descriptor)
 {
 	return fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
@@ -24,7 +29,7 @@ static struct trail_error *use_standard_output(struct trail_file *out)
 	if (isatty(STDOUT_FILENO))
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "a trail is not text; redirect standard output, or name a file");
-	int descriptor = move_up(STDOUT_FILENO);
+	int descriptor = trail_file_move_up(STDOUT_FILENO);
 	if (descriptor < 0)
 		return error_system(errno, "can't write to standard output");
 	*out = (struct trail_file){.descriptor = descriptor};
@@ -36,9 +41,10 @@ static int create_new(const char *program, char name[NAME_MAX])
 	const char *stem = text_base_name(program);
 	for (unsigned number = 1;; number++) {
 		if (number == 1)
-			snprintf(name, NAME_MAX, "%.*s.trail", STEM_BYTES_MAX, stem);
+			snprintf(name, NAME_MAX, "%.*s.trail", TRAIL_FILE_STEM_BYTES_MAX, stem);
 		else
-			snprintf(name, NAME_MAX, "%.*s-%u.trail", STEM_BYTES_MAX, stem, number);
+			snprintf(name, NAME_MAX, "%.*s-%u.trail", TRAIL_FILE_STEM_BYTES_MAX, stem,
+				 number);
 		int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_MODE);
 		if (descriptor >= 0 || errno != EEXIST)
 			return descriptor;
@@ -63,7 +69,7 @@ struct trail_error *trail_file_create(const char *output, const char *program,
 				 path, strerror(errno));
 
 	AUTO_FREE char *copy = strdup(path);
-	int descriptor = copy ? move_up(opened) : -1;
+	int descriptor = copy ? trail_file_move_up(opened) : -1;
 	if (descriptor < 0)
 		return error_system(errno, "can't create %s", path);
 	*out = (struct trail_file){descriptor, TAKE(copy), S_ISREG(status.st_mode)};

@@ -3,8 +3,12 @@
 #define RECORD_TRAIL_FILE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/error.h"
+
+/* Of the part of a name that is taken from the program. */
+#define TRAIL_FILE_STEM_BYTES_MAX 200
 
 struct trail_file {
 	int descriptor;
@@ -15,6 +19,13 @@ struct trail_file {
 /* Without `output`, takes the first of PROGRAM.trail, PROGRAM-2.trail and so on that is free. */
 struct trail_error *trail_file_create(const char *output, const char *program,
 				      struct trail_file *out);
+
+/* The length of a path without its ".trail". */
+size_t trail_file_stem_length(const char *path);
+
+/* Gives a copy above the standard descriptors, or -1. If one of those is closed, a trail must not
+ * take its place and get our messages. */
+int trail_file_move_up(int descriptor);
 
 const char *trail_file_name(const struct trail_file *file);
 

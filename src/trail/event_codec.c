@@ -29,6 +29,7 @@ static const struct field layouts[TRAIL_EVENT_MARK + 1][FIELDS_MAX] = {
 			       UNSIGNED(start.parent.index), UNSIGNED(start.parent_pid)},
 	[TRAIL_EVENT_CONTEXT] = {UNSIGNED(context.pid), UNSIGNED(context.tid),
 				 UNSIGNED(context.privilege)},
+	[TRAIL_EVENT_EXEC] = {UNSIGNED(exec.restated)},
 	[TRAIL_EVENT_EXIT] = {UNSIGNED(exit.process), SIGNED(exit.code), SIGNED(exit.signal)},
 	[TRAIL_EVENT_SYSCALL] = {UNSIGNED(syscall.isa), UNSIGNED(syscall.number),
 				 SIGNED(syscall.arguments[0]), SIGNED(syscall.arguments[1]),

@@ -8,12 +8,13 @@
 #include <time.h>
 #include <zstd.h>
 
+#include "trail/packed.h"
+
 #define COMPRESS_FROM 128
 #define INDEX_CHUNK_SIZE (1u << 20)
 
 void sealed_release(struct sealed_chunk *sealed)
 {
-	bytes_release(&sealed->raw);
 	bytes_release(&sealed->compressed);
 	bytes_release(&sealed->landmarks);
 }
@@ -134,6 +135,10 @@ struct trail_error *sink_append(struct sink *sink, const struct sealed_chunk *se
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "%s: a chunk of type %u has impossible fields", sink->name,
 				 sealed->chunk.type);
+	if (sink->packed) {
+		packed_put(sink->packed, sealed);
+		return sink->packed->failed ? error_no_memory() : NULL;
+	}
 
 	uint8_t header[CHUNK_HEADER_SIZE];
 	chunk_pack(&sealed->chunk, sealed->checksum, header);

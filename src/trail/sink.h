@@ -10,7 +10,6 @@ struct sealed_chunk {
 	struct chunk chunk;
 	const uint8_t *payload;
 	uint64_t checksum;
-	struct bytes_out raw;
 	struct bytes_out compressed;
 	struct bytes_out landmarks; /* the index's copy */
 };
@@ -23,7 +22,8 @@ struct trail_error *seal_as_is(struct sealed_chunk *sealed, const uint8_t *paylo
 struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct bytes_out *raw);
 
 struct sink {
-	int descriptor; /* -1 to do all but write */
+	int descriptor;		  /* -1 to do all but write */
+	struct bytes_out *packed; /* if set, chunks go there, and there is no file or index */
 	char *name;
 	uint64_t size;
 	uint64_t write_nanoseconds;

@@ -80,6 +80,22 @@ struct trail_error *writer_create(int descriptor, const char *name,
 	return NULL;
 }
 
+struct trail_error *writer_create_packing(struct bytes_out *packed, struct trail_writer **out)
+{
+	struct trail_writer *writer = calloc(1, sizeof(*writer));
+	if (!writer)
+		return error_no_memory();
+	pthread_mutex_init(&writer->lock, NULL);
+	writer->sink = (struct sink){.packed = packed, .name = strdup("the recording")};
+	put_bytes(&writer->block_counts, &(uint32_t){0}, sizeof(uint32_t));
+	if (!writer->sink.name || writer->block_counts.failed) {
+		writer_destroy(writer);
+		return error_no_memory();
+	}
+	*out = writer;
+	return NULL;
+}
+
 /* The id that the module has, or the next free one. */
 static uint32_t module_id(const struct trail_writer *writer, const struct known_module *module)
 {
@@ -161,6 +177,8 @@ struct trail_error *writer_add_names(struct trail_writer *writer, uint32_t modul
 /* NULL for an unknown space. */
 static uint32_t *block_count(const struct trail_writer *writer, uint32_t space)
 {
+	if (writer->sink.packed)
+		space = 1;
 	if (space == 0 || space > writer->block_counts.size / sizeof(uint32_t))
 		return NULL;
 	return (uint32_t *)writer->block_counts.data + (space - 1);
@@ -394,6 +412,24 @@ struct trail_error *writer_add_times(struct trail_writer *writer, uint32_t strea
 	return NULL;
 }
 
+struct trail_error *writer_add_sealed(struct trail_writer *writer,
+				      const struct sealed_chunk *sealed)
+{
+	HOLD_LOCK(&writer->lock);
+	struct sealed_chunk numbered = *sealed;
+	struct chunk *chunk = &numbered.chunk;
+	if (chunk->type == CHUNK_EVENTS || chunk->type == CHUNK_TIME) {
+		struct stream_progress *progress = progress_of(writer, chunk->owner);
+		if (!progress)
+			return error_no_memory();
+		uint64_t *so_far =
+			chunk->type == CHUNK_TIME ? &progress->point_count : &progress->event_count;
+		chunk->first = *so_far;
+		*so_far += chunk->count;
+	}
+	return sink_append(&writer->sink, &numbered);
+}
+
 struct trail_error *writer_finish(struct trail_writer *writer)
 {
 	HOLD_LOCK(&writer->lock);
@@ -404,6 +440,12 @@ uint64_t writer_size(struct trail_writer *writer)
 {
 	HOLD_LOCK(&writer->lock);
 	return writer->sink.size;
+}
+
+uint64_t writer_nanoseconds(struct trail_writer *writer)
+{
+	HOLD_LOCK(&writer->lock);
+	return writer->sink.write_nanoseconds;
 }
 
 void writer_destroy(struct trail_writer *writer)

@@ -16,6 +16,8 @@
 #include "trail/time_codec.h"
 
 struct trail_writer;
+struct sealed_chunk;
+struct bytes_out;
 
 struct writer_header {
 	enum trail_isa isa;
@@ -33,9 +35,18 @@ struct writer_flow {
 	uint64_t end_time;
 };
 
-/* Borrows `descriptor`, which may be a pipe. `name` is for messages. */
+/* Borrows `descriptor`, which may be a pipe, or -1 to write nothing. `name` is for messages. */
 struct trail_error *writer_create(int descriptor, const char *name,
 				  const struct writer_header *header, struct trail_writer **out);
+
+/* Makes chunks for another writer to take later, and appends them to `packed`: see packed.h. It
+ * accepts any space, and numbers all the blocks that it is given from 0. */
+struct trail_error *writer_create_packing(struct bytes_out *packed, struct trail_writer **out);
+
+/* Takes a chunk as it is, but numbers a stream's events and times on from those before. The caller
+ * numbers modules, spaces and blocks, so those can't be added in both ways. */
+struct trail_error *writer_add_sealed(struct trail_writer *writer,
+				      const struct sealed_chunk *sealed);
 
 /* Ignores `module->id`. An equal module that was added before gives the same id. */
 struct trail_error *writer_add_module(struct trail_writer *writer,
@@ -71,7 +82,17 @@ struct trail_error *writer_finish(struct trail_writer *writer);
 
 uint64_t writer_size(struct trail_writer *writer);
 
+/* The time spent inside write(2). */
+uint64_t writer_nanoseconds(struct trail_writer *writer);
+
 /* Accepts NULL. */
 void writer_destroy(struct trail_writer *writer);
+
+static inline void writer_cleanup(struct trail_writer **writer)
+{
+	writer_destroy(*writer);
+}
+
+#define AUTO_WRITER __attribute__((cleanup(writer_cleanup)))
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/beginning.h"
 #include "analysis/stack_pass.h"
 
 /* How often a walk lets go of the code that it has read. */
@@ -188,6 +189,7 @@ struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 		.frames = frames,
 		.depth = lane->depth,
 		.place = ran ? piece_place(last) : site_place(&last->last),
+		.joined_late = beginning_is_missing(stacks->trail, at),
 		.truncated = lane->truncated,
 		.damaged = tracker->damaged,
 		.stray = tracker->notes.stray,

@@ -56,6 +56,7 @@ struct call_stack {
 	/* The instruction at the position. At a stream's end, the one that a fatal signal stopped
 	 * at, or else the last that ran. After a return to a wild address it is that return. */
 	struct stack_place place;
+	bool joined_late;		 /* the calls before the trail began are unknown */
 	bool truncated;			 /* outer frames were dropped */
 	bool damaged;			 /* a damaged chunk hid outer frames */
 	struct stack_stray_return stray; /* the latest; ask for the stack there to see the truth */

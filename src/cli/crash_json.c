@@ -54,7 +54,7 @@ static void put_stack(struct json_writer *json, struct symbols *symbols,
 			put_level(json, symbols, frame, level, stack->frames[i].flags);
 	}
 	json_close_array(json);
-	json_put_bool(json, "truncated", stack->truncated || stack->damaged);
+	json_put_bool(json, "truncated", stack->truncated || stack->damaged || stack->joined_late);
 }
 
 static void put_cause(struct json_writer *json, struct symbols *symbols,

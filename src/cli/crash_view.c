@@ -115,6 +115,9 @@ static void print_stack(FILE *out, struct symbols *symbols, const struct call_st
 		print_line(out, STYLE_WARNING, "       ... outer frames were too many to keep");
 	if (stack->damaged)
 		print_line(out, STYLE_WARNING, "       ... damage to the trail hides outer frames");
+	if (stack->joined_late)
+		print_line(out, STYLE_WARNING,
+			   "       ... outer frames are unknown: earlier history was dropped");
 	if (!stack->depth)
 		print_line(out, STYLE_FAINT, "  unknown");
 }

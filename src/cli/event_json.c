@@ -103,12 +103,18 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 	switch (event->kind) {
 	case TRAIL_EVENT_START:
 		json_put_string(json, "origin", event_origin_name(event->start.origin));
+		if (event->position.index > 1)
+			json_put_bool(json, "restated", true);
 		if (event->start.parent.stream)
 			json_put_position(json, "parent", event->start.parent);
 		return;
 	case TRAIL_EVENT_CONTEXT:
 		json_put_unsigned(json, "pid", event->context.pid);
 		return json_put_unsigned(json, "tid", event->context.tid);
+	case TRAIL_EVENT_EXEC:
+		if (event->exec.restated)
+			json_put_bool(json, "restated", true);
+		return;
 	case TRAIL_EVENT_EXIT:
 		json_put_bool(json, "process", event->exit.process);
 		return put_status(json, event);

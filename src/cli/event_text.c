@@ -84,7 +84,9 @@ void event_print_exit(FILE *out, const struct trail_event *exit)
 
 static void print_start(FILE *out, const struct trail_event *event)
 {
-	print_styled(out, STYLE_EVENT, "start");
+	bool is_restated = event->position.index > 1;
+	print_styled(out, STYLE_EVENT, "%s",
+		     is_restated ? "earlier history was dropped; it began" : "start");
 	print_styled(out, STYLE_PLAIN, " (%s)", event_origin_name(event->start.origin));
 	if (event->start.parent.stream)
 		print_styled(out, STYLE_PLAIN, " from %s",
@@ -119,7 +121,8 @@ void event_print(FILE *out, const struct trail_event *event, const int64_t *resu
 			     event->context.pid, event->context.tid);
 		return;
 	case TRAIL_EVENT_EXEC:
-		return print_labelled(out, "exec", event->text);
+		return print_labelled(out, event->exec.restated ? "already running" : "exec",
+				      event->text);
 	case TRAIL_EVENT_EXIT:
 		print_styled(out, STYLE_EVENT, event->exit.process ? "process " : "thread ");
 		return event_print_exit(out, event);

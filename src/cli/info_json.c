@@ -14,6 +14,8 @@ static void put_streams(struct json_writer *json, const struct summary *summary)
 		json_put_unsigned(json, "tid", stream->tid);
 		json_put_string(json, "name", stream->name);
 		json_put_unsigned(json, "instructions", summary->threads[i].instructions);
+		json_put_position(json, "first",
+				  (struct trail_position){stream->id, stream->first});
 		json_put_position(json, "end", (struct trail_position){stream->id, stream->end});
 		json_put_string(json, "origin", event_origin_name(stream->origin));
 		if (stream->parent.stream)

@@ -92,6 +92,17 @@ static void print_overview(const struct reader *reader, const struct summary *su
 	print_newline(stdout);
 }
 
+static void print_process(const struct summary_process *process)
+{
+	print_styled(stdout, STYLE_FUNCTION, "%s", process->threads->stream->name);
+	if (*process->program)
+		print_styled(stdout, STYLE_FAINT, "  %s", process->program);
+	if (process->exit) {
+		print_spaces(stdout, 2);
+		event_print_exit(stdout, process->exit);
+	}
+}
+
 static void print_thread(const struct summary_process *process, const struct summary_thread *thread,
 			 int count_width)
 {
@@ -100,17 +111,14 @@ static void print_thread(const struct summary_process *process, const struct sum
 	print_styled(stdout, STYLE_PLAIN, "  %7" PRIu32 "  %7" PRIu32 "  %*s  ", stream->pid,
 		     stream->tid, count_width, format_count(thread->instructions).text);
 	print_spaces(stdout, 2 * (int)MIN(process->depth, TREE_DEPTH_MAX));
-	if (thread != process->threads) {
-		print_line(stdout, STYLE_PLAIN, "  {%s}", stream->name);
-		return;
-	}
-	print_styled(stdout, STYLE_FUNCTION, "%s", stream->name);
-	if (*process->program)
-		print_styled(stdout, STYLE_FAINT, "  %s", process->program);
-	if (process->exit) {
-		print_spaces(stdout, 2);
-		event_print_exit(stdout, process->exit);
-	}
+	if (thread == process->threads)
+		print_process(process);
+	else
+		print_styled(stdout, STYLE_PLAIN, "  {%s}", stream->name);
+	if (stream->first > 1)
+		print_styled(
+			stdout, STYLE_FAINT, "  (from %s)",
+			format_position((struct trail_position){stream->id, stream->first}).text);
 	print_newline(stdout);
 }
 

@@ -49,11 +49,33 @@ static struct trail_error *find_newest_trail(char **out)
 
 /* What the options ask for. Zero leaves a thing open. */
 struct request {
-	uint64_t stream;
+	const char *streams; /* numbers, with commas between */
+	uint64_t stream;     /* the first of those, or that of a position */
 	uint64_t pid;
 	uint64_t from;
 	uint64_t to;
 };
+
+/* Takes the next number of a list, and sets `*list` to NULL after the last. Gives 0 for nonsense.
+ */
+static uint64_t next_listed(const char **list)
+{
+	char item[24] = "";
+	size_t length = strcspn(*list, ",");
+	if (length < sizeof(item))
+		memcpy(item, *list, length);
+	*list = (*list)[length] ? *list + length + 1 : NULL;
+	uint64_t number;
+	return text_to_number(item, &number) ? number : 0;
+}
+
+static bool is_listed(const char *list, uint64_t number)
+{
+	while (list)
+		if (next_listed(&list) == number)
+			return true;
+	return false;
+}
 
 /* Takes STREAM:N, or only N. */
 static struct trail_error *parse_position(const struct arguments *arguments, const char *option,
@@ -78,7 +100,16 @@ static struct trail_error *parse_position(const struct arguments *arguments, con
 
 static struct trail_error *parse_request(const struct arguments *arguments, struct request *request)
 {
-	request->stream = argument_number(arguments, "stream", 0);
+	request->streams = argument_text(arguments, "stream");
+	if (is_listed(request->streams, 0))
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "--stream takes numbers from 1, as in 2 or 2,5; not '%s'",
+				 request->streams);
+	const char *rest = request->streams;
+	request->stream = rest ? next_listed(&rest) : 0;
+	if (rest && (argument_text(arguments, "from") || argument_text(arguments, "to")))
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "a range lies in one stream, and --stream names several");
 	request->pid = argument_number(arguments, "pid", 0);
 	struct trail_error *error =
 		parse_position(arguments, "from", &request->stream, &request->from);
@@ -89,19 +120,19 @@ static struct trail_error *parse_request(const struct arguments *arguments, stru
 	return error;
 }
 
-static struct trail_error *explain_no_streams(const struct reader *reader,
-					      const struct request *request)
+static struct trail_error *explain_no_streams(const struct reader *reader, uint64_t stream,
+					      uint64_t pid)
 {
 	const char *hint = "'backtrail info' lists what it has";
-	if (!request->pid)
+	if (!pid)
 		return error_new(TRAIL_ERROR_RANGE, "%s has no stream %" PRIu64 "; %s",
-				 reader->path, request->stream, hint);
-	if (!request->stream)
+				 reader->path, stream, hint);
+	if (!stream)
 		return error_new(TRAIL_ERROR_RANGE, "%s has no process %" PRIu64 "; %s",
-				 reader->path, request->pid, hint);
+				 reader->path, pid, hint);
 	return error_new(TRAIL_ERROR_RANGE,
 			 "%s has no stream %" PRIu64 " in process %" PRIu64 "; %s", reader->path,
-			 request->stream, request->pid, hint);
+			 stream, pid, hint);
 }
 
 static struct trail_error *narrow(const struct trail *trail, uint32_t stream, uint64_t wanted,
@@ -122,15 +153,24 @@ static struct trail_error *select_streams(struct reader *reader, const struct re
 		return error_no_memory();
 
 	const struct trail_stream *stream;
+	for (const char *rest = request->streams; rest;) {
+		uint64_t id = next_listed(&rest);
+		stream = id <= UINT32_MAX ? trail_stream_find(reader->trail, (uint32_t)id) : NULL;
+		if (!stream || (request->pid && stream->pid != request->pid))
+			return explain_no_streams(reader, id, request->pid);
+	}
 	for (size_t i = 0; (stream = trail_stream_at(reader->trail, i)); i++) {
-		if ((!request->stream || stream->id == request->stream) &&
+		if ((!request->stream || stream->id == request->stream ||
+		     is_listed(request->streams, stream->id)) &&
 		    (!request->pid || stream->pid == request->pid))
 			selection->ranges[selection->count++] =
 				(struct selection_range){stream->id, stream->first, stream->end};
 	}
 	reader->narrowed = request->stream || request->pid || request->from || request->to;
 	if (selection->count == 0)
-		return request->stream || request->pid ? explain_no_streams(reader, request) : NULL;
+		return request->stream || request->pid
+			       ? explain_no_streams(reader, request->stream, request->pid)
+			       : NULL;
 	if (selection->count > 1 && (request->from || request->to))
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "%s has several streams, so write positions as STREAM:N",

@@ -123,6 +123,7 @@ void stream_set_block_base(struct stream *stream, uint32_t base)
 	if (stream->encoder)
 		write_stretch(stream);
 	stream->block_base = base;
+	store_set_block_base(stream->store, stream->id, base);
 }
 
 bool stream_has_news(const struct stream *stream)
@@ -148,6 +149,7 @@ void stream_pause(struct stream *stream)
 void stream_close(struct stream *stream)
 {
 	stream_flush(stream);
+	store_end_stream(stream->store, stream->id);
 	free(stream->events);
 	free(stream->extras);
 	stream->events = NULL;

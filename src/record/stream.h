@@ -55,7 +55,7 @@ void stream_flush(struct stream *stream);
 /* Call it before waiting for anything. */
 void stream_pause(struct stream *stream);
 
-/* Flushes it, and frees its memory. It can be used again. */
+/* Flushes it, ends it, and frees its memory. */
 void stream_close(struct stream *stream);
 
 #endif

@@ -1,5 +1,6 @@
 """Self-checking programs that break translators."""
 
+from continuity import assert_continuous
 from harness import PROGRAMS, SOURCE, SystemTest, cases
 
 HARD = {path.stem: PROGRAMS / path.stem for path in sorted(SOURCE.glob("tests/programs/hard/*"))}
@@ -13,3 +14,4 @@ class Hard(SystemTest):
     @cases(HARD)
     def test_recorded(self, program):
         self.record_like_native(program)
+        assert_continuous(self)

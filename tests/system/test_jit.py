@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+from continuity import assert_continuous
 from harness import NOBODY, PROGRAMS, SOURCE, SystemTest, cases, read_line
 
 JIT = PROGRAMS / "jit"
@@ -113,7 +114,7 @@ class Jit(SystemTest):
         self.assertFalse(self.record_with_outside_map(expect, *launcher))
 
     @cases({
-        "node": (["node", "--perf-basic-prof", SOURCE / "bench/programs/jit.js", "2"], "countTree"),
+        "node": (["node", "--perf-basic-prof", SOURCE / "bench/programs/jit.js", "1"], "countTree"),
         "java": (["java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-Xbatch",
                   "Jit", "1"], "Jit.countTree"),
     })
@@ -127,3 +128,4 @@ class Jit(SystemTest):
         self.map_of(self.assert_whole()["streams"][0]["pid"]).unlink()
         ran = sum(row["self"] for found, row in self.functions().items() if name in found)
         self.assertGreater(ran, 10**5)
+        assert_continuous(self)

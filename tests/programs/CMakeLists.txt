@@ -20,8 +20,9 @@ add_program(unwind_switch hard/unwind_switch.c COMPILE -fexceptions)
 foreach(name altstack_overflow vfork_clone3)
   add_program(${name} hard/${name}.c COMPILE -O0)
 endforeach()
-foreach(name cpu_features descriptors fault_state nondeterminism odd_control rseq_abort seccomp_trap
-    segment_gs signal_context signal_race signal_syscall smc_inline smc_mappings smc_views)
+foreach(name cpu_features descriptors fault_state kernel_pages nondeterminism odd_control
+    rseq_abort seccomp_trap segment_gs signal_context signal_race signal_syscall smc_inline
+    smc_mappings smc_views)
   add_program(${name} hard/${name}.c)
 endforeach()
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 from harness import EXACT_COUNT, NOBODY, PROGRAMS, SystemTest
 
@@ -83,3 +84,18 @@ class Processes(SystemTest):
         os.chown(program, NOBODY, NOBODY)
         os.chmod(program, 0o4755)
         self.assert_child_is_untraced("./id -u; true", b"is setuid")
+
+    def test_child_without_writable_code_is_untraced(self):
+        forbid = ("import ctypes, os; print(ctypes.CDLL(None).prctl(65, 1, 0, 0, 0), flush=True);"
+                  "os.execlp('echo', 'echo', 'ran')")
+        script = f'{sys.executable} -c "{forbid}"; true'
+        if self.execute("sh", "-c", script).stdout != b"0\nran\n":
+            self.skipTest("this kernel has no PR_SET_MDWE")
+        self.assert_child_is_untraced(script, b"may not have writable code")
+
+    def test_valgrind(self):
+        self.record_like_native("valgrind", "-q", "--tool=none", PROGRAMS / "sort_pie")
+
+    def test_most_of_an_address_space_limit_is_left(self):
+        self.record_like_native("prlimit", "--as=400000000", "dd", "bs=300M", "count=1", "status=none",
+                                "if=/dev/null")

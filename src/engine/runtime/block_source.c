@@ -5,6 +5,7 @@
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
 #include "engine/runtime/settings.h"
+#include "engine/runtime/vsyscall.h"
 #include "engine/sys.h"
 
 /* Code this close to the stack pointer is taken to be on the stack. */
@@ -34,6 +35,17 @@ bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *o
 		       struct cache_failure *failure)
 {
 	const struct region *region = regions_code_at(pc);
+	size_t stub = region ? 0 : vsyscall_code(pc, out->bytes);
+	if (stub) {
+		out->module_offset = out->module = 0;
+		out->source = (struct block_source){.pc = pc,
+						    .bytes = out->bytes,
+						    .available = stub,
+						    .limit = stub,
+						    .logs_nothing = settings.logs_nothing};
+		return true;
+	}
+
 	size_t on_page = smaller(page_down(pc) + PAGE_BYTES - pc, BLOCK_BYTES_MAX);
 	if (!region || !guest_read(out->bytes, pc, on_page)) {
 		explain_fetch(pc, failure);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "engine/exec_plan.h"
@@ -15,6 +16,11 @@
 #include "engine/text.h"
 
 #define DESCRIPTOR_PATH_BYTES 32
+
+/* From Linux 6.3: memory may not be both writable and executable, as the code cache is. */
+#define PRCTL_GET_MDWE 66
+#define MDWE_REFUSES 1
+#define MDWE_NOT_INHERITED 2
 
 struct exec_call {
 	uint64_t number;
@@ -148,7 +154,10 @@ long call_exec(struct thread *thread, uint64_t number, uint64_t *arguments)
 	enum exec_verdict verdict = EXEC_FAILS;
 	if (parse(thread, arguments, &call))
 		verdict = exec_plan_make(call.path, call.name, &plan);
-	bool loadable = verdict == EXEC_LOADABLE &&
+	long mdwe = verdict == EXEC_LOADABLE ? SYS(prctl, PRCTL_GET_MDWE) : 0;
+	bool has_no_cache =
+		mdwe > 0 && (mdwe & (MDWE_REFUSES | MDWE_NOT_INHERITED)) == MDWE_REFUSES;
+	bool loadable = verdict == EXEC_LOADABLE && !has_no_cache &&
 			(!plan.word_count ||
 			 (!call.name_is_lost && rewrite_arguments(thread, &plan, &call)));
 
@@ -162,6 +171,8 @@ long call_exec(struct thread *thread, uint64_t number, uint64_t *arguments)
 		return CALL_NOT_STARTED;
 
 	char why[sizeof(call.name) + 64];
-	text_append(text_append(text_append(why, call.name), " "), exec_verdict_text(verdict));
+	text_append(text_append(text_append(why, call.name), " "),
+		    has_no_cache ? "may not have writable code (PR_SET_MDWE)"
+				 : exec_verdict_text(verdict));
 	return exec_natively(thread, number, arguments, why);
 }

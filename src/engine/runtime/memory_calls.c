@@ -3,16 +3,36 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 
 #include "engine/runtime/cache.h"
+#include "engine/runtime/clock.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/mappings.h"
 #include "engine/runtime/syscalls.h"
 #include "engine/sys.h"
 
 #define STACK_BYTES_ASSUMED ((uint64_t)8 << 20)
+
+/* Only then need the kernel be asked, since exec of a 64-bit program clears READ_IMPLIES_EXEC. */
+static bool has_changed_personality;
+
+long call_personality(struct thread *thread, uint64_t number, uint64_t *arguments)
+{
+	(void)thread;
+	has_changed_personality = true;
+	return gate_call(number, arguments);
+}
+
+/* What the kernel will really grant. */
+static uint64_t implied(uint64_t protection)
+{
+	bool reading_executes = has_changed_personality && (protection & PROT_READ) &&
+				(SYS(personality, 0xffffffff) & READ_IMPLIES_EXEC);
+	return reading_executes ? protection | PROT_EXEC : protection;
+}
 
 /* With protection keys, code that is only executable could not be read to translate it. */
 static uint64_t readable_if_code(uint64_t protection)
@@ -35,7 +55,8 @@ static bool has_other_views(uint64_t options, uint64_t file)
 long call_mmap(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	uint64_t options = arguments[3];
-	uint32_t flags = region_flags(arguments[2], has_other_views(options, arguments[4]));
+	uint32_t flags =
+		region_flags(implied(arguments[2]), has_other_views(options, arguments[4]));
 	if (!flags && !(options & MAP_FIXED))
 		return gate_call(number, arguments);
 
@@ -73,6 +94,7 @@ static bool lock_if_tracked(struct region range)
 long call_munmap(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	struct region range = span(arguments[0], arguments[1]);
+	clock_note_unmapping(range.start, range.end);
 	if (!lock_if_tracked(range))
 		return gate_call(number, arguments);
 	long result = gate_call(number, arguments);
@@ -101,7 +123,8 @@ static bool find_protected_end(uint64_t number, uint64_t *arguments, struct regi
 long call_mprotect(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	struct region range = span(arguments[0], arguments[1]);
-	if (arguments[2] & PROT_EXEC)
+	uint64_t protection = implied(arguments[2]);
+	if (protection & PROT_EXEC)
 		space_lock();
 	else if (!lock_if_tracked(range))
 		return gate_call(number, arguments);
@@ -114,7 +137,7 @@ long call_mprotect(struct thread *thread, uint64_t number, uint64_t *arguments)
 	if (result == 0 && (arguments[2] & PROT_GROWSDOWN))
 		range.start -= STACK_BYTES_ASSUMED;
 	if (result == 0 || is_partial)
-		mappings_protect(thread, range.start, range.end, arguments[2]);
+		mappings_protect(thread, range.start, range.end, protection);
 	space_unlock();
 	return result;
 }
@@ -122,6 +145,8 @@ long call_mprotect(struct thread *thread, uint64_t number, uint64_t *arguments)
 long call_mremap(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	struct region old = span(arguments[0], arguments[1]);
+	if (arguments[3] & MREMAP_FIXED)
+		clock_note_unmapping(old.start, old.end);
 	if (arguments[3] & MREMAP_FIXED)
 		space_lock();
 	else if (!lock_if_tracked(span(arguments[0], arguments[1] ? arguments[1] : 1)))
@@ -142,6 +167,19 @@ long call_mremap(struct thread *thread, uint64_t number, uint64_t *arguments)
 			mappings_replace(thread, old, NULL);
 		mappings_replace(thread, moved, NULL);
 	}
+	space_unlock();
+	return result;
+}
+
+long call_brk(struct thread *thread, uint64_t number, uint64_t *arguments)
+{
+	struct region freed = {.start = page_up(arguments[0]),
+			       .end = page_up((uint64_t)SYS(brk, 0))};
+	if (!arguments[0] || freed.start >= freed.end || !lock_if_tracked(freed))
+		return gate_call(number, arguments);
+	long result = gate_call(number, arguments);
+	if ((uint64_t)result == arguments[0])
+		mappings_replace(thread, freed, NULL);
 	space_unlock();
 	return result;
 }

@@ -102,6 +102,16 @@ static void load_program(struct thread *thread, const struct launch *launch, uin
 	thread->context.flags = FLAGS_INITIAL;
 }
 
+/* With its tables the cache takes about three times this. Most of a limit is left to the program.
+ */
+static uint64_t affordable_cache_bytes(void)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+	SYS(getrlimit, RLIMIT_AS, &limit);
+	uint64_t share = limit.rlim_cur / 32 / MEGABYTE * MEGABYTE;
+	return share < settings.cache_bytes ? share : settings.cache_bytes;
+}
+
 /* Every signal is blocked until the end. */
 void runtime_start(uint64_t *stack)
 {
@@ -120,7 +130,7 @@ void runtime_start(uint64_t *stack)
 		runtime_fail(settings.decoder_path, "can't be loaded; reinstall Zydis");
 	/* The program and its libraries come next, so that they land within reach of the cache. */
 	struct thread *thread = thread_allocate();
-	if (!thread || !cache_create(settings.cache_bytes))
+	if (!thread || !cache_create(affordable_cache_bytes()))
 		runtime_fail("can't make the code cache",
 			     "memory is short (see ulimit -v), or may not be executable");
 

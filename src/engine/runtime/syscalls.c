@@ -112,6 +112,8 @@ static const struct call calls[] = {
 	[SYS_madvise] = {call_madvise},
 	[SYS_shmat] = {call_shmat},
 	[SYS_shmdt] = {call_shmdt},
+	[SYS_brk] = {call_brk},
+	[SYS_personality] = {call_personality},
 
 	[SYS_rt_sigaction] = {call_sigaction},
 	[SYS_rt_sigprocmask] = {call_sigprocmask},

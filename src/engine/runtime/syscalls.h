@@ -15,7 +15,7 @@ typedef long call_handler(struct thread *thread, uint64_t number, uint64_t *argu
 
 /* memory_calls.c */
 call_handler call_mmap, call_munmap, call_mprotect, call_mremap, call_madvise, call_shmat,
-	call_shmdt;
+	call_shmdt, call_brk, call_personality;
 
 /* clone.c */
 call_handler call_clone, call_exit;

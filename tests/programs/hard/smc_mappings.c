@@ -2,6 +2,7 @@
  * mapping in its place, mremap, and dropped pages. */
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 #include "code_page.h"
@@ -104,6 +105,30 @@ static void straddle(void)
 	check("an instruction across two pages", before == 1 && call(code) == 2);
 }
 
+static void shrink_heap(void)
+{
+	uint8_t *top = sbrk(0);
+	uint8_t *page = top + -(uintptr_t)top % PAGE;
+	int sum = 0;
+	for (int value = 1; value <= 2; value++) {
+		require("brk", brk(page + PAGE) == 0);
+		write_function(page, value);
+		protect(page, READ_RUN);
+		sum += call(page);
+		require("brk", brk(top) == 0);
+	}
+	check("code on a heap that shrank", sum == 3 && faults(page));
+}
+
+static void let_reading_execute(void)
+{
+	if (personality(READ_IMPLIES_EXEC) < 0)
+		return;
+	uint8_t *page = map_pages(NULL, 1, READ_WRITE, 0, -1);
+	write_function(page, 1);
+	check("READ_IMPLIES_EXEC", !faults(page) && call(page) == 1);
+}
+
 /* HotSpot sets the alignment-check flag in code that it made, to tell a 386 from a 486. */
 static void check_alignment(void)
 {
@@ -130,5 +155,7 @@ int main(void)
 	drop_private_copy();
 	straddle();
 	check_alignment();
+	shrink_heap();
+	let_reading_execute();
 	return check_status();
 }

@@ -6,6 +6,7 @@
 
 #define STRETCH_EVENTS_MAX 4096
 #define STRETCH_EXTRAS_MAX (1u << 20)
+#define STRETCH_INTERVALS_MAX (1u << 19)
 
 struct trail_position stream_position(const struct stream *stream)
 {
@@ -17,16 +18,6 @@ void stream_advance_time(struct stream *stream, uint64_t time)
 {
 	if (time > stream->time)
 		stream->time = time;
-}
-
-void stream_note_clocks(struct stream *stream, uint64_t cycles, uint64_t worked)
-{
-	(void)stream, (void)cycles, (void)worked;
-}
-
-void stream_add_anchor(struct stream *stream)
-{
-	(void)stream;
 }
 
 static void point_into_extras(struct stream *stream)
@@ -55,6 +46,7 @@ static void write_stretch(struct stream *stream)
 		space_drain(stream->space);
 		stretch.where.space = stream->space->id;
 	}
+	store_fail(stream->store, timeline_take(&stream->timeline, &stretch.times));
 	point_into_extras(stream);
 	store_add_stretch(stream->store, &stretch);
 	stream->first += stretch.flow.instructions;
@@ -62,7 +54,22 @@ static void write_stretch(struct stream *stream)
 	stream->event_count = stream->extras_size = 0;
 }
 
-size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count)
+void stream_note_clocks(struct stream *stream, uint64_t cycles, uint64_t worked)
+{
+	struct clock_reading reading = {stream_position(stream).index, stream->time,
+					stream->timed ? cycles : stream->time, worked};
+	timeline_add_reading(&stream->timeline, &reading);
+	if (timeline_ready(&stream->timeline) >= STRETCH_INTERVALS_MAX)
+		write_stretch(stream);
+}
+
+void stream_add_anchor(struct stream *stream)
+{
+	if (!stream->timed)
+		timeline_add_point(&stream->timeline, stream_position(stream).index, stream->time);
+}
+
+static size_t add_plain_runs(struct stream *stream, const uint32_t *words, size_t count)
 {
 	if (!stream->encoder &&
 	    store_fail(stream->store,
@@ -75,6 +82,24 @@ size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t coun
 			return taken;
 		write_stretch(stream);
 	}
+}
+
+static size_t add_stamped_runs(struct stream *stream, const uint32_t *words, size_t count)
+{
+	struct stamp_batch batch;
+	size_t taken = 0;
+	for (size_t split = STAMP_BATCH_WORDS; split == STAMP_BATCH_WORDS; taken += split) {
+		split = stamps_split(words + taken, count - taken, &stream->half_stamp, &batch);
+		timeline_add_stamps(&stream->timeline, stream_position(stream).index, &batch);
+		if (batch.run_count)
+			add_plain_runs(stream, batch.runs, batch.run_count);
+	}
+	return taken;
+}
+
+size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count)
+{
+	return (stream->timed ? add_stamped_runs : add_plain_runs)(stream, words, count);
 }
 
 /* Returns its offset, which is aligned for registers. There must be room. */
@@ -128,7 +153,7 @@ void stream_set_block_base(struct stream *stream, uint32_t base)
 
 bool stream_has_news(const struct stream *stream)
 {
-	return stream->encoder || stream->event_count;
+	return stream->encoder || stream->event_count || timeline_ready(&stream->timeline);
 }
 
 void stream_flush(struct stream *stream)
@@ -138,6 +163,7 @@ void stream_flush(struct stream *stream)
 	if (stream->encoder)
 		encoder_pool_give_back(stream->pool, stream->encoder, stream->keeps_encoder);
 	stream->encoder = NULL;
+	timeline_trim(&stream->timeline);
 }
 
 void stream_pause(struct stream *stream)
@@ -148,6 +174,7 @@ void stream_pause(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
+	timeline_settle(&stream->timeline);
 	stream_flush(stream);
 	store_end_stream(stream->store, stream->id);
 	free(stream->events);

@@ -5,6 +5,7 @@
 
 #include "record/encoder_pool.h"
 #include "record/space.h"
+#include "record/timeline.h"
 
 struct stream {
 	struct store *store;
@@ -26,6 +27,9 @@ struct stream {
 	uint8_t *extras;
 	size_t extras_size;
 	size_t extras_capacity;
+
+	struct timeline timeline;
+	uint32_t half_stamp; /* for stamps_split() */
 };
 
 struct trail_position stream_position(const struct stream *stream);

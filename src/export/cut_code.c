@@ -86,6 +86,15 @@ static bool *written_flag(const struct cut_code *code, const struct entry *entry
 	return &code->written[entry - (const struct entry *)(void *)code->trail->catalog.data];
 }
 
+static struct trail_error *mark(struct cut_code *code, const struct entry *page, uint64_t at)
+{
+	uint8_t **bits = &code->needed[page - code->pages.entries];
+	if (!*bits && !(*bits = calloc(page->chunk.count / 8 + 1, 1)))
+		return error_no_memory();
+	(*bits)[at / 8] |= (uint8_t)(1u << at % 8);
+	return NULL;
+}
+
 struct trail_error *cut_code_need(struct cut_code *code, uint32_t space, uint32_t number)
 {
 	for (const struct entry *declared;
@@ -95,12 +104,52 @@ struct trail_error *cut_code_need(struct cut_code *code, uint32_t space, uint32_
 	const struct entry *page =
 		&own.entries[COUNT_LEADING(own.count, own.entries[i].chunk.first <= number) - 1];
 
-	uint8_t **bits = &code->needed[page - code->pages.entries];
-	if (!*bits && !(*bits = calloc(page->chunk.count / 8 + 1, 1)))
+	return mark(code, page, number - page->chunk.first);
+}
+
+/* The blocks borrow from the payload. The caller frees both, whatever the result. */
+static struct trail_error *load_page(const struct trail *trail, const struct chunk *page,
+				     uint8_t **payload, struct trail_block **blocks)
+{
+	*blocks = calloc(page->count, sizeof(**blocks));
+	if (!*blocks)
 		return error_no_memory();
-	uint64_t at = number - page->chunk.first;
-	(*bits)[at / 8] |= (uint8_t)(1u << at % 8);
-	return NULL;
+	struct trail_error *err = chunk_load(trail, page, payload);
+	if (err)
+		return err;
+	struct bytes_in in = {*payload, page->raw_size, false};
+	blocks_decode(&in, *blocks, page->count);
+	return in.failed ? chunk_damaged(trail, page, "its blocks don't decode") : NULL;
+}
+
+static struct trail_error *mark_at_address(struct cut_code *code, const struct entry *page,
+					   uint64_t address)
+{
+	AUTO_FREE uint8_t *payload = NULL;
+	AUTO_FREE struct trail_block *blocks = NULL;
+	struct trail_error *err = load_page(code->trail, &page->chunk, &payload, &blocks);
+	if (err && trail_error_code(err) == TRAIL_ERROR_CORRUPT) {
+		/* If the flow needs this page, that was reported. */
+		trail_error_destroy(err);
+		return NULL;
+	}
+	for (size_t i = 0; i < page->chunk.count && !err; i++)
+		if (blocks[i].count && address - blocks[i].address < blocks[i].size)
+			err = mark(code, page, i);
+	return err;
+}
+
+struct trail_error *cut_code_need_address(struct cut_code *code, uint32_t space, uint64_t address)
+{
+	struct trail_error *err = NULL;
+	while (space && !err) {
+		struct entry_range own = catalog_find(code->trail, CHUNK_CODE, space);
+		for (size_t i = 0; i < own.count && !err; i++)
+			err = mark_at_address(code, &own.entries[i], address);
+		const struct entry *declared = declaration(code, CHUNK_SPACE, space);
+		space = declared ? declared->chunk.link : 0;
+	}
+	return err;
 }
 
 struct trail_error *cut_code_write_module(struct cut_code *code, uint32_t module)
@@ -161,16 +210,10 @@ static struct trail_error *write_page(struct cut_code *code, const struct chunk 
 				      const uint8_t *needed)
 {
 	AUTO_FREE uint8_t *payload = NULL;
-	AUTO_FREE struct trail_block *blocks = calloc(page->count, sizeof(*blocks));
-	if (!blocks)
-		return error_no_memory();
-	struct trail_error *err = chunk_load(code->trail, page, &payload);
+	AUTO_FREE struct trail_block *blocks = NULL;
+	struct trail_error *err = load_page(code->trail, page, &payload, &blocks);
 	if (err)
 		return err;
-	struct bytes_in in = {payload, page->raw_size, false};
-	blocks_decode(&in, blocks, page->count);
-	if (in.failed)
-		return chunk_damaged(code->trail, page, "its blocks don't decode");
 	for (size_t i = 0; i < page->count; i++)
 		if (!(needed[i / 8] >> i % 8 & 1))
 			blocks[i].count = 0;

@@ -14,8 +14,10 @@ struct trail_error *cut_code_create(struct export_job *job, struct trail_writer 
 /* Accepts NULL. */
 void cut_code_destroy(struct cut_code *code);
 
-/* First name each block that is needed, which must be intact. Then write them all. */
+/* First name each block that is needed, by a number that must be intact or by an address. Then
+ * write them all. */
 struct trail_error *cut_code_need(struct cut_code *code, uint32_t space, uint32_t number);
+struct trail_error *cut_code_need_address(struct cut_code *code, uint32_t space, uint64_t address);
 struct trail_error *cut_code_write(struct cut_code *code);
 
 /* After that, these write what has not been written yet. */

@@ -185,7 +185,16 @@ struct trail_error *cut_flow_plan(struct cut_flow *cut, struct selection_range r
 		}
 		cut->job->progress(slice.to - slice.from);
 	}
-	return cut->damaged.failed ? error_no_memory() : NULL;
+	if (cut->damaged.failed)
+		return error_no_memory();
+
+	/* The block that a fatal signal stopped at may not have run at all, but it names the place.
+	 */
+	const struct trail_stream *stream = trail_stream_find(cut->job->trail, range.stream);
+	if (!stream->fatal_signal || range.to != stream->end || count == 0)
+		return NULL;
+	return cut_code_need_address(cut->code, chunks[count - 1].space,
+				     stream->fatal_signal->signal.pc);
 }
 
 /* Writes what the encoder holds, which starts at `*index`, and moves that on. */

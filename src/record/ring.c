@@ -160,6 +160,7 @@ static void drop_segment(struct ring *ring, struct ring_segment *segment)
 					 stretch->held[stretch->page_count + i]);
 		ring_space_drop(stretch->space);
 		ring_past_drop(stretch->start.past);
+		ring_past_drop(stretch->end.past);
 	}
 	munmap(segment, sizeof(*segment) + segment->capacity);
 }
@@ -261,16 +262,28 @@ static struct trail_error *find_code(struct ring *ring, struct arrival *arrival)
 	return pack(arrival, &rest);
 }
 
-static struct trail_error *find_needs(struct ring *ring, struct arrival *arrival)
+/* The block that a fatal signal stopped at may not have run at all, but it names the place. */
+static bool find_event_needs(struct ring *ring, const struct ring_space *space,
+			     const struct trail_event *event, struct arrival *arrival)
+{
+	if (event->kind == TRAIL_EVENT_MAP || event->kind == TRAIL_EVENT_UNMAP)
+		return ring_modules_gather(&ring->code.modules, event->map.module,
+					   &arrival->modules);
+	if (event->kind == TRAIL_EVENT_SIGNAL && !event->signal.handler && space)
+		return ring_space_gather_near(space, event->signal.pc, &arrival->pages);
+	return true;
+}
+
+static struct trail_error *find_needs(struct ring *ring, const struct ring_stream *stream,
+				      struct arrival *arrival)
 {
 	const struct stretch *stretch = arrival->stretch;
-	for (size_t i = 0; i < stretch->event_count; i++) {
-		const struct trail_event *event = &stretch->events[i];
-		if ((event->kind == TRAIL_EVENT_MAP || event->kind == TRAIL_EVENT_UNMAP) &&
-		    !ring_modules_gather(&ring->code.modules, event->map.module, &arrival->modules))
-			return error_no_memory();
-	}
-	return stretch->flow.instructions ? find_code(ring, arrival) : NULL;
+	struct trail_error *err = stretch->flow.instructions ? find_code(ring, arrival) : NULL;
+	const struct ring_space *space = arrival->space ? arrival->space : stream->claim.space;
+	for (size_t i = 0; i < stretch->event_count && !err; i++)
+		if (!find_event_needs(ring, space, &stretch->events[i], arrival))
+			err = error_no_memory();
+	return err;
 }
 
 static void take_holds(struct ring *ring, const struct arrival *arrival, struct ring_stretch *kept)
@@ -283,6 +296,7 @@ static void take_holds(struct ring *ring, const struct arrival *arrival, struct 
 	if (kept->space)
 		kept->space->references++;
 	ring_past_hold(kept->start.past);
+	ring_past_hold(kept->end.past);
 	if (arrival->packed.size)
 		memcpy(held, arrival->packed.data, arrival->packed.size);
 }
@@ -295,8 +309,8 @@ static struct trail_error *keep(struct ring *ring, struct ring_stream *stream,
 	struct ring_stretch head = {
 		.start = {where->first, where->start_time, stream->end.past},
 		.space = arrival->space,
-		.end = where->first.index + stretch->flow.instructions,
-		.end_time = where->end_time,
+		.end = {{stream->id, where->first.index + stretch->flow.instructions},
+			where->end_time},
 		.gaps = (uint32_t)stretch_gaps(stretch),
 		.page_count = (uint32_t)arrival->pages.count,
 		.module_count = (uint32_t)arrival->modules.count,
@@ -309,6 +323,7 @@ static struct trail_error *keep(struct ring *ring, struct ring_stream *stream,
 					   &past)))
 		return err;
 
+	head.end.past = past ? past : stream->end.past;
 	struct ring_segment *segment = ring->newest;
 	take_holds(ring, arrival, memcpy(segment->bytes + segment->used, &head, sizeof(head)));
 	segment->used += size;
@@ -319,8 +334,7 @@ static struct trail_error *keep(struct ring *ring, struct ring_stream *stream,
 
 	if (past)
 		ring_past_drop(stream->end.past);
-	stream->end = (struct ring_place){
-		{stream->id, head.end}, head.end_time, past ? past : stream->end.past};
+	stream->end = head.end;
 	while (is_overfull(ring) && ring->segment_count > 2)
 		evict_oldest(ring);
 	return NULL;
@@ -339,7 +353,7 @@ struct trail_error *ring_add_stretch(struct ring *ring, const struct stretch *st
 	struct ring_stream *stream = stream_of(ring, stretch->where.first.stream);
 	if (!stream)
 		return error_no_memory();
-	err = find_needs(ring, &arrival);
+	err = find_needs(ring, stream, &arrival);
 	return err ? err : keep(ring, stream, &arrival);
 }
 

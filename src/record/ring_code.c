@@ -116,6 +116,11 @@ struct trail_error *ring_code_add_space(struct ring_code *code, uint32_t parent,
 	return NULL;
 }
 
+static size_t region_of(uint64_t address)
+{
+	return address / 4096 % (RING_REGION_WORDS * 64);
+}
+
 static bool add_page(struct ring_code *code, struct ring_space *space,
 		     const struct trail_block *blocks, uint32_t count, struct bytes_in packed)
 {
@@ -143,6 +148,10 @@ static bool add_page(struct ring_code *code, struct ring_space *space,
 	}
 	for (size_t i = 0; i < modules.count; i++)
 		ring_module_hold(&code->modules, page->modules[i] = modules.items[i]);
+	for (uint32_t i = 0; i < count; i++) {
+		size_t region = region_of(blocks[i].address);
+		page->regions[region / 64] |= (uint64_t)1 << region % 64;
+	}
 	space->references++;
 	space->block_count += count;
 	code->added_weight += page->weight;
@@ -187,6 +196,18 @@ struct trail_error *ring_space_gather(const struct ring_space *space, const uint
 	}
 	*complete = true;
 	return NULL;
+}
+
+bool ring_space_gather_near(const struct ring_space *space, uint64_t address,
+			    struct ring_table *set)
+{
+	size_t region = region_of(address);
+	for (size_t i = 0; i < space->pages.count; i++) {
+		struct ring_page *page = space->pages.items[i];
+		if ((page->regions[region / 64] >> region % 64 & 1) && !ring_table_add(set, page))
+			return false;
+	}
+	return true;
 }
 
 static uint32_t lowest_unread(const struct ring_space *space)

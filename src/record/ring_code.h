@@ -9,6 +9,8 @@
 
 #include "record/ring_modules.h"
 
+#define RING_REGION_WORDS 8
+
 struct ring_space {
 	uint32_t id;
 	uint32_t inherited;
@@ -32,6 +34,8 @@ struct ring_page {
 	size_t stretches;  /* in the ring, that ran it */
 	size_t references; /* the spaces, and stretches in the ring or in a snapshot */
 	size_t weight;
+	uint64_t regions[RING_REGION_WORDS]; /* a bit for each 4 KB that has a block, modulo their
+						number */
 	struct bytes_in packed;
 	size_t module_count;
 	struct ring_module *modules[];
@@ -67,6 +71,10 @@ struct trail_error *ring_code_add_pages(struct ring_code *code, uint32_t space,
 /* Adds the pages of those blocks to `set`. Sets `*complete` to whether all were found. */
 struct trail_error *ring_space_gather(const struct ring_space *space, const uint32_t *blocks,
 				      size_t count, struct ring_table *set, bool *complete);
+
+/* Adds the pages that may have a block at that address. False if out of memory. */
+bool ring_space_gather_near(const struct ring_space *space, uint64_t address,
+			    struct ring_table *set);
 
 void ring_space_drop(struct ring_space *space);
 

@@ -45,6 +45,11 @@ struct trail_error *ring_past_extend(const struct ring_past *past, const struct 
 	if (!extended)
 		return error_no_memory();
 	*extended = (struct ring_past){.references = 1, .size = encoded.size};
+	const struct trail_event *exit = unpacked.preface.latest[PREFACE_EXIT];
+	const struct trail_event *context = unpacked.preface.latest[PREFACE_CONTEXT];
+	if (exit && exit->exit.process && context)
+		extended->ended_pid = context->context.pid;
+	extended->has_crashed = unpacked.preface.latest[PREFACE_FATAL_SIGNAL] != NULL;
 	memcpy(extended->events, encoded.data, encoded.size);
 	*out = extended;
 	return NULL;

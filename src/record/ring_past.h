@@ -5,6 +5,8 @@
 #include "trail/preface.h"
 
 struct ring_past {
+	uint32_t ended_pid; /* if the stream ended with its whole process; its id in a table */
+	bool has_crashed;
 	size_t references;
 	size_t size;
 	uint8_t events[]; /* encoded */

@@ -16,9 +16,8 @@ struct ring_place {
 /* After it lie its pages, its modules and its packed chunks. */
 struct ring_stretch {
 	struct ring_place start;
+	struct ring_place end;
 	struct ring_space *space; /* NULL if it has no flow */
-	uint64_t end;
-	uint64_t end_time;
 	uint32_t gaps;
 	uint32_t page_count;
 	uint32_t module_count; /* of its events */

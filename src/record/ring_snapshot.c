@@ -19,6 +19,8 @@ struct plan {
 	struct candidate *candidates; /* oldest first */
 	size_t count;
 	size_t capacity;
+	uint64_t history_bytes; /* of those chosen */
+	uint64_t code_bytes;
 	struct ring_table modules;
 	struct ring_table spaces; /* struct space_needs */
 	struct ring_table
@@ -62,27 +64,17 @@ static uint64_t stored_size(const struct ring_stretch *stretch)
 	return size;
 }
 
-/* The stream that set it off gets up to half, and then the newest of all get the rest. A stretch
- * can't be split, so one is taken whatever its size while less than half is filled. */
-static void choose(const struct ring_snapshot *snapshot, struct plan *plan)
+/* If the last thing that happened is that a process crashed, the stream that did; otherwise 0. */
+static uint32_t find_crash(const struct plan *plan)
 {
-	uint64_t half = snapshot->bytes / 2;
-	uint64_t total = 0;
-	for (size_t i = plan->count; i-- > 0 && total < half;) {
-		struct candidate *candidate = &plan->candidates[i];
-		candidate->chosen = candidate->stretch->start.position.stream == snapshot->stream;
-		total += candidate->chosen ? stored_size(candidate->stretch) : 0;
+	const struct ring_past *last =
+		plan->count ? plan->candidates[plan->count - 1].stretch->end.past : NULL;
+	for (size_t i = plan->count; last && last->ended_pid && i-- > 0;) {
+		const struct ring_place *end = &plan->candidates[i].stretch->end;
+		if (end->past && end->past->has_crashed && end->past->ended_pid == last->ended_pid)
+			return end->position.stream;
 	}
-	for (size_t i = plan->count; i-- > 0;) {
-		struct candidate *candidate = &plan->candidates[i];
-		if (candidate->chosen)
-			continue;
-		uint64_t size = stored_size(candidate->stretch);
-		if (total >= half && total + size > snapshot->bytes)
-			return;
-		candidate->chosen = true;
-		total += size;
-	}
+	return 0;
 }
 
 /* Adds its ancestors too. NULL if out of memory. */
@@ -102,21 +94,29 @@ static struct space_needs *needs_of(struct plan *plan, const struct ring_space *
 	return wanted ? ring_table_find(&plan->spaces, wanted->id) : NULL;
 }
 
+static bool is_planned(const struct plan *plan, const struct ring_page *page)
+{
+	const struct space_needs *needs = ring_table_find(&plan->spaces, page->space->id);
+	return needs && ring_table_find(&needs->pages, page->first);
+}
+
 static bool need_page(struct plan *plan, struct ring_page *page)
 {
-	struct space_needs *needs = needs_of(plan, page->space);
-	if (!needs)
-		return false;
-	if (ring_table_find(&needs->pages, page->first))
+	if (is_planned(plan, page))
 		return true;
 	for (size_t i = 0; i < page->module_count; i++)
 		if (!ring_table_add(&plan->modules, page->modules[i]))
 			return false;
-	return ring_table_add(&needs->pages, page);
+	struct space_needs *needs = needs_of(plan, page->space);
+	plan->code_bytes += CHUNK_HEADER_SIZE + page->packed.left;
+	return needs && ring_table_add(&needs->pages, page);
 }
 
-static bool need_stretch(struct plan *plan, const struct ring_stretch *stretch)
+static bool take(struct plan *plan, struct candidate *candidate)
 {
+	const struct ring_stretch *stretch = candidate->stretch;
+	candidate->chosen = true;
+	plan->history_bytes += stored_size(stretch);
 	for (uint32_t i = 0; i < stretch->page_count; i++)
 		if (!need_page(plan, stretch->held[i]))
 			return false;
@@ -124,6 +124,40 @@ static bool need_stretch(struct plan *plan, const struct ring_stretch *stretch)
 		if (!ring_table_add(&plan->modules, stretch->held[stretch->page_count + i]))
 			return false;
 	return !stretch->space || needs_of(plan, stretch->space);
+}
+
+static uint64_t size_with(const struct plan *plan, const struct ring_stretch *stretch)
+{
+	uint64_t size = plan->history_bytes + plan->code_bytes + stored_size(stretch);
+	for (uint32_t i = 0; i < stretch->page_count; i++) {
+		const struct ring_page *page = stretch->held[i];
+		size += is_planned(plan, page) ? 0 : CHUNK_HEADER_SIZE + page->packed.left;
+	}
+	return size;
+}
+
+/* The stream that set it off gets up to half, and then the newest of all get the rest. Until half
+ * is history, a stretch is taken whatever its size and however much code it ran. */
+static bool choose(const struct ring_snapshot *snapshot, struct plan *plan)
+{
+	uint64_t half = snapshot->bytes / 2;
+	for (size_t i = plan->count; i-- > 0 && plan->history_bytes < half;) {
+		struct candidate *candidate = &plan->candidates[i];
+		if (candidate->stretch->start.position.stream == snapshot->stream &&
+		    !take(plan, candidate))
+			return false;
+	}
+	for (size_t i = plan->count; i-- > 0;) {
+		struct candidate *candidate = &plan->candidates[i];
+		if (candidate->chosen)
+			continue;
+		if (plan->history_bytes >= half &&
+		    size_with(plan, candidate->stretch) > snapshot->bytes)
+			break;
+		if (!take(plan, candidate))
+			return false;
+	}
+	return true;
 }
 
 static struct trail_error *write_module(const struct ring_module *module,
@@ -164,9 +198,6 @@ static struct trail_error *write_space(const struct space_needs *needs, struct t
 
 static struct trail_error *write_code(struct plan *plan, struct trail_writer *writer)
 {
-	for (size_t i = 0; i < plan->count; i++)
-		if (plan->candidates[i].chosen && !need_stretch(plan, plan->candidates[i].stretch))
-			return error_no_memory();
 	struct trail_error *err = NULL;
 	for (size_t i = 0; i < plan->modules.count && !err; i++)
 		err = write_module(plan->modules.items[i], writer);
@@ -200,6 +231,25 @@ static struct trail_error *write_stretch(struct ring_snapshot *snapshot, struct 
 	return err;
 }
 
+/* A process whose end is in the snapshot has all the threads that ended with it. */
+static struct trail_error *add_fellow_threads(struct plan *plan, struct trail_writer *writer)
+{
+	AUTO_TABLE struct ring_table ended = {0};
+	for (size_t i = 0; i < plan->count; i++) {
+		struct ring_past *past = plan->candidates[i].stretch->end.past;
+		if (plan->candidates[i].chosen && past && past->ended_pid &&
+		    !ring_table_find(&ended, past->ended_pid) && !ring_table_add(&ended, past))
+			return error_no_memory();
+	}
+	struct trail_error *err = NULL;
+	for (size_t i = plan->count; !err && i-- > 0;) {
+		const struct ring_place *end = &plan->candidates[i].stretch->end;
+		if (end->past && ring_table_find(&ended, end->past->ended_pid))
+			err = start_stream(plan, end, writer);
+	}
+	return err;
+}
+
 /* At the end of the stream that set it off, or else of the one that was heard from last. */
 static struct trail_error *write_mark(const struct ring_snapshot *snapshot, const struct plan *plan,
 				      struct trail_writer *writer)
@@ -212,8 +262,8 @@ static struct trail_error *write_mark(const struct ring_snapshot *snapshot, cons
 			continue;
 		if (!snapshot->stream || stream == snapshot->stream ||
 		    mark.position.stream != snapshot->stream)
-			mark.position = (struct trail_position){stream, stretch->end};
-		mark.time = stretch->end_time > mark.time ? stretch->end_time : mark.time;
+			mark.position = stretch->end.position;
+		mark.time = stretch->end.time > mark.time ? stretch->end.time : mark.time;
 	}
 	for (size_t i = 0; i < snapshot->pin->stream_count; i++) {
 		const struct ring_place *end = &snapshot->pin->streams[i];
@@ -230,7 +280,10 @@ struct trail_error *ring_snapshot_write(struct ring_snapshot *snapshot, struct t
 	const struct ring_pin *pin = snapshot->pin;
 	if (!list_candidates(pin, &plan))
 		return error_no_memory();
-	choose(snapshot, &plan);
+	if (!snapshot->stream)
+		snapshot->stream = find_crash(&plan);
+	if (!choose(snapshot, &plan))
+		return error_no_memory();
 
 	struct trail_error *err = write_code(&plan, writer);
 	for (size_t i = 0; i < plan.count && !err; i++)
@@ -238,5 +291,7 @@ struct trail_error *ring_snapshot_write(struct ring_snapshot *snapshot, struct t
 			err = write_stretch(snapshot, &plan, plan.candidates[i].stretch, writer);
 	for (size_t i = 0; i < pin->stream_count && !err; i++)
 		err = start_stream(&plan, &pin->streams[i], writer);
+	if (!err)
+		err = add_fellow_threads(&plan, writer);
 	return err ? err : write_mark(snapshot, &plan, writer);
 }

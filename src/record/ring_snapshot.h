@@ -6,7 +6,7 @@
 
 struct ring_snapshot {
 	const struct ring_pin *pin;
-	uint64_t bytes;	  /* of history to take; the code that it ran comes on top */
+	uint64_t bytes;	  /* of history and code to take */
 	uint32_t stream;  /* that set it off, or 0 */
 	const char *note; /* for a mark at that stream's end */
 

@@ -31,7 +31,8 @@ static void toss(long times)
 	}
 }
 
-__attribute__((noinline)) static void crash(volatile int *nowhere)
+/* It faults at its first instruction, on a page where nothing has run. */
+__attribute__((noinline, aligned(4096))) static void crash(volatile int *nowhere)
 {
 	*nowhere = 1;
 }

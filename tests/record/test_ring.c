@@ -191,7 +191,7 @@ TEST(snapshots_are_the_newest_history)
 					trail_stream_find(trail, end->stream);
 				REQUIRE(stream && stream->end == end->index);
 			}
-			assert_in_range(bytes_of(trail, CHUNK_FLOW), SMALL / 2, options.ring_bytes);
+			assert_in_range(bytes_of(trail, CHUNK_FLOW), SMALL / 4, options.ring_bytes);
 			trail_close(trail);
 		}
 		assert_int_equal(count_files(), ARRAY_LENGTH(ends));
@@ -218,6 +218,16 @@ TEST(the_trigger_keeps_its_history_and_gets_the_mark)
 	assert_string_equal(step->event->text, "snapshot: the end");
 	assert_int_equal(count_notices("run.1.trail (the end)"), 1);
 	trail_cursor_destroy(cursor);
+	trail_close(trail);
+}
+
+TEST(a_full_snapshot_is_as_large_as_the_ring)
+{
+	struct simulated_thread *first = start(MB, 1);
+	simulate_new_code(&simulation, first->space, 5000);
+	run_for_bytes(first, MB);
+	struct trail *trail = finish_with_snapshot(0);
+	assert_in_range(trail_info(trail)->bytes, MB * 95 / 100, MB * 101 / 100);
 	trail_close(trail);
 }
 
@@ -312,7 +322,7 @@ static void assert_flat(void (*round)(struct simulated_thread *first))
 		memory_in_use();
 		memory[half] = memory_in_use();
 	}
-	assert_in_range(memory[1], 1, memory[0] + MB);
+	assert_in_range(memory[1], 1, memory[0] + 3 * MB);
 	succeeds(finish());
 	assert_null(outcome.path);
 	simulation_release(&simulation);
@@ -489,6 +499,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(snapshots_are_the_newest_history),
 		cmocka_unit_test(the_trigger_keeps_its_history_and_gets_the_mark),
+		cmocka_unit_test(a_full_snapshot_is_as_large_as_the_ring),
 		cmocka_unit_test(idle_threads_and_the_first_exit_outlast_their_history),
 		cmocka_unit_test(code_stays_for_a_thread_whose_log_is_read_late),
 		cmocka_unit_test(flow_without_its_code_is_a_gap),

@@ -16,3 +16,4 @@ add_dependencies(test_symbols shapes shapes_fixed)
 
 add_unit_test(jit_names SOURCES test_jit_names.c ../fuzz/perf_map_target.c
   LIBRARIES bt_record bt_symbols)
+add_unit_test(code_names SOURCES test_code_names.c LIBRARIES bt_symbols)

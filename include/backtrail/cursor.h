@@ -3,7 +3,7 @@
  *
  * A stream is a sequence: the events at position N, then instruction N, then the events at N+1,
  * and so on. A cursor stands between two of its items, so a step forwards and then one backwards
- * pass over the same item.
+ * pass over the same item. A gap counts as one of the events at its position.
  *
  * Cursors may share a trail across threads, but each belongs to one thread at a time and must not
  * outlive the trail.
@@ -30,7 +30,7 @@ enum trail_side {
 enum trail_step_kind {
 	TRAIL_STEP_RUN,	  /**< consecutive instructions of one block */
 	TRAIL_STEP_EVENT, /**< any event but a gap */
-	TRAIL_STEP_GAP,	  /**< lost data: discard inferred state */
+	TRAIL_STEP_GAP,	  /**< instructions are missing; `event` says why */
 	TRAIL_STEP_END,	  /**< either edge of the stream; not an error */
 };
 
@@ -85,7 +85,9 @@ struct trail_error *trail_cursor_prev(struct trail_cursor *cursor, const struct 
  */
 const struct trail_step *trail_cursor_skip(struct trail_cursor *cursor);
 
-/** Walks only a stream's events, gaps included, and decodes no flow. */
+/** Walks only a stream's events, and decodes no flow. It gives the gaps too, but for most of
+ * those with a `passage`, which are stored in the flow.
+ */
 struct trail_events;
 
 /** Makes an iterator that stands at `at`. Fails with TRAIL_ERROR_RANGE. */

@@ -100,6 +100,9 @@ struct trail_event {
 			uint64_t
 				arguments[6]; /**< TRAIL_EVENT_SYSCALL only; unused ones may be 0 */
 			int64_t result; /**< TRAIL_EVENT_SYSCALL_RESULT only; -errno on failure */
+			/** TRAIL_EVENT_SYSCALL only: a module that was left out made it, inside the
+			 * gap that comes next. */
+			bool in_gap;
 		} syscall;
 		/** TRAIL_EVENT_SIGNAL; of TRAIL_EVENT_SIGNAL_RETURN, only `pc` */
 		struct {
@@ -123,6 +126,10 @@ struct trail_event {
 		/** TRAIL_EVENT_GAP */
 		struct {
 			enum trail_gap_reason reason; /**< why */
+			/** Not 0 if it stands only for code in modules that were left out, so that
+			 * no instruction of the others is missing. The format's page gives the
+			 * bits. */
+			uint32_t passage;
 		} gap;
 	};
 };

@@ -43,7 +43,7 @@ struct trail_info {
 	uint64_t duration;	    /**< the latest time at a flow chunk's edge or a landmark */
 	uint64_t bytes;		    /**< the file's size */
 	uint64_t instructions;	    /**< those that it holds, in all streams */
-	uint64_t gaps;		    /**< TRAIL_EVENT_GAP events, in all streams */
+	uint64_t gaps;		    /**< all that cursors give, in all streams */
 	bool complete;		    /**< it ends with an intact index */
 	bool damaged;		    /**< some problem is worse than being cut short */
 	/** The TRAIL_EVENT_EXIT that ended the first stream's process; NULL if unseen. */
@@ -74,7 +74,7 @@ struct trail_stream {
 	uint64_t end;	     /**< its last position, after every instruction */
 	/** Those that the trail holds: `end - first`, less any range that the file lost. */
 	uint64_t instructions;
-	uint64_t gaps;			/**< its TRAIL_EVENT_GAP events */
+	uint64_t gaps;			/**< all that a cursor gives */
 	uint64_t start_time;		/**< on the clock of trail_event::time */
 	uint64_t end_time;		/**< likewise */
 	enum trail_origin origin;	/**< how it began */
@@ -84,6 +84,7 @@ struct trail_stream {
 	/** Its last TRAIL_EVENT_SIGNAL that has no handler, or NULL. */
 	const struct trail_event *fatal_signal;
 	size_t landmark_count; /**< see trail_landmark_at() */
+	uint64_t passages;     /**< of its gaps, those that stand for modules that were left out */
 };
 
 /** Opens the file, reading only its index, or its chunks' headers if it has no intact index. A
@@ -122,6 +123,7 @@ const struct trail_stream *trail_stream_find(const struct trail *trail, uint32_t
 
 /** The stream's landmark at `index`, from 0, in order; NULL past the last. Landmarks are its
  * start, context, exec, exit, fatal signal and gap events, which are at hand with no reading.
+ * Of filtered gaps only some are landmarks: the first ten and the last, and none with a `passage`.
  */
 const struct trail_event *trail_landmark_at(const struct trail_stream *stream, size_t index);
 

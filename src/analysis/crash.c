@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "analysis/mapping_search.h"
 #include "isa/linux.h"
 
 /* A program that runs on for longer after a stray return probably meant it, to switch stacks. */
@@ -100,17 +101,36 @@ static void examine_last_run(struct crash *crash, const struct trail_step *run)
 	}
 }
 
+/* The last instruction is the one before the signal only if no gap lies between. */
 static struct trail_error *examine_end(const struct trail *trail, struct crash *crash)
 {
 	struct trail_cursor *cursor = NULL;
 	struct trail_error *error = trail_cursor_create(trail, crash->position, &cursor);
-	const struct trail_step *step = NULL;
 	if (!error)
-		error = trail_cursor_prev(cursor, &step);
+		error = trail_cursor_seek(cursor, crash->position, TRAIL_AFTER_EVENTS);
+	const struct trail_step *step = NULL;
+	bool before_signal = false;
+	while (!error && !(error = trail_cursor_prev(cursor, &step)) && step->event &&
+	       !(before_signal && step->kind == TRAIL_STEP_GAP))
+		before_signal |= step->event->kind == TRAIL_EVENT_SIGNAL;
 	if (!error && step->kind == TRAIL_STEP_RUN)
 		examine_last_run(crash, step);
 	trail_cursor_destroy(cursor);
 	return error;
+}
+
+/* Where the signal struck in code that was not recorded, only the mappings can name it. */
+static void name_unrecorded_place(const struct history_sources *sources, struct crash *crash)
+{
+	struct call_stack *stack = &crash->stack;
+	uint64_t pc = crash->event->signal.pc;
+	if (!stack->depth || !pc || stack->place.module ||
+	    (stack->place.address != pc && !(stack->frames[0].flags & STACK_FILTERED)))
+		return;
+	stack->place = mapping_search(sources->trail, crash->position, pc);
+	if (stack->place.module)
+		stack->frames[0].function = symbols_function(sources->symbols, stack->place.module,
+							     stack->place.offset, NULL);
 }
 
 static struct trail_error *find_cause(const struct history_sources *sources, struct crash *crash)
@@ -146,9 +166,10 @@ struct trail_error *crash_analyse(const struct history_sources *sources, uint32_
 		.position = event ? event->position : (struct trail_position){stream, crashed->end},
 	};
 	struct trail_error *error = stacks_at(sources->stacks, out->position, &out->stack);
-	if (error || !out->event || !is_program_error(out->signal))
+	if (error || !out->event)
 		return error;
-	return find_cause(sources, out);
+	name_unrecorded_place(sources, out);
+	return is_program_error(out->signal) ? find_cause(sources, out) : NULL;
 }
 
 void crash_release(struct crash *crash)

@@ -70,7 +70,8 @@ bool history_shows_event(const struct history_query *query, const struct trail_e
 {
 	switch (event->kind) {
 	case TRAIL_EVENT_GAP:
-		return true;
+		/* The tree shows modules that were left out as calls. */
+		return !event->gap.passage || (query->view != HISTORY_CALLS && !query->function);
 	case TRAIL_EVENT_SYSCALL:
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		return query->view == HISTORY_INSTRUCTIONS && !query->function;

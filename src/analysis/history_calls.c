@@ -111,6 +111,16 @@ static void flush(struct call_walk *walk)
 	walk->held = 0;
 }
 
+/* Only its stub tells what a call into a module that was left out is to. */
+static void name_after_stub(struct open_call *call, const struct open_call *stub)
+{
+	if (stub->visible || !(stub->frame.flags & STACK_STUB) ||
+	    !(call->frame.flags & STACK_TAIL_CALLED))
+		return;
+	call->frame = stub->frame;
+	call->frame.flags = (stub->frame.flags & ~(uint32_t)STACK_STUB) | STACK_FILTERED;
+}
+
 static struct open_call classify(struct call_walk *walk, const struct stack_frame *frame)
 {
 	const struct history_query *query = walk->pass->query;
@@ -131,6 +141,8 @@ static struct open_call classify(struct call_walk *walk, const struct stack_fram
 		.passes_through = plumbing && from_program,
 		.unfolded = caller->unfolded || (wanted && runtime),
 	};
+	if (frame->flags & STACK_FILTERED)
+		name_after_stub(&call, caller);
 	call.visible = call.selected &&
 		       (call.unfolded || wanted || (!plumbing && (!runtime || from_program)));
 	call.depth_inside = caller->depth_inside + call.visible;
@@ -183,7 +195,7 @@ static void resume(struct call_walk *walk, const struct stack_frame *frame,
 static void end_held_call(struct call_walk *walk, struct trail_position at)
 {
 	struct history_item leaf = item_of(&walk->calls[walk->held - 1], HISTORY_ITEM_CALL);
-	leaf.instructions = at.index - leaf.position.index;
+	leaf.instructions = leaf.flags & STACK_FILTERED ? 0 : at.index - leaf.position.index;
 	walk->held = 0;
 
 	struct history_item *leaves = &walk->leaves;
@@ -274,7 +286,8 @@ static void take_event(struct call_walk *walk, const struct trail_event *event)
 	const struct trail_event *fatal =
 		trail_stream_find(walk->pass->sources->trail, event->position.stream)->fatal_signal;
 	add_fatal_signal(walk);
-	walk->restarted |= event->kind == TRAIL_EVENT_EXEC || event->kind == TRAIL_EVENT_GAP;
+	walk->restarted |= event->kind == TRAIL_EVENT_EXEC ||
+			   (event->kind == TRAIL_EVENT_GAP && !event->gap.passage);
 	if (event->kind == TRAIL_EVENT_SIGNAL && !event->signal.handler && fatal &&
 	    fatal->position.index == event->position.index)
 		walk->fatal_signal = fatal;

@@ -42,6 +42,11 @@ void stacks_destroy(struct stacks *stacks)
 	free(stacks);
 }
 
+static struct stack_place known_place(const struct site *site)
+{
+	return site->end == HIDDEN_ADDRESS ? (struct stack_place){0} : site_place(site);
+}
+
 static struct stack_frame describe(const struct stacks *stacks, const struct frame *frame)
 {
 	const struct frame *base = frame;
@@ -49,10 +54,10 @@ static struct stack_frame describe(const struct stacks *stacks, const struct fra
 		base--;
 	return (struct stack_frame){
 		.function = symbols_function_by_id(stacks->symbols, frame->function),
-		.call_site = site_place(&frame->site),
-		.return_address = base->site.end,
+		.call_site = known_place(&frame->site),
+		.return_address = base->site.end == HIDDEN_ADDRESS ? 0 : base->site.end,
 		.entered = {stacks->tracker.stream, frame->entered},
-		.flags = (uint32_t)(frame->flags & FRAME_PUBLIC),
+		.flags = frame->flags & FRAME_PUBLIC,
 	};
 }
 
@@ -103,9 +108,9 @@ static struct trail_error *walk_run(struct walk *walk, struct trail_step step)
 
 static void walk_event(struct walk *walk, const struct trail_step *step)
 {
-	struct cue cue = {.kind = TRAIL_EVENT_GAP};
+	struct cue cue;
 	tell_step(walk, step);
-	if (!walk->stopped && (step->kind == TRAIL_STEP_GAP || cue_from_event(step->event, &cue)))
+	if (!walk->stopped && cue_from_event(step->event, &cue))
 		tracker_take_cue(&walk->stacks->tracker, &cue, step->position.index);
 }
 
@@ -188,8 +193,9 @@ struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 	*out = (struct call_stack){
 		.frames = frames,
 		.depth = lane->depth,
-		.place = ran ? piece_place(last) : site_place(&last->last),
-		.joined_late = beginning_is_missing(stacks->trail, at),
+		.place = ran ? piece_place(last) : known_place(&last->last),
+		.joined_late = !tracker->damaged && (!tracker->notes.saw_start ||
+						     beginning_is_missing(stacks->trail, at)),
 		.truncated = lane->truncated,
 		.damaged = tracker->damaged,
 		.stray = tracker->notes.stray,

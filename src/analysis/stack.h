@@ -23,6 +23,8 @@ enum stack_flag {
 	STACK_STUB = 1 << 3,
 	/* Entered before the fork that made this stream; `entered` is the stream's start. */
 	STACK_INHERITED = 1 << 4,
+	/* It stands for one or more frames in modules that were left out of the recording. */
+	STACK_FILTERED = 1 << 5,
 };
 
 /* An instruction. `module` and `offset` are what symbols.h takes. */
@@ -56,7 +58,7 @@ struct call_stack {
 	/* The instruction at the position. At a stream's end, the one that a fatal signal stopped
 	 * at, or else the last that ran. After a return to a wild address it is that return. */
 	struct stack_place place;
-	bool joined_late;		 /* the calls before the trail began are unknown */
+	bool joined_late;		 /* calls before the trail, or in a gap, are unknown */
 	bool truncated;			 /* outer frames were dropped */
 	bool damaged;			 /* a damaged chunk hid outer frames */
 	struct stack_stray_return stray; /* the latest; ask for the stack there to see the truth */

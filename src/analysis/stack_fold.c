@@ -13,12 +13,14 @@
 #define RESULTS_MAX (1u << 18)
 
 #define TRAITS_UNFOLDABLE \
-	(PIECE_UNBOUNDED | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME)
+	(PIECE_UNBOUNDED | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME | \
+	 PIECE_BINDS)
 
 enum arrival {
 	ARRIVE_AT_ENTRY,
 	ARRIVE_INSIDE,
 	ARRIVE_UNFOLDABLE,
+	ARRIVE_BACK, /* from a module that was left out */
 };
 
 /* All that the loop needs of a run. It is small so that a large chunk's runs stay in the cache.
@@ -64,6 +66,7 @@ struct folder {
 	struct fold_request request;
 	struct folds *out;
 	bool stopped;
+	struct run hidden; /* its function is 0 until passages can be folded */
 
 	/* By function. */
 	struct counter *counters;
@@ -152,6 +155,24 @@ static bool meet_function(struct folder *folder, const struct piece *piece)
 	return true;
 }
 
+void folder_expect_passages(struct folder *folder, const struct piece *hidden)
+{
+	if (meet_function(folder, hidden))
+		folder->hidden =
+			(struct run){.function = hidden->function, .flags = STACK_FILTERED};
+}
+
+static enum arrival arrival_at(const struct folder *folder, const struct piece *piece)
+{
+	if (piece->traits & TRAITS_UNFOLDABLE)
+		return ARRIVE_UNFOLDABLE;
+	if (piece->traits & PIECE_AFTER_PASSAGE)
+		return (piece->traits & PIECE_COMES_BACK) && folder->hidden.function
+			       ? ARRIVE_BACK
+			       : ARRIVE_UNFOLDABLE;
+	return piece->traits & PIECE_ENTRY ? ARRIVE_AT_ENTRY : ARRIVE_INSIDE;
+}
+
 void folder_start(struct folder *folder, const struct piece *runs, uint32_t count,
 		  struct folds *out)
 {
@@ -161,14 +182,13 @@ void folder_start(struct folder *folder, const struct piece *runs, uint32_t coun
 	for (uint32_t i = 0; i < count && !folder->stopped; i++) {
 		const struct piece *piece = &runs[i];
 		folder->stopped = !meet_function(folder, piece);
-		uint8_t arrival = piece->traits & PIECE_ENTRY ? ARRIVE_AT_ENTRY : ARRIVE_INSIDE;
 		folder->runs[i] = (struct run){
 			.start = (uint32_t)piece->address,
 			.end = (uint32_t)piece->last.end,
 			.function = piece->function,
 			/* A split run ends in another function, and no fold takes such an exit. */
 			.exit = piece->traits & PIECE_SPLIT ? EXIT_TO_HANDLER : piece->exit,
-			.arrival = piece->traits & TRAITS_UNFOLDABLE ? ARRIVE_UNFOLDABLE : arrival,
+			.arrival = (uint8_t)arrival_at(folder, piece),
 			.flags = piece->traits & PIECE_STUB ? STACK_STUB : 0,
 			.far = piece->traits & (PIECE_LOADS_SP | PIECE_UNWINDER),
 		};
@@ -221,7 +241,7 @@ note_invocation(struct folder *folder, const struct local_frame *frame, uint32_t
 	struct folds *out = folder->out;
 	if (!frame->number)
 		return;
-	if (instructions > notes->slowest.instructions)
+	if (!notes->slowest.number || instructions > notes->slowest.instructions)
 		notes->slowest =
 			(struct fold_invocation){frame->offset, frame->number, instructions};
 	if (!notes->sampled)
@@ -269,7 +289,7 @@ HOT bool jump(struct state *state, const struct run_turn *turn, const struct run
 	const struct local_frame *top = state->top;
 	bool inside = to->arrival != ARRIVE_AT_ENTRY;
 	if (RARELY(top == state->folder->frames || from->exit > EXIT_INDIRECT || from->far ||
-		   to->arrival == ARRIVE_UNFOLDABLE ||
+		   to->arrival >= ARRIVE_UNFOLDABLE ||
 		   (inside && to->start == (uint32_t)top->returns_to)))
 		return false;
 
@@ -293,6 +313,31 @@ HOT bool jump(struct state *state, const struct run_turn *turn, const struct run
 	return true;
 }
 
+/* A call or a jump into a module that was left out, and the return from there. */
+HOT bool go_and_come_back(struct state *state, const struct run_turn *turn, const struct run *from,
+			  const struct run *to)
+{
+	const struct local_frame *base = state->top;
+	if (to->arrival != ARRIVE_BACK || base == state->folder->frames + FOLD_DEPTH_MAX)
+		return false;
+	uint64_t returns_to = landing(to->function, to->start);
+	if (from->exit == EXIT_CALL) {
+		if (landing(from->function, from->end) != returns_to)
+			return false;
+		base++;
+	} else {
+		while (base->flags & STACK_TAIL_CALLED)
+			base--;
+		if (from->exit > EXIT_INDIRECT || from->far || base->returns_to != returns_to ||
+		    state->top - base + 1 >= TAIL_CHAIN_MAX)
+			return false;
+	}
+	enter(state, &state->folder->hidden, turn->offset, returns_to, turn->from, 0);
+	while (state->top >= base)
+		leave(state, turn->offset);
+	return true;
+}
+
 /* Returns the first turn that it could not take. */
 HOT const struct run_turn *take_turns(struct state *state, const struct run_turn *turn,
 				      const struct run_turn *end)
@@ -304,17 +349,21 @@ HOT const struct run_turn *take_turns(struct state *state, const struct run_turn
 		const struct run *to = &runs[turn->to];
 		uint32_t offset = turn->offset;
 		if (from->exit == EXIT_CALL) {
-			if (RARELY(to->arrival != ARRIVE_AT_ENTRY || state->top == full))
+			if (RARELY(to->arrival != ARRIVE_AT_ENTRY || state->top == full)) {
+				if (go_and_come_back(state, turn, from, to))
+					continue;
 				break;
+			}
 			enter(state, to, offset, landing(from->function, from->end), turn->from, 0);
 		} else if (from->exit == EXIT_RETURN) {
 			if (RARELY(state->top->returns_to != landing(to->function, to->start) ||
-				   to->arrival == ARRIVE_UNFOLDABLE))
+				   to->arrival >= ARRIVE_UNFOLDABLE))
 				break;
 			while (RARELY(state->top->flags & STACK_TAIL_CALLED))
 				leave(state, offset);
 			leave(state, offset);
-		} else if (!jump(state, turn, from, to)) {
+		} else if (!jump(state, turn, from, to) &&
+			   !go_and_come_back(state, turn, from, to)) {
 			break;
 		}
 	}

@@ -93,6 +93,9 @@ struct folder *folder_create(const struct fold_request *request);
 /* Accepts NULL. */
 void folder_destroy(struct folder *folder);
 
+/* Comes before a chunk that has passages, with the piece that stands for them. */
+void folder_expect_passages(struct folder *folder, const struct piece *hidden);
+
 /* Starts on a chunk, given a piece for each of its runs, and empties `out`. */
 void folder_start(struct folder *folder, const struct piece *runs, uint32_t count,
 		  struct folds *out);

@@ -20,10 +20,23 @@ static const struct piece *first_part(const struct scan *scan, const struct piec
 	return run->traits & PIECE_SPLIT ? &scan->pieces[run->first_part] : run;
 }
 
+/* Gives the piece that the turn to the run is from: `from`, unless a passage lies between. */
+static const struct piece *approach(struct tracker *tracker, const struct scan *scan,
+				    const struct piece *from, const struct piece *run,
+				    uint64_t position)
+{
+	if (!(run->traits & PIECE_AFTER_PASSAGE))
+		return from;
+	tracker->notes.previous = tracker_cross(
+		tracker, from, flow_passage(&scan->flow, (size_t)(run - scan->pieces)), position);
+	return &tracker->notes.previous;
+}
+
 void tracker_turn_runs(struct tracker *tracker, const struct scan *scan, const struct piece *from,
 		       const struct piece *to, uint64_t position)
 {
 	uint64_t end = position + to->count;
+	from = approach(tracker, scan, from, to, position);
 	for (to = first_part(scan, to); position < end; position += to->count, from = to++)
 		tracker_turn(tracker, from, to, position);
 }
@@ -44,6 +57,7 @@ static void take_every_piece(struct pass *pass, const struct scan *scan,
 	for (uint32_t step = action->range.steps.first; step < action->range.steps.end; step++) {
 		const struct piece *run = &scan->pieces[scan->flow.steps[step]];
 		uint64_t end = position + run->count;
+		from = approach(pass->tracker, scan, from, run, position);
 		for (const struct piece *to = first_part(scan, run); position < end;
 		     position += to->count, from = to++) {
 			if (from->exit >= EXIT_CALL || from->function != to->function)

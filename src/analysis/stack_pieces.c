@@ -40,6 +40,7 @@ struct cutter {
 	uint32_t cache_mask;
 	uint16_t *roles; /* by function */
 	size_t role_capacity;
+	uint32_t hidden_function; /* 0 until it is needed */
 
 	struct mapping *mappings;
 	size_t mapping_count;
@@ -110,16 +111,34 @@ struct trail_error *cutter_enter(struct cutter *cutter, uint32_t space)
 	return space_code_open(cutter->trail, space, &cutter->code);
 }
 
-static uint16_t role_by_name(const struct symbol_function *function)
+static uint16_t role_by_name(const struct cutter *cutter, const struct symbol_function *function)
 {
-	if (function->flags & SYMBOL_PLT)
-		return PIECE_STUB;
-
 	const char *name = function->linkage_name + strspn(function->linkage_name, "_");
+	if (function->flags & SYMBOL_PLT) {
+		/* Where the callee was left out, its stub is all that there is to go by. */
+		if (!trail_leaves_modules_out(cutter->trail))
+			return PIECE_STUB;
+		if (!strcmp(name, "setjmp@plt") || !strcmp(name, "sigsetjmp@plt") ||
+		    !strcmp(name, "getcontext@plt"))
+			return PIECE_STUB | PIECE_SETJMP;
+		return PIECE_STUB | (strcmp(name, "[bind]@plt") ? 0 : PIECE_BINDS);
+	}
+
 	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++)
 		if (name[0] == roles[i].pattern[0] && fnmatch(roles[i].pattern, name, 0) == 0)
 			return roles[i].role;
 	return 0;
+}
+
+bool cutter_throws(const struct cutter *cutter, uint32_t function)
+{
+	static const char *const patterns[] = {"*longjmp*@plt", "__cxa_*throw@plt",
+					       "_Unwind_Resume@plt"};
+	const char *name = symbols_function_by_id(cutter->symbols, function)->linkage_name;
+	for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++)
+		if (fnmatch(patterns[i], name, 0) == 0)
+			return true;
+	return false;
 }
 
 static uint16_t role_of(struct cutter *cutter, const struct symbol_function *function)
@@ -127,13 +146,13 @@ static uint16_t role_of(struct cutter *cutter, const struct symbol_function *fun
 	size_t known = cutter->role_capacity;
 	if (function->id >= known) {
 		if (!ARRAY_RESERVE(cutter->roles, cutter->role_capacity, (size_t)function->id + 1))
-			return role_by_name(function);
+			return role_by_name(cutter, function);
 		memset(cutter->roles + known, 0,
 		       (cutter->role_capacity - known) * sizeof(uint16_t));
 	}
 	uint16_t *role = &cutter->roles[function->id];
 	if (!*role)
-		*role = role_by_name(function) | ROLE_KNOWN;
+		*role = role_by_name(cutter, function) | ROLE_KNOWN;
 	return *role & (uint16_t)~ROLE_KNOWN;
 }
 
@@ -167,6 +186,20 @@ static enum piece_exit exit_of(enum trail_ending ending)
 	default:
 		return EXIT_DIRECT;
 	}
+}
+
+struct piece cutter_hidden(struct cutter *cutter, enum trail_ending ending)
+{
+	if (!cutter->hidden_function)
+		cutter->hidden_function =
+			symbols_function(cutter->symbols, SYMBOLS_FILTERED, 0, NULL)->id;
+	return (struct piece){
+		.address = HIDDEN_ADDRESS,
+		.last = {.end = HIDDEN_ADDRESS, .module = SYMBOLS_FILTERED},
+		.function = cutter->hidden_function,
+		.traits = PIECE_HIDDEN,
+		.exit = (uint8_t)exit_of(ending),
+	};
 }
 
 static struct piece cut_block(struct cutter *cutter, const struct trail_block *block,
@@ -258,9 +291,10 @@ static void find_mappings(struct cutter *cutter)
 	cutter->mapped_space = cutter->space;
 	cutter->mapping_count = 0;
 
-	const struct trail_block *block;
+	const struct trail_block *block = NULL;
 	struct trail_error *end;
-	for (uint32_t i = 0; !(end = space_code_block(cutter->code, i, &block)); i++) {
+	for (uint32_t i = 0, number = 0;
+	     !(end = space_code_next_block(cutter->code, &number, &block)) && block; i++) {
 		if (block->module)
 			note_mapping(cutter, block);
 		if (i % BLOCKS_PINNED_MAX == 0)

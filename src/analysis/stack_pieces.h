@@ -13,6 +13,9 @@ struct site {
 	uint32_t length;
 };
 
+/* Where code that was left out is taken to be. No instruction is there. */
+#define HIDDEN_ADDRESS UINT64_C(0x8000000000000001)
+
 /* How control leaves a piece. */
 enum piece_exit {
 	EXIT_DIRECT, /* by a direct jump, or by running on */
@@ -36,6 +39,11 @@ enum piece_trait {
 	PIECE_UNWINDER = 1 << 7,    /* leaves for a frame further out */
 	PIECE_SWITCH = 1 << 8,	    /* swapcontext or setcontext */
 	PIECE_FINDS_FRAME = 1 << 9, /* libgcc calls it once for each frame that it unwinds */
+	/* Only where modules were left out. */
+	PIECE_HIDDEN = 1 << 10,	       /* it stands for their code */
+	PIECE_AFTER_PASSAGE = 1 << 11, /* it stands for a run that control reaches through them */
+	PIECE_COMES_BACK = 1 << 12,    /* ... by the return from one plain call */
+	PIECE_BINDS = 1 << 13,	       /* the part of the PLT that calls the lazy resolver */
 };
 
 struct piece {
@@ -89,6 +97,12 @@ struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint3
 
 /* Says that the run will soon be cut from its start. */
 void cutter_prefetch(const struct cutter *cutter, struct flow_run run);
+
+/* A piece of no instructions, for code that was left out and ended that way. */
+struct piece cutter_hidden(struct cutter *cutter, enum trail_ending ending);
+
+/* Whether the function is a PLT entry for one that only ever leaves for a frame further out. */
+bool cutter_throws(const struct cutter *cutter, uint32_t function);
 
 /* A piece of no instructions, for an address that control was about to reach from `previous`. */
 struct piece cutter_point(struct cutter *cutter, const struct piece *previous, uint64_t address);

@@ -1,11 +1,16 @@
 #include "analysis/stack_rules.h"
 
+#include <signal.h>
+
+#include "analysis/stack_hidden.h"
 #include "analysis/stack_search.h"
+#include "trail/passage.h"
 
 #define X86_64_RT_SIGPROCMASK 14u
 
 /* What a frame hands on to one that takes its place. */
-#define PLACE_FLAGS (STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN)
+#define PLACE_FLAGS \
+	(STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN | FRAME_BINDER)
 
 struct turn {
 	const struct piece *from;
@@ -25,7 +30,7 @@ static void count_unwound_frame(struct tracker *tracker)
 }
 
 static void enter(struct tracker *tracker, const struct turn *turn, struct site site,
-		  uint64_t flags)
+		  uint32_t flags)
 {
 	const struct piece *to = turn->to;
 	struct frame frame = {.site = site,
@@ -42,6 +47,8 @@ static void enter(struct tracker *tracker, const struct turn *turn, struct site 
 		frame.flags |= STACK_STUB;
 	if (to->traits & PIECE_SWITCH)
 		frame.flags |= FRAME_SWITCH;
+	if (to->traits & PIECE_HIDDEN)
+		frame.flags |= STACK_FILTERED;
 	tracker_push(tracker, &frame);
 
 	size_t caller;
@@ -52,7 +59,7 @@ static void enter(struct tracker *tracker, const struct turn *turn, struct site 
 		count_unwound_frame(tracker);
 }
 
-static uint64_t inferred_unless_entry(const struct piece *piece)
+static uint32_t inferred_unless_entry(const struct piece *piece)
 {
 	return piece->traits & PIECE_ENTRY ? 0 : STACK_INFERRED;
 }
@@ -63,11 +70,17 @@ static void enter_root(struct tracker *tracker, const struct turn *turn)
 }
 
 /* Ends the frames from `depth` inwards, and starts one in the place of the outermost. */
-static void replace(struct tracker *tracker, const struct turn *turn, size_t depth, uint64_t flags)
+static void replace(struct tracker *tracker, const struct turn *turn, size_t depth, uint32_t flags)
 {
 	struct frame old = tracker->lane.frames[depth];
 	tracker_pop_to(tracker, depth - 1, STACK_LEAVE, turn->position);
 	enter(tracker, turn, old.site, (old.flags & PLACE_FLAGS) | flags);
+}
+
+static bool is_in_plt(const struct tracker *tracker)
+{
+	return symbols_function_by_id(tracker->symbols, tracker_top(tracker)->function)->flags &
+	       SYMBOL_PLT;
 }
 
 /* A jump to another function that stays within the current call. */
@@ -76,20 +89,30 @@ static void jump_locally(struct tracker *tracker, const struct turn *turn)
 	const struct lane *lane = &tracker->lane;
 	const struct piece *to = turn->to;
 	size_t base = lane_chain_base(lane, lane->depth);
-	size_t again = lane_find_region(lane, lane->depth, base, to->function);
-	uint64_t flags = inferred_unless_entry(to);
+	size_t again = to->traits & PIECE_HIDDEN
+			       ? 0
+			       : lane_find_region(lane, lane->depth, base, to->function);
+	uint32_t flags = inferred_unless_entry(to);
 	/* The lazy resolver gives itself away, named or not, by restoring the stack pointer. */
 	bool stub = (tracker_top(tracker)->flags & STACK_STUB) ||
 		    (turn->from->exit == EXIT_INDIRECT && (turn->from->traits & PIECE_LOADS_SP));
+	/* A PLT entry stays under a callee that was left out, since nothing else names that. */
+	bool binding = lane->depth > base && (tracker_top(tracker)->flags & FRAME_BINDER);
+	if (stub && !binding && (to->traits & (PIECE_HIDDEN | PIECE_BINDS)) && is_in_plt(tracker)) {
+		flags |= to->traits & PIECE_BINDS ? FRAME_BINDER : 0;
+		stub = false;
+	}
 
-	if (again && !(to->traits & PIECE_ENTRY))
+	if (binding && !(to->traits & (PIECE_HIDDEN | PIECE_STUB)))
+		replace(tracker, turn, lane->depth - 1, FRAME_SUCCESSOR);
+	else if (again && !(to->traits & PIECE_ENTRY))
 		tracker_pop_to(tracker, again, STACK_LEAVE, turn->position);
 	else if (again)
 		replace(tracker, turn, again, 0);
 	else if (stub)
 		replace(tracker, turn, lane->depth, FRAME_SUCCESSOR);
 	else if (lane->depth - base + 1 >= TAIL_CHAIN_MAX)
-		replace(tracker, turn, lane->depth, flags);
+		replace(tracker, turn, lane->depth, flags & STACK_INFERRED);
 	else
 		enter(tracker, turn, turn->from->last, STACK_TAIL_CALLED | flags);
 }
@@ -112,10 +135,14 @@ static void note_stray_return(struct tracker *tracker, uint64_t target, uint64_t
 {
 	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
 	const struct frame *frame = &tracker->lane.frames[base];
+	if (target == HIDDEN_ADDRESS)
+		return;
 	tracker->notes.stray = (struct stack_stray_return){
 		.position = {tracker->stream, position - 1},
 		.target = target,
-		.expected = frame->flags & STACK_SIGNAL ? 0 : frame->site.end,
+		.expected = frame->flags & STACK_SIGNAL || frame->site.end == HIDDEN_ADDRESS
+				    ? 0
+				    : frame->site.end,
 	};
 }
 
@@ -174,6 +201,7 @@ static bool land_where_unwinder_counted(struct tracker *tracker, const struct tu
 		/* The unwinder also sees the restorer that the kernel put under a handler. */
 		if (lane->frames[lane_chain_base(lane, depth)].flags & STACK_SIGNAL)
 			i++;
+		i += lane->frames[depth].hidden_calls;
 		depth = lane_caller(lane, depth);
 	}
 	depth = lane_find_region(lane, depth, lane_chain_base(lane, depth), turn->to->function);
@@ -323,6 +351,40 @@ static void return_(struct tracker *tracker, const struct turn *turn)
 		tracker->lane.saved_in = tracker->lane.loading = 0;
 }
 
+static void leave_hidden_code(struct tracker *tracker, const struct turn *turn)
+{
+	const struct piece *to = turn->to;
+	struct piece from = *turn->from;
+	bool leapt = from.traits & PIECE_LOADS_SP;
+	bool lands = from.exit == EXIT_RETURN ||
+		     (from.exit != EXIT_CALL && !(to->traits & PIECE_ENTRY) &&
+		      (leapt || !(to->traits & PIECE_UNBOUNDED)));
+	if (leapt && (!lands || (to->traits & PIECE_HIDDEN)))
+		hidden_take_leap(tracker, turn->position);
+
+	struct frame *top = tracker_top(tracker);
+	if (to->traits & PIECE_HIDDEN) {
+		top->hidden_calls += from.exit == EXIT_CALL;
+		hidden_take_returns(tracker, from.exit == EXIT_RETURN, turn->position);
+	} else if (lands) {
+		/* What was not seen is never taken for a stray return. */
+		bool plain = from.exit == EXIT_RETURN &&
+			     ((top->flags & FRAME_ROOT) ||
+			      ((top->flags & STACK_SIGNAL) && !top->hidden_calls));
+		from.traits = plain ? 0 : PIECE_UNWINDER;
+		(from.exit == EXIT_RETURN ? return_ : jump)(
+			tracker, &(struct turn){&from, to, turn->position});
+	} else if (from.exit == EXIT_CALL || top->hidden_calls) {
+		/* After a jump, as from the caller's own PLT, it takes the innermost frame's place.
+		 */
+		top->hidden_calls -= from.exit != EXIT_CALL;
+		enter(tracker, turn, from.last, 0);
+	} else {
+		from.traits = 0;
+		jump_locally(tracker, &(struct turn){&from, to, turn->position});
+	}
+}
+
 void tracker_turn(struct tracker *tracker, const struct piece *from, const struct piece *to,
 		  uint64_t position)
 {
@@ -332,6 +394,10 @@ void tracker_turn(struct tracker *tracker, const struct piece *from, const struc
 		return;
 	}
 
+	if ((from->traits & PIECE_HIDDEN) && from->exit <= EXIT_RETURN) {
+		leave_hidden_code(tracker, &turn);
+		return;
+	}
 	switch (from->exit) {
 	case EXIT_CALL:
 		call(tracker, &turn);
@@ -361,23 +427,57 @@ void tracker_follow(struct tracker *tracker, const struct piece *piece, uint64_t
 	tracker->notes.previous = *piece;
 }
 
-/* Completes the turn to the instruction that the signal stopped at, which did not run. */
-static void take_signal(struct tracker *tracker, uint64_t pc, bool fatal, uint64_t position)
+/* Code that was left out, as control reaches it from there. */
+static struct piece hidden_piece(struct tracker *tracker, const struct piece *from,
+				 enum trail_ending ending)
 {
+	struct piece piece = cutter_hidden(tracker->cutter, ending);
+	bool resolver = tracker_top(tracker)->flags & (STACK_STUB | FRAME_SUCCESSOR);
+	bool far =
+		(from->traits & PIECE_UNWINDER) || ((from->traits & PIECE_LOADS_SP) && !resolver);
+	if (tracker->lane.depth &&
+	    (from->exit == EXIT_CALL || from->exit == EXIT_TO_HANDLER ||
+	     from->exit == EXIT_DIRECT || (from->exit == EXIT_INDIRECT && !far)))
+		piece.traits |= PIECE_ENTRY;
+	return piece;
+}
+
+struct piece tracker_cross(struct tracker *tracker, const struct piece *from, uint32_t passage,
+			   uint64_t position)
+{
+	struct passage crossed = passage_unpack(passage);
+	struct piece hidden = hidden_piece(tracker, from, crossed.ending);
+	tracker_turn(tracker, from, &hidden, position);
+	hidden_take_returns(tracker, crossed.returns, position);
+	tracker_top(tracker)->hidden_calls += crossed.calls;
+	hidden.traits = PIECE_HIDDEN | (crossed.leapt ? PIECE_LOADS_SP : 0);
+	return hidden;
+}
+
+/* Completes the turn to the instruction that the signal stopped at, which did not run. */
+static void take_signal(struct tracker *tracker, const struct cue *cue, uint64_t position)
+{
+	uint64_t pc = cue->signal.pc;
+	bool fatal = cue->signal.fatal;
 	struct piece *previous = &tracker->notes.previous;
 	struct piece point = cutter_point(tracker->cutter, previous, pc);
+	bool after_hidden = previous->traits & PIECE_HIDDEN;
+	if ((point.traits & PIECE_WILD) &&
+	    (after_hidden || (tracker->expects_passages && !cue->signal.unfetched)))
+		point = hidden_piece(tracker, previous, TRAIL_ENDING_NONE);
 	size_t base = lane_chain_base(&tracker->lane, tracker->lane.depth);
 	const struct frame *frame = &tracker->lane.frames[base];
 
 	/* After a return to nowhere, the function that returned is what people need to see. */
 	bool lost = previous->exit == EXIT_RETURN && !frame_returns_to(frame, pc) &&
-		    (fatal || (point.traits & PIECE_WILD));
+		    (fatal || (point.traits & PIECE_WILD)) && !after_hidden &&
+		    !(point.traits & PIECE_HIDDEN);
 	if (lost) {
 		note_stray_return(tracker, pc, position);
 	} else {
 		tracker_follow(tracker, &point, position);
 	}
-	previous->traits = lost ? PIECE_WILD : 0;
+	previous->traits = lost ? PIECE_WILD : point.traits & PIECE_HIDDEN;
 	previous->exit = fatal ? EXIT_DIRECT : EXIT_TO_HANDLER;
 }
 
@@ -409,6 +509,9 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 	case TRAIL_EVENT_SIGNAL:
 		out->signal.pc = event->signal.pc;
 		out->signal.fatal = !event->signal.handler;
+		out->signal.unfetched =
+			event->signal.number == SIGSEGV &&
+			(event->signal.address == event->signal.pc || event->signal.pc >> 47);
 		/* A source that sees only the death, as after SIGKILL, knows no address. */
 		return event->signal.pc || event->signal.handler || event->signal.register_count ||
 		       event->signal.code > 0;
@@ -422,8 +525,13 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 		return out->tid != 0;
 	case TRAIL_EVENT_SIGNAL_RETURN:
 	case TRAIL_EVENT_EXEC:
-	case TRAIL_EVENT_GAP:
 		return true;
+	case TRAIL_EVENT_GAP:
+		out->passage = event->gap.passage;
+		return true;
+	case TRAIL_EVENT_START:
+		return event->position.index == 1 && (event->start.origin == TRAIL_ORIGIN_LAUNCH ||
+						      event->start.origin == TRAIL_ORIGIN_THREAD);
 	default:
 		return false;
 	}
@@ -433,7 +541,7 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 {
 	switch (cue->kind) {
 	case TRAIL_EVENT_SIGNAL:
-		take_signal(tracker, cue->signal.pc, cue->signal.fatal, position);
+		take_signal(tracker, cue, position);
 		break;
 	case TRAIL_EVENT_SIGNAL_RETURN:
 		return_from_signal(tracker, position);
@@ -449,7 +557,15 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 			tracker_reset(tracker, position);
 		tracker->notes.tid = cue->tid;
 		break;
+	case TRAIL_EVENT_GAP:
+		if (cue->passage)
+			tracker->notes.previous = tracker_cross(tracker, &tracker->notes.previous,
+								cue->passage, position);
+		else
+			tracker_reset(tracker, position);
+		break;
 	default:
 		tracker_reset(tracker, position);
+		tracker->notes.saw_start = true;
 	}
 }

@@ -6,7 +6,7 @@
 #include "analysis/stack_state.h"
 
 /* Raise this whenever the rules or the state change, so that cached snapshots are rebuilt. */
-#define STACK_RULES_VERSION 1
+#define STACK_RULES_VERSION 2
 
 /* In a longer chain of tail calls, each new function replaces the latest. */
 #define TAIL_CHAIN_MAX 16u
@@ -18,12 +18,14 @@ struct cue {
 		struct {
 			uint64_t pc;
 			bool fatal;
+			bool unfetched; /* there is no code at `pc` */
 		} signal;
 		struct {
 			uint64_t loaded;
 			uint64_t saved;
 		} masks;
 		uint32_t tid;
+		uint32_t passage; /* of a gap */
 	};
 };
 
@@ -37,6 +39,11 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
  * out. Afterwards the top frame's region is the function of `to`. */
 void tracker_turn(struct tracker *tracker, const struct piece *from, const struct piece *to,
 		  uint64_t position);
+
+/* Control goes from `from` through a packed passage. Gives the piece for the next turn to be from.
+ */
+struct piece tracker_cross(struct tracker *tracker, const struct piece *from, uint32_t passage,
+			   uint64_t position);
 
 /* The turn from the piece that was followed last. */
 void tracker_follow(struct tracker *tracker, const struct piece *piece, uint64_t position);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "trail/passage.h"
 #include "trail/search.h"
 
 /* Keys that equal no function's id, nor each other. */
@@ -130,6 +131,23 @@ static struct trail_error *split_run(struct scanner *scanner, uint32_t index, si
 	return NULL;
 }
 
+/* The step to a run that follows a passage is always a turn. */
+static void mark_passages(struct scanner *scanner)
+{
+	struct scan *scan = scanner->scan;
+	uint32_t plain = passage_pack((struct passage){.ending = TRAIL_ENDING_RETURN});
+	for (uint32_t i = 0; i < scan->flow.run_count; i++) {
+		if (!scan->flow.passages[i])
+			continue;
+		scanner->keys[i].in = KEY_ALWAYS_IN << KEY_SHIFT;
+		scan->pieces[i].traits |= PIECE_AFTER_PASSAGE;
+		if (scan->flow.passages[i] == plain)
+			scan->pieces[i].traits |= PIECE_COMES_BACK;
+	}
+	struct piece hidden = cutter_hidden(scanner->cutter, TRAIL_ENDING_RETURN);
+	folder_expect_passages(scanner->folder, &hidden);
+}
+
 static struct trail_error *resolve_runs(struct scanner *scanner)
 {
 	struct scan *scan = scanner->scan;
@@ -158,6 +176,8 @@ static struct trail_error *resolve_runs(struct scanner *scanner)
 		if (split && (err = split_run(scanner, i, &piece_count)))
 			return err;
 	}
+	if (scan->flow.passages)
+		mark_passages(scanner);
 	return NULL;
 }
 
@@ -246,6 +266,11 @@ static struct trail_error *take_piece(struct scanner *scanner, uint64_t limit)
 	if (limit - action.position < run.count - scanner->done)
 		wanted.count = scanner->done + (uint32_t)(limit - action.position);
 	struct trail_error *err = cutter_cut(scanner->cutter, wanted, scanner->done, &action.piece);
+	struct cue gap = {TRAIL_EVENT_GAP,
+			  .passage = flow_passage(&scanner->scan->flow, current_run(scanner))};
+	if (!err && gap.passage && !scanner->done)
+		err = add_action(scanner->scan,
+				 (struct action){ACTION_CUE, action.position, .cue = gap});
 	if (err)
 		return err;
 

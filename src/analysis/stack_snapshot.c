@@ -95,8 +95,8 @@ static bool import_lane(struct saved_lane *saved, const uint32_t *ids, size_t id
 		return false;
 	for (uint32_t i = 0; i < saved->depth; i++) {
 		struct frame *frame = &saved->frames[i];
-		if (frame->function >= id_count || frame->region >= id_count || frame->clock ||
-		    frame->ticket)
+		if (!frame->function || frame->function >= id_count || frame->region >= id_count ||
+		    frame->clock || frame->ticket)
 			return false;
 		frame->function = ids[frame->function];
 		frame->region = ids[frame->region];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "trail/chunks.h"
 
 #define LANE_CAPACITY_MIN 8u
 
@@ -16,7 +17,8 @@ static bool lane_init(struct lane *lane)
 struct trail_error *tracker_init(struct tracker *tracker, const struct trail *trail,
 				 struct symbols *symbols)
 {
-	*tracker = (struct tracker){.symbols = symbols};
+	*tracker = (struct tracker){.symbols = symbols,
+				    .expects_passages = trail_leaves_modules_out(trail)};
 	TAILQ_INIT(&tracker->suspended);
 	if (!lane_init(&tracker->lane))
 		return error_no_memory();
@@ -75,7 +77,7 @@ static void notify_abandoned(const struct tracker *tracker, const struct lane *l
 static void make_root(struct frame *frame)
 {
 	frame->site = (struct site){0};
-	frame->flags = (frame->flags & ~(uint64_t)STACK_TAIL_CALLED) | FRAME_ROOT;
+	frame->flags = (frame->flags & ~(uint32_t)(STACK_TAIL_CALLED | FRAME_BINDER)) | FRAME_ROOT;
 }
 
 static void drop_outer_half(struct tracker *tracker, uint64_t position)
@@ -250,5 +252,6 @@ void tracker_fork(struct tracker *tracker, struct trail_position start)
 		inherit(lane, start.index);
 	tracker->stream = start.stream;
 	tracker->notes = (struct tracker_notes){.previous = tracker->notes.previous,
-						.space = tracker->notes.space};
+						.space = tracker->notes.space,
+						.saw_start = tracker->notes.saw_start};
 }

@@ -20,6 +20,7 @@ enum frame_flag {
 	FRAME_SETJMP = 1 << 11,	    /* it has called setjmp or getcontext */
 	FRAME_SUCCESSOR = 1 << 12,  /* it took a stub's place */
 	FRAME_MID_RETURN = 1 << 13, /* a handler that interrupted a return to a wild address */
+	FRAME_BINDER = 1 << 14,	    /* it binds the stub under it, which keeps the callee's name */
 	/* A frame with none of these is left by a return to the end of its site. */
 	FRAME_UNUSUAL = STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_SWITCH,
 };
@@ -32,7 +33,8 @@ struct frame {
 	uint64_t ticket;
 	uint32_t function;
 	uint32_t region; /* the function of its pieces, which differs only in unbounded code */
-	uint64_t flags;
+	uint32_t flags;
+	uint32_t hidden_calls; /* STACK_FILTERED: how many frames it stands for, less one */
 };
 
 /* A thread's stack, or a coroutine's. `frames[0]` is blank, so every real frame has a parent. */
@@ -70,6 +72,7 @@ struct tracker_notes {
 	struct unwinding unwinding;
 	uint32_t space;
 	uint32_t tid;
+	bool saw_start; /* of the thread or the program, with no gap since */
 };
 
 struct tracker {
@@ -81,6 +84,7 @@ struct tracker {
 
 	uint32_t stream;
 	bool damaged;
+	bool expects_passages;
 	bool out_of_memory;
 	uint64_t truncations;
 	struct observer observer;

@@ -16,8 +16,8 @@ static inline __attribute__((always_inline)) void
 tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct span turns,
 		   turn_hook *entered, turn_hook *left, void *context)
 {
-	const uint16_t special =
-		PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME;
+	const uint16_t special = PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH |
+				 PIECE_FINDS_FRAME | PIECE_AFTER_PASSAGE;
 	const struct piece *pieces = scan->pieces;
 	const uint64_t base = scan->base;
 	const struct run_turn *end = scan->turns + turns.end;
@@ -43,12 +43,12 @@ tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct span
 					entered(context, top, position);
 				continue;
 			}
-		} else if (__builtin_expect(from->exit == EXIT_RETURN &&
-						    top->site.end == to->address &&
-						    !(top->flags & FRAME_UNUSUAL) &&
-						    top[-1].region == to->function &&
-						    !(to->traits & PIECE_SPLIT),
-					    1)) {
+		} else if (__builtin_expect(
+				   from->exit == EXIT_RETURN && top->site.end == to->address &&
+					   !(top->flags & FRAME_UNUSUAL) &&
+					   top[-1].region == to->function &&
+					   !(to->traits & (PIECE_SPLIT | PIECE_AFTER_PASSAGE)),
+				   1)) {
 			if (left)
 				left(context, top, position);
 			top--;

@@ -33,6 +33,33 @@ const struct trail_event *summary_next_gap(const struct trail *trail, struct sel
 	return NULL;
 }
 
+/* The gap that the stream ends in. In an incomplete trail, more may have followed that. */
+static const struct trail_event *parting_of(const struct trail *trail,
+					    const struct trail_stream *stream)
+{
+	const struct trail_event *last = trail_landmark_at(stream, stream->landmark_count - 1);
+	bool parted =
+		trail_info(trail)->complete && last && last->kind == TRAIL_EVENT_GAP &&
+		last->position.index == stream->end &&
+		(last->gap.reason == TRAIL_GAP_FILTERED || last->gap.reason == TRAIL_GAP_UNTRACED);
+	return parted ? last : NULL;
+}
+
+static const struct trail_event *later_of(const struct trail_event *a, const struct trail_event *b)
+{
+	return !a || (b && b->time > a->time) ? b : a;
+}
+
+static const struct trail_event *first_process_parting(const struct trail *trail)
+{
+	const struct trail_event *parting = NULL;
+	const struct trail_stream *stream;
+	for (size_t i = 0; !trail_info(trail)->exit && (stream = trail_stream_at(trail, i)); i++)
+		if (stream->pid == trail_stream_at(trail, 0)->pid)
+			parting = later_of(parting, parting_of(trail, stream));
+	return parting;
+}
+
 static int compare_id_to_thread(const void *id, const void *thread)
 {
 	return COMPARE(*(const uint32_t *)id, ((const struct summary_thread *)thread)->stream->id);
@@ -75,7 +102,8 @@ static struct summary_process *process_of(struct summary *summary, struct summar
 	return process;
 }
 
-static void add_thread(struct summary_process *process, const struct summary_thread *thread)
+static void add_thread(const struct trail *trail, struct summary_process *process,
+		       const struct summary_thread *thread)
 {
 	const struct trail_stream *stream = thread->stream;
 	process->thread_count++;
@@ -84,6 +112,8 @@ static void add_thread(struct summary_process *process, const struct summary_thr
 		process->program = stream->program;
 	if (stream->exit && stream->exit->exit.process && !process->exit)
 		process->exit = stream->exit;
+	process->parting =
+		process->exit ? NULL : later_of(process->parting, parting_of(trail, stream));
 }
 
 /* Backwards, so that each list comes out in order of creation. */
@@ -129,12 +159,21 @@ struct trail_error *summary_create(const struct trail *trail, const struct selec
 		thread->stream = trail_stream_find(trail, range.stream);
 		thread->instructions = instructions_in(trail, range);
 		owners[i] = process_of(&summary, owners, thread->stream);
-		add_thread(owners[i], thread);
+		add_thread(trail, owners[i], thread);
 		summary.thread_count++;
 		summary.instructions += thread->instructions;
-		for (size_t cursor = 0; summary_next_gap(trail, range, &cursor);)
-			summary.gaps++;
+
+		struct gap_counts gaps;
+		struct trail_error *err = trail_count_gaps(
+			trail, (struct trail_position){range.stream, range.from}, range.to, &gaps);
+		if (err) {
+			summary_release(&summary);
+			return err;
+		}
+		summary.gaps += gaps.all;
+		summary.passages += gaps.passages;
 	}
+	summary.parting = first_process_parting(trail);
 	link_lists(&summary, owners);
 	*out = summary;
 	return NULL;

@@ -1,4 +1,5 @@
-/* A trail's processes and threads. It needs only the index. */
+/* A trail's processes and threads. It needs only the index, and the chunks at the ends of a range.
+ */
 #ifndef ANALYSIS_SUMMARY_H
 #define ANALYSIS_SUMMARY_H
 
@@ -17,7 +18,8 @@ struct summary_process {
 	size_t thread_count;
 	uint64_t instructions;
 	const char *program; /* the latest that it or an ancestor executed; may be empty */
-	const struct trail_event *exit; /* NULL if unseen */
+	const struct trail_event *exit;	   /* NULL if unseen */
+	const struct trail_event *parting; /* without an exit, the gap that it ran on in, or NULL */
 
 	struct summary_process *parent; /* NULL if it is not in the selection */
 	struct summary_process *first_child;
@@ -32,6 +34,8 @@ struct summary {
 	size_t process_count;
 	uint64_t instructions;
 	uint64_t gaps;
+	uint64_t passages; /* those of the gaps that stand for modules that were left out */
+	const struct trail_event *parting; /* of the trail's first process, selected or not */
 };
 
 struct trail_error *summary_create(const struct trail *trail, const struct selection *selection,
@@ -41,7 +45,7 @@ void summary_release(struct summary *summary);
 /* Walks the tree, parents first. NULL after the last. */
 const struct summary_process *summary_next(const struct summary_process *process);
 
-/* The range's next gap, or NULL. Start `*cursor` at 0. */
+/* The range's next gap that is a landmark, or NULL. Start `*cursor` at 0. */
 const struct trail_event *summary_next_gap(const struct trail *trail, struct selection_range range,
 					   size_t *cursor);
 

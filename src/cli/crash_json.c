@@ -23,6 +23,8 @@ static void put_level(struct json_writer *json, struct symbols *symbols,
 		json_put_bool(json, "inlined", true);
 	if (flags & STACK_INFERRED)
 		json_put_bool(json, "inferred", true);
+	if (flags & STACK_FILTERED)
+		json_put_bool(json, "filtered", true);
 	json_close_object(json);
 }
 

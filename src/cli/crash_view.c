@@ -79,11 +79,17 @@ static void print_frame(FILE *out, struct symbols *symbols, const struct call_st
 		if (level + 1 < frame.level_count)
 			print_newline(out);
 	}
-	if (index > 0 && stack->frames[index - 1].flags & STACK_TAIL_CALLED)
+	if (index > 0 && (stack->frames[index - 1].flags & (STACK_TAIL_CALLED | STACK_FILTERED)) ==
+				 STACK_TAIL_CALLED)
 		print_styled(out, STYLE_FAINT, "  (made a tail call)");
 	if (flags & STACK_SIGNAL)
 		print_styled(out, STYLE_EVENT, "  (signal handler)");
-	if (flags & STACK_INFERRED)
+	if (flags & STACK_FILTERED)
+		print_styled(out, STYLE_FAINT,
+			     frame.place.address
+				     ? "  (filtered, as are any callers up to the next frame)"
+				     : "  (calls in modules that were left out)");
+	else if (flags & STACK_INFERRED)
 		print_styled(out, STYLE_FAINT, "  (inferred)");
 	print_newline(out);
 }
@@ -115,9 +121,9 @@ static void print_stack(FILE *out, struct symbols *symbols, const struct call_st
 		print_line(out, STYLE_WARNING, "       ... outer frames were too many to keep");
 	if (stack->damaged)
 		print_line(out, STYLE_WARNING, "       ... damage to the trail hides outer frames");
-	if (stack->joined_late)
+	if (stack->joined_late && stack->depth)
 		print_line(out, STYLE_WARNING,
-			   "       ... outer frames are unknown: earlier history was dropped");
+			   "       ... outer frames are unknown: the trail lacks their calls");
 	if (!stack->depth)
 		print_line(out, STYLE_FAINT, "  unknown");
 }
@@ -308,6 +314,8 @@ struct trail_error *crash_report_print(const struct crash_report *report)
 	if (crash->event && crash->event->signal.register_count)
 		print_registers(crash->event, trail_info(report->sources.trail)->isa);
 
+	if (!crash->stream->instructions)
+		return NULL;
 	struct trail_error *error = print_last(report, "Last calls", HISTORY_CALLS);
 	return error ? error : print_last(report, "Last lines", HISTORY_LINES);
 }

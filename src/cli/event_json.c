@@ -119,6 +119,8 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 		json_put_bool(json, "process", event->exit.process);
 		return put_status(json, event);
 	case TRAIL_EVENT_SYSCALL:
+		if (event->syscall.in_gap)
+			json_put_bool(json, "filtered", true);
 		return put_syscall(json, event, result);
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		return put_syscall(json, event, &event->syscall.result);
@@ -132,6 +134,8 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 		json_put_unsigned(json, "size", event->map.size);
 		return json_put_address(json, "offset", event->map.offset);
 	case TRAIL_EVENT_GAP:
+		if (event->gap.passage)
+			json_put_bool(json, "other_modules", true);
 		return json_put_string(json, "reason", event_gap_name(event->gap.reason));
 	default:
 		return;

@@ -132,6 +132,8 @@ void event_print(FILE *out, const struct trail_event *event, const int64_t *resu
 			print_styled(out, STYLE_PLAIN, " = ");
 			print_result(out, event, *result);
 		}
+		if (event->syscall.in_gap)
+			print_styled(out, STYLE_FAINT, "  (from filtered code)");
 		return;
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		print_styled(out, STYLE_PLAIN, "= ");
@@ -149,7 +151,9 @@ void event_print(FILE *out, const struct trail_event *event, const int64_t *resu
 	case TRAIL_EVENT_UNMAP:
 		return print_mapping(out, event);
 	case TRAIL_EVENT_GAP:
-		print_styled(out, STYLE_WARNING, "gap (%s)", event_gap_name(event->gap.reason));
+		print_styled(out, event->gap.passage ? STYLE_FAINT : STYLE_WARNING, "gap (%s)%s",
+			     event_gap_name(event->gap.reason),
+			     event->gap.passage ? ": other modules" : "");
 		print_styled(out, STYLE_PLAIN, "%s%s", *event->text ? ": " : "", event->text);
 		return;
 	case TRAIL_EVENT_MARK:

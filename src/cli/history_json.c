@@ -42,6 +42,8 @@ static void put_call(struct history_printer *printer, const struct history_item 
 		json_put_bool(json, "tail_call", true);
 	if (item->flags & STACK_INFERRED)
 		json_put_bool(json, "inferred", true);
+	if (item->flags & STACK_FILTERED)
+		json_put_bool(json, "filtered", true);
 	if (item->flags & STACK_SIGNAL)
 		json_put_bool(json, "signal_handler", true);
 	if (!item->place.address)

@@ -137,7 +137,9 @@ static void print_call(struct history_printer *printer, const struct history_ite
 		print_styled(out, STYLE_EVENT, " (resumed)");
 	if (item->flags & STACK_TAIL_CALLED && item->depth > 0)
 		print_styled(out, STYLE_FAINT, " (tail call)");
-	if (item->flags & STACK_INFERRED)
+	if (item->flags & STACK_FILTERED && item->function->module != SYMBOLS_FILTERED)
+		print_styled(out, STYLE_FAINT, " (filtered)");
+	if ((item->flags & (STACK_INFERRED | STACK_FILTERED)) == STACK_INFERRED)
 		print_styled(out, STYLE_FAINT, " (inferred)");
 	if (item->flags & STACK_INHERITED)
 		print_styled(out, STYLE_FAINT, " (before the fork)");

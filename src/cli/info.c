@@ -37,7 +37,7 @@ static int run_info(const struct arguments *arguments)
 }
 
 static const struct command_option options[] = {
-	{"all", 'a', .help = "List every stream and gap, and the modules."},
+	{"all", 'a', .help = "List every stream, more of the gaps, and the modules."},
 	{"verify", .help = "Check the whole file for damage, not only the parts that are read."},
 	{0},
 };

@@ -3,6 +3,11 @@
 #include "cli/info_view.h"
 #include "isa/isa.h"
 
+static bool is_detached(const struct trail_event *parting)
+{
+	return parting && parting->gap.reason == TRAIL_GAP_FILTERED;
+}
+
 static void put_streams(struct json_writer *json, const struct summary *summary)
 {
 	json_open_array(json, "streams");
@@ -37,6 +42,7 @@ static void put_processes(struct json_writer *json, const struct summary *summar
 		json_put_string(json, "program", process->program);
 		json_put_unsigned(json, "instructions", process->instructions);
 		event_put_exit(json, "exit", process->exit);
+		json_put_bool(json, "detached", is_detached(process->parting));
 		json_open_array(json, "streams");
 		for (const struct summary_thread *thread = process->threads; thread;
 		     thread = thread->next)
@@ -101,7 +107,9 @@ void info_print_json(const struct reader *reader, const struct summary *summary,
 	json_put_bool(&json, "complete", info->complete);
 	json_put_bool(&json, "damaged", reader->damaged);
 	json_put_unsigned(&json, "gaps", summary->gaps);
+	json_put_unsigned(&json, "module_gaps", summary->passages);
 	event_put_exit(&json, "exit", info->exit);
+	json_put_bool(&json, "detached", is_detached(summary->parting));
 	crash_report_put(&json, crash);
 	put_streams(&json, summary);
 	put_processes(&json, summary);

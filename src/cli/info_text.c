@@ -58,6 +58,26 @@ static void print_origin(const struct trail_info *info)
 		   info->source);
 }
 
+static void print_gap_count(const struct summary *summary)
+{
+	print_label("Gaps");
+	print_styled(stdout, summary->gaps > summary->passages ? STYLE_WARNING : STYLE_PLAIN, "%s",
+		     summary->gaps ? format_count(summary->gaps).text : "none");
+	if (summary->passages)
+		print_styled(
+			stdout, STYLE_FAINT, " (%s filtered: the code of other modules ran there)",
+			summary->passages == summary->gaps ? "all"
+							   : format_count(summary->passages).text);
+	print_newline(stdout);
+}
+
+static void print_parting(const struct trail_event *gap)
+{
+	print_styled(stdout, STYLE_PLAIN, "%s",
+		     gap->gap.reason == TRAIL_GAP_FILTERED ? "detached, and ran on unrecorded"
+							   : "ran on untraced");
+}
+
 static void print_overview(const struct reader *reader, const struct summary *summary)
 {
 	const struct trail_info *info = trail_info(reader->trail);
@@ -80,12 +100,12 @@ static void print_overview(const struct reader *reader, const struct summary *su
 			     (double)info->bytes / (double)info->instructions);
 	print_newline(stdout);
 
-	print_label("Gaps");
-	print_line(stdout, summary->gaps ? STYLE_WARNING : STYLE_PLAIN, "%s",
-		   summary->gaps ? format_count(summary->gaps).text : "none");
+	print_gap_count(summary);
 	print_label("Ending");
 	if (info->exit)
 		event_print_exit(stdout, info->exit);
+	else if (summary->parting)
+		print_parting(summary->parting);
 	else
 		print_styled(stdout, STYLE_WARNING,
 			     "unknown: the trail stops before the program does");
@@ -100,6 +120,9 @@ static void print_process(const struct summary_process *process)
 	if (process->exit) {
 		print_spaces(stdout, 2);
 		event_print_exit(stdout, process->exit);
+	} else if (process->parting) {
+		print_spaces(stdout, 2);
+		print_parting(process->parting);
 	}
 }
 
@@ -119,6 +142,8 @@ static void print_thread(const struct summary_process *process, const struct sum
 		print_styled(
 			stdout, STYLE_FAINT, "  (from %s)",
 			format_position((struct trail_position){stream->id, stream->first}).text);
+	else if (stream->origin == TRAIL_ORIGIN_ATTACH)
+		print_styled(stdout, STYLE_FAINT, "  (attached)");
 	print_newline(stdout);
 }
 
@@ -147,27 +172,38 @@ static void print_streams(const struct summary *summary, bool all)
 			   format_count(listed - STREAMS_LISTED).text);
 }
 
-static void print_gaps(const struct reader *reader, bool all)
+/* Lists the landmarks that are filtered gaps, or the other gaps, up to `*room` of them. */
+static void list_gaps(const struct reader *reader, bool filtered, uint64_t *room)
 {
-	print_newline(stdout);
-	print_line(stdout, STYLE_HEADING, "Gaps");
-	size_t listed = 0;
 	for (size_t i = 0; i < reader->selection.count; i++) {
 		const struct trail_event *gap;
 		size_t cursor = 0;
-		while ((gap = summary_next_gap(reader->trail, reader->selection.ranges[i],
-					       &cursor))) {
-			if (!all && listed++ >= GAPS_LISTED)
+		while (*room && (gap = summary_next_gap(reader->trail, reader->selection.ranges[i],
+							&cursor))) {
+			if ((gap->gap.reason == TRAIL_GAP_FILTERED) != filtered)
 				continue;
 			print_styled(stdout, STYLE_POSITION, "  %s  ",
 				     format_position(gap->position).text);
 			event_print(stdout, gap, NULL);
 			print_newline(stdout);
+			--*room;
 		}
 	}
-	if (listed > GAPS_LISTED)
-		print_line(stdout, STYLE_FAINT, "  ... and %s more; --all lists them",
-			   format_count(listed - GAPS_LISTED).text);
+}
+
+/* Those that the user did not ask for come first. */
+static void print_gaps(const struct reader *reader, uint64_t count, bool all)
+{
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "Gaps");
+	uint64_t most = all ? UINT64_MAX : GAPS_LISTED;
+	uint64_t room = most;
+	list_gaps(reader, false, &room);
+	list_gaps(reader, true, &room);
+	if (count > most - room)
+		print_line(stdout, STYLE_FAINT,
+			   "  ... and %s more; `backtrail history --events` shows them",
+			   format_count(count - (most - room)).text);
 }
 
 static void print_modules(const struct trail *trail)
@@ -188,8 +224,8 @@ void info_print_text(const struct reader *reader, const struct summary *summary,
 	print_overview(reader, summary);
 	if (summary->process_count)
 		print_streams(summary, all);
-	if (summary->gaps)
-		print_gaps(reader, all);
+	if (summary->gaps > summary->passages)
+		print_gaps(reader, summary->gaps - summary->passages, all);
 	if (all && trail_module_count(reader->trail))
 		print_modules(reader->trail);
 }

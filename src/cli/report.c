@@ -38,8 +38,15 @@ static struct trail_error *make_profile(struct reader *reader,
 static void warn_of_limits(const struct reader *reader, const struct profile *profile)
 {
 	uint64_t gaps = 0;
-	for (size_t i = 0; i < reader->selection.count; i++)
-		gaps += trail_stream_find(reader->trail, reader->selection.ranges[i].stream)->gaps;
+	bool filtered = false;
+	for (size_t i = 0; i < reader->selection.count; i++) {
+		const struct trail_stream *stream =
+			trail_stream_find(reader->trail, reader->selection.ranges[i].stream);
+		gaps += stream->gaps - stream->passages;
+		filtered |= stream->passages != 0;
+	}
+	if (filtered && !reader->json)
+		print_notice("some modules were left out, so totals lack their instructions");
 	if (gaps)
 		print_warning("these streams have %s gap%s; calls and totals stop at each one",
 			      format_count(gaps).text, gaps == 1 ? "" : "s");

@@ -4,17 +4,17 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "trail/flow_aliases.h"
 #include "trail/packed.h"
 #include "trail/search.h"
-
-#define WORD_BLOCKS (1u << 24)
 
 struct cut_flow {
 	struct export_job *job;
 	struct cut_code *code;
 	struct trail_writer *writer;
 	struct flow_encoder *encoder;
-	struct bytes_out damaged; /* const struct flow_chunk *, in the order of the plan */
+	struct flow_aliases aliases; /* of what the encoder holds */
+	struct bytes_out damaged;    /* const struct flow_chunk *, in the order of the plan */
 	size_t damaged_passed;
 
 	/* The chunk in hand. */
@@ -99,6 +99,7 @@ void cut_flow_destroy(struct cut_flow *cut)
 	if (!cut)
 		return;
 	flow_encoder_destroy(cut->encoder);
+	flow_aliases_release(&cut->aliases);
 	bytes_release(&cut->damaged);
 	flow_release(&cut->flow);
 	space_code_close(cut->space);
@@ -202,7 +203,9 @@ static struct trail_error *write_encoded(struct cut_flow *cut, const struct flow
 					 uint32_t base, uint64_t *index)
 {
 	struct flow_payload payload;
-	struct trail_error *err = flow_encoder_finish(cut->encoder, base, &payload);
+	struct trail_error *err =
+		flow_encoder_finish_aliased(cut->encoder, base, &cut->aliases, &payload);
+	flow_aliases_release(&cut->aliases);
 	if (err)
 		return err;
 	const struct trail *trail = cut->job->trail;
@@ -264,12 +267,15 @@ static struct trail_error *write_steps(struct cut_flow *cut, struct slice slice,
 	uint64_t left = slice.to - index;
 	for (uint32_t step = steps.first; step < steps.end; step++) {
 		struct flow_run run = flow->runs[flow->steps[step]];
-		if (run.block - base >= WORD_BLOCKS)
+		if (run.block - base >= FLOW_ALIAS_FIRST)
 			return error_new(TRAIL_ERROR_UNSUPPORTED,
 					 "%s has a chunk whose blocks are too far apart to cut",
 					 cut->job->trail->info.path);
 		uint32_t count = run.count < left ? run.count : (uint32_t)left;
 		uint32_t word = FLOW_WORD(run.block - base, count);
+		uint32_t passage = flow_passage(flow, flow->steps[step]);
+		if (passage && !(word = flow_alias(&cut->aliases, word, passage)))
+			return error_no_memory();
 		left -= count;
 		flow_encoder_add(cut->encoder, &word, 1);
 		struct trail_error *err = left == 0 || flow_encoder_is_full(cut->encoder)

@@ -6,6 +6,7 @@
 
 #include "engine/protocol.h"
 #include "record/anonymous_code.h"
+#include "record/block_marks.h"
 
 /* It is part of the server of its first channel, which stays until it has no users. */
 struct space {
@@ -18,6 +19,8 @@ struct space {
 	uint64_t drained;
 	struct anonymous_code anonymous;
 	_Atomic unsigned users;
+	struct module_filter *filter; /* NULL if every module is kept; set it before any code */
+	struct block_marks marks;     /* only with a filter */
 };
 
 /* After a fork, `parent` has every block that is inherited, and no more, in its ring. */

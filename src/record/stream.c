@@ -42,7 +42,8 @@ static void write_stretch(struct stream *stream)
 	};
 	if (stream->encoder) {
 		store_fail(stream->store,
-			   flow_encoder_finish(stream->encoder, stream->block_base, &stretch.flow));
+			   flow_encoder_finish_aliased(stream->encoder, stream->block_base,
+						       &stream->sieve.aliases, &stretch.flow));
 		space_drain(stream->space);
 		stretch.where.space = stream->space->id;
 	}
@@ -97,9 +98,15 @@ static size_t add_stamped_runs(struct stream *stream, const uint32_t *words, siz
 	return taken;
 }
 
-size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count)
+size_t stream_add_sifted_runs(struct stream *stream, const uint32_t *words, size_t count)
 {
 	return (stream->timed ? add_stamped_runs : add_plain_runs)(stream, words, count);
+}
+
+size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count)
+{
+	return stream->space->filter ? sieve_add_runs(stream, words, count)
+				     : stream_add_sifted_runs(stream, words, count);
 }
 
 /* Returns its offset, which is aligned for registers. There must be room. */
@@ -114,6 +121,9 @@ static uintptr_t add_extra(struct stream *stream, const void *bytes, size_t size
 
 void stream_add_event(struct stream *stream, const struct trail_event *event)
 {
+	if (sieve_is_ended_by(event->kind))
+		sieve_end_stretch(stream);
+
 	const char *text = event->text ? event->text : "";
 	size_t text_size = strlen(text) + 1;
 	size_t most = text_size + (TRAIL_REGISTERS_MAX + 1) * sizeof(uint64_t);
@@ -127,6 +137,8 @@ void stream_add_event(struct stream *stream, const struct trail_event *event)
 	*copy = *event;
 	copy->position = stream_position(stream);
 	copy->time = stream->time;
+	if (event->kind == TRAIL_EVENT_SYSCALL)
+		copy->syscall.in_gap = stream->sieve.hidden.open;
 	copy->text = (const char *)add_extra(stream, text, text_size);
 	if (event->kind == TRAIL_EVENT_SIGNAL)
 		copy->signal.registers = (const uint64_t *)add_extra(
@@ -174,9 +186,11 @@ void stream_pause(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
+	sieve_end_stretch(stream);
 	timeline_settle(&stream->timeline);
 	stream_flush(stream);
 	store_end_stream(stream->store, stream->id);
+	flow_aliases_release(&stream->sieve.aliases);
 	free(stream->events);
 	free(stream->extras);
 	stream->events = NULL;

@@ -4,6 +4,7 @@
 #define RECORD_STREAM_H
 
 #include "record/encoder_pool.h"
+#include "record/sieve.h"
 #include "record/space.h"
 #include "record/timeline.h"
 
@@ -13,8 +14,9 @@ struct stream {
 	struct space *space;
 	uint32_t id;
 	uint32_t block_base;
-	uint64_t time; /* the latest that is known, since the recording began */
-	bool timed;    /* there are stamps among the runs; set it before the first note */
+	uint64_t time;	    /* the latest that is known, since the recording began */
+	bool timed;	    /* there are stamps among the runs; set it before the first note */
+	struct sieve sieve; /* used only if the space has a filter */
 
 	/* The stretch being gathered. */
 	uint64_t first;
@@ -46,6 +48,9 @@ void stream_add_anchor(struct stream *stream);
 
 /* Takes words until one is neither a run nor part of a stamp, and returns how many. */
 size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count);
+
+/* The same, for words that have been through the sieve. */
+size_t stream_add_sifted_runs(struct stream *stream, const uint32_t *words, size_t count);
 
 /* Copies the event, and gives it the stream's position and time. */
 void stream_add_event(struct stream *stream, const struct trail_event *event);

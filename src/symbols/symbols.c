@@ -25,7 +25,7 @@ struct function {
 };
 
 struct module {
-	const struct trail_module *recorded; /* NULL for the two stand-ins */
+	const struct trail_module *recorded; /* NULL for the stand-ins */
 	uint32_t id;
 	const char *name;
 	bool is_anonymous; /* no file describes it */
@@ -47,7 +47,8 @@ struct module {
 struct symbols {
 	const struct trail *trail;
 	symbols_warning_fn *warn;
-	struct module *modules; /* "[anonymous]", the trail's by ascending id, then "[lost]" */
+	struct module
+		*modules; /* "[anonymous]", the trail's by ascending id, "[filtered]", "[lost]" */
 	size_t module_count;
 
 	pthread_mutex_t lock; /* guards changes below; taken after a module's */
@@ -66,7 +67,7 @@ static const struct function unknown_function = {
 struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn *warn,
 				   struct symbols **out)
 {
-	size_t count = trail_module_count(trail) + 2;
+	size_t count = trail_module_count(trail) + 3;
 	AUTO_FREE struct symbols *symbols = calloc(1, sizeof(*symbols));
 	AUTO_FREE struct module *modules = calloc(count, sizeof(*modules));
 	if (!symbols || !modules)
@@ -87,6 +88,8 @@ struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn
 			(module->recorded && !strcmp(module->recorded->path, ANONYMOUS_MODULE));
 	}
 	symbols->trail = trail;
+	modules[count - 2].id = SYMBOLS_FILTERED;
+	modules[count - 2].name = "[filtered]";
 	symbols->warn = warn;
 	symbols->modules = TAKE(modules);
 	symbols->module_count = count;

@@ -16,6 +16,9 @@
 struct trail;
 struct symbols;
 
+/* A module that stands for all those left out of the recording. It has one function. */
+#define SYMBOLS_FILTERED (UINT32_MAX - 1)
+
 enum symbol_flag {
 	SYMBOL_PLT = 1,	      /* a stub that only jumps on: "puts@plt" */
 	SYMBOL_UNNAMED = 2,   /* the name is made up: "libfoo.so+0x1230" */

@@ -70,6 +70,7 @@ struct trail_error *catalog_add_landmarks(struct trail *trail, struct entry *ent
 	const struct chunk *chunk = &entry->chunk;
 	struct event_base base = {.position.stream = chunk->owner};
 	size_t first = trail->landmarks.size / sizeof(struct trail_event);
+	struct landmark_choice choice = landmark_choice_for(events);
 	while (events.left > 0) {
 		struct trail_event event;
 		uint64_t registers[TRAIL_REGISTERS_MAX];
@@ -78,7 +79,7 @@ struct trail_error *catalog_add_landmarks(struct trail *trail, struct entry *ent
 		    event.position.index > chunk->high)
 			return chunk_damaged(trail, chunk, "its events don't decode");
 		struct trail_error *err =
-			event_is_landmark(&event) ? keep_landmark(trail, event) : NULL;
+			landmark_choose(&choice, &event) ? keep_landmark(trail, event) : NULL;
 		if (err)
 			return err;
 	}

@@ -13,6 +13,7 @@ struct flow_chunk {
 	struct trail_position first;
 	uint64_t instructions; /* at least 1 */
 	uint32_t space;
+	uint32_t passages; /* its steps that follow one */
 	uint64_t start_time;
 	uint64_t end_time;
 	const struct chunk *stored; /* the reader's own */
@@ -52,12 +53,30 @@ uint32_t space_code_space(const struct space_code *code);
 struct trail_error *space_code_block(struct space_code *code, uint32_t number,
 				     const struct trail_block **out);
 
+/* The first block from `*number` on, or NULL if there is none. Moves `*number` past it. */
+struct trail_error *space_code_next_block(struct space_code *code, uint32_t *number,
+					  const struct trail_block **out);
+
 /* Sets `blocks[i]` for each of `flow->run_count` runs, and checks that each run fits its block. */
 struct trail_error *space_code_resolve(struct space_code *code, const struct flow *flow,
 				       const struct trail_block **blocks);
 
 /* Ends the life of every block that the handle gave out. Call it between chunks. */
 void space_code_unpin(struct space_code *code);
+
+/* The gaps of all kinds that a cursor meets from before the events at `from` to before those at
+ * `to`, or after them if that is the stream's end. It reads only the chunks that the range cuts
+ * through, and counts nothing in those that are damaged. */
+struct gap_counts {
+	uint64_t all;
+	uint64_t passages;
+};
+
+struct trail_error *trail_count_gaps(const struct trail *trail, struct trail_position from,
+				     uint64_t to, struct gap_counts *out);
+
+/* Whether any chunk has passages, so that code which is in no block may still have run. */
+bool trail_leaves_modules_out(const struct trail *trail);
 
 /* Differs between trails, and changes when a trail grows. For keying caches. */
 uint64_t trail_identity(const struct trail *trail);

@@ -12,7 +12,8 @@ struct trail_cursor {
 	uint64_t index;
 	struct trail_events *events;
 	struct trail_step step;
-	struct trail_event gap; /* for trail_cursor_skip() */
+	struct trail_event gap; /* a passage in the flow, or for trail_cursor_skip() */
+	bool past_passage;	/* it stands after the one at `index`, if there is one there */
 
 	uint64_t clear_to;	/* no event lies ahead before this position; 0 if that is unknown */
 	enum direction heading; /* of the last move */
@@ -87,10 +88,44 @@ static uint32_t locate(struct trail_cursor *cursor, uint64_t instruction)
 	return flow->steps[step];
 }
 
-/* Passes over as much of the step that holds `instruction` as lies between here and `limit`. */
+static void set_event_step(struct trail_cursor *cursor, const struct trail_event *event)
+{
+	cursor->step = (struct trail_step){
+		.kind = event->kind == TRAIL_EVENT_GAP ? TRAIL_STEP_GAP : TRAIL_STEP_EVENT,
+		.position = event->position,
+		.event = event,
+	};
+}
+
+/* The one between the events and the instruction where it stands, given the run just located. */
+static uint32_t passage_here(const struct trail_cursor *cursor, uint32_t run)
+{
+	return cursor->index == cursor->flow_index ? flow_passage(&cursor->flow, run) : 0;
+}
+
+static void pass_passage(struct trail_cursor *cursor, uint32_t passage)
+{
+	cursor->gap = (struct trail_event){
+		.kind = TRAIL_EVENT_GAP,
+		.position = trail_cursor_position(cursor),
+		.time = cursor->loaded->start_time,
+		.text = "",
+		.gap = {TRAIL_GAP_FILTERED, passage},
+	};
+	cursor->past_passage = cursor->heading == FORWARDS;
+	set_event_step(cursor, &cursor->gap);
+}
+
+/* Passes over as much of the step that holds `instruction` as lies between here and `limit`, or
+ * else over the passage that comes first. */
 static void pass_run(struct trail_cursor *cursor, uint64_t instruction, uint64_t limit)
 {
 	uint32_t run = locate(cursor, instruction);
+	if (cursor->heading == FORWARDS && passage_here(cursor, run) && !cursor->past_passage) {
+		pass_passage(cursor, passage_here(cursor, run));
+		return;
+	}
+
 	uint64_t from = cursor->flow_index;
 	uint64_t to = from + cursor->flow.runs[run].count;
 	if (cursor->heading == FORWARDS) {
@@ -100,6 +135,8 @@ static void pass_run(struct trail_cursor *cursor, uint64_t instruction, uint64_t
 		to = cursor->index;
 		cursor->index = from = from > limit ? from : limit;
 	}
+
+	cursor->past_passage = cursor->heading == BACKWARDS && passage_here(cursor, run);
 
 	const struct trail_block *block = cursor->blocks[run];
 	cursor->step = (struct trail_step){
@@ -129,6 +166,7 @@ static const struct flow_chunk *chunk_or_jump(struct trail_cursor *cursor, uint6
 	if (inside && chunk != cursor->skipped)
 		return chunk;
 
+	cursor->past_passage = false;
 	if (cursor->heading == FORWARDS) {
 		uint64_t edge =
 			after < stream->chunk_count ? stream->chunks[after].first.index : limit;
@@ -140,19 +178,42 @@ static const struct flow_chunk *chunk_or_jump(struct trail_cursor *cursor, uint6
 	return NULL;
 }
 
-static void set_event_step(struct trail_cursor *cursor, const struct trail_event *event)
+static struct trail_error *load_for_move(struct trail_cursor *cursor,
+					 const struct flow_chunk *chunk)
 {
-	cursor->step = (struct trail_step){
-		.kind = event->kind == TRAIL_EVENT_GAP ? TRAIL_STEP_GAP : TRAIL_STEP_EVENT,
-		.position = event->position,
-		.event = event,
-	};
+	struct trail_error *err = cursor->loaded == chunk ? NULL : load(cursor, chunk);
+	if (err && trail_error_code(err) == TRAIL_ERROR_CORRUPT)
+		cursor->damaged = chunk;
+	return err;
+}
+
+/* It is part of the run that lies ahead, which after a seek may not have been read. */
+static struct trail_error *back_over_passage(struct trail_cursor *cursor, bool *stepped)
+{
+	const struct stream *stream = cursor->stream;
+	size_t after =
+		COUNT_LEADING(stream->chunk_count, stream->chunks[i].first.index <= cursor->index);
+	const struct flow_chunk *chunk = after ? &stream->chunks[after - 1] : NULL;
+	if (flow_chunk_has(chunk, cursor->index) && chunk->passages && chunk != cursor->skipped) {
+		struct trail_error *err = load_for_move(cursor, chunk);
+		if (err)
+			return err;
+		uint32_t passage = passage_here(cursor, locate(cursor, cursor->index));
+		*stepped = passage != 0;
+		if (passage)
+			pass_passage(cursor, passage);
+	}
+	cursor->past_passage = false;
+	return NULL;
 }
 
 /* Leaves `*stepped` false if it only passed over a hole or an unknown event. */
 static struct trail_error *advance(struct trail_cursor *cursor, bool *stepped)
 {
 	bool forwards = cursor->heading == FORWARDS;
+	if (!forwards && cursor->past_passage)
+		return back_over_passage(cursor, stepped);
+
 	uint64_t limit = 0;
 	struct trail_error *err = events_peek(cursor->events, cursor->heading, &limit);
 	if (err)
@@ -180,12 +241,9 @@ static struct trail_error *advance(struct trail_cursor *cursor, bool *stepped)
 		const struct flow_chunk *chunk = chunk_or_jump(cursor, instruction, limit);
 		if (!chunk)
 			return NULL;
-		err = load(cursor, chunk);
-		if (err) {
-			cursor->damaged =
-				trail_error_code(err) == TRAIL_ERROR_CORRUPT ? chunk : NULL;
+		err = load_for_move(cursor, chunk);
+		if (err)
 			return err;
-		}
 	}
 	pass_run(cursor, instruction, limit);
 	cursor->clear_to = limit;
@@ -199,7 +257,7 @@ static struct trail_error *move(struct trail_cursor *cursor, enum direction dire
 	/* Most moves only go on to the next run. */
 	uint64_t instruction = cursor->index - (direction == BACKWARDS);
 	if (direction == cursor->heading && cursor->clear_to && cursor->clear_to != cursor->index &&
-	    flow_chunk_has(cursor->loaded, instruction)) {
+	    flow_chunk_has(cursor->loaded, instruction) && !cursor->past_passage) {
 		pass_run(cursor, instruction, cursor->clear_to);
 		*out = &cursor->step;
 		return NULL;
@@ -256,13 +314,14 @@ struct trail_position trail_cursor_position(const struct trail_cursor *cursor)
 	return (struct trail_position){cursor->stream->facts.id, cursor->index};
 }
 
-static void stand_at(struct trail_cursor *cursor, struct trail_position at)
+static void stand_at(struct trail_cursor *cursor, struct trail_position at, enum trail_side side)
 {
 	const struct stream *stream = reader_stream(cursor->trail, at.stream);
 	if (stream != cursor->stream)
 		cursor->loaded = NULL;
 	cursor->stream = stream;
 	cursor->index = at.index;
+	cursor->past_passage = side == TRAIL_AFTER_EVENTS;
 	cursor->clear_to = 0;
 	cursor->damaged = NULL;
 	cursor->skipped = NULL;
@@ -273,7 +332,7 @@ struct trail_error *trail_cursor_seek(struct trail_cursor *cursor, struct trail_
 {
 	struct trail_error *err = trail_events_seek(cursor->events, at, side);
 	if (!err)
-		stand_at(cursor, at);
+		stand_at(cursor, at, side);
 	return err;
 }
 
@@ -289,7 +348,7 @@ static struct trail_error *create(const struct trail *trail, struct trail_positi
 		return err;
 	}
 	cursor->trail = trail;
-	stand_at(cursor, at);
+	stand_at(cursor, at, side);
 	*out = cursor;
 	return NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "trail/format.h"
 
-#define FIELDS_MAX 8
+#define FIELDS_MAX 9
 
 /* Where a member lies in the struct, which the file never depends on. */
 struct field {
@@ -34,7 +34,8 @@ static const struct field layouts[TRAIL_EVENT_MARK + 1][FIELDS_MAX] = {
 	[TRAIL_EVENT_SYSCALL] = {UNSIGNED(syscall.isa), UNSIGNED(syscall.number),
 				 SIGNED(syscall.arguments[0]), SIGNED(syscall.arguments[1]),
 				 SIGNED(syscall.arguments[2]), SIGNED(syscall.arguments[3]),
-				 SIGNED(syscall.arguments[4]), SIGNED(syscall.arguments[5])},
+				 SIGNED(syscall.arguments[4]), SIGNED(syscall.arguments[5]),
+				 UNSIGNED(syscall.in_gap)},
 	[TRAIL_EVENT_SYSCALL_RESULT] = {UNSIGNED(syscall.isa), UNSIGNED(syscall.number),
 					SIGNED(syscall.result)},
 	[TRAIL_EVENT_SIGNAL] = {SIGNED(signal.number), SIGNED(signal.code),
@@ -45,7 +46,7 @@ static const struct field layouts[TRAIL_EVENT_MARK + 1][FIELDS_MAX] = {
 			     UNSIGNED(map.module)},
 	[TRAIL_EVENT_UNMAP] = {UNSIGNED(map.address), UNSIGNED(map.size), UNSIGNED(map.offset),
 			       UNSIGNED(map.module)},
-	[TRAIL_EVENT_GAP] = {UNSIGNED(gap.reason)},
+	[TRAIL_EVENT_GAP] = {UNSIGNED(gap.reason), UNSIGNED(gap.passage)},
 };
 
 static uint64_t field_get(const struct trail_event *event, struct field field)
@@ -89,13 +90,24 @@ bool event_is_landmark(const struct trail_event *event)
 	case TRAIL_EVENT_CONTEXT:
 	case TRAIL_EVENT_EXEC:
 	case TRAIL_EVENT_EXIT:
-	case TRAIL_EVENT_GAP:
 		return true;
+	case TRAIL_EVENT_GAP:
+		return !event->gap.passage;
 	case TRAIL_EVENT_SIGNAL:
 		return event->signal.handler == 0;
 	default:
 		return false;
 	}
+}
+
+bool landmark_choose(struct landmark_choice *choice, const struct trail_event *event)
+{
+	if (!event_is_landmark(event))
+		return false;
+	if (!event_is_filtered_gap(event))
+		return true;
+	choice->seen++;
+	return choice->seen <= LANDMARK_FILTERED_GAPS || choice->seen == choice->filtered_gaps;
 }
 
 void event_encode(struct bytes_out *out, struct event_base *base, const struct trail_event *event)
@@ -154,4 +166,17 @@ void event_decode(struct bytes_in *in, struct event_base *base, struct trail_eve
 		}
 	}
 	event->text = get_string(in);
+}
+
+struct landmark_choice landmark_choice_for(struct bytes_in events)
+{
+	struct landmark_choice choice = {0};
+	struct event_base base = {0};
+	while (events.left > 0 && !events.failed) {
+		struct trail_event event;
+		uint64_t registers[TRAIL_REGISTERS_MAX];
+		event_decode(&events, &base, &event, registers);
+		choice.filtered_gaps += event_is_filtered_gap(&event);
+	}
+	return choice;
 }

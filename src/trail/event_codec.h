@@ -17,7 +17,29 @@ struct event_base {
 /* The kind that a decoded event has when it comes from a later release. */
 #define EVENT_UNKNOWN ((enum trail_event_kind)0)
 
+/* Whether it is of a kind that can be one. */
 bool event_is_landmark(const struct trail_event *event);
+
+/* Of the kind that --start and --stop make. */
+static inline bool event_is_filtered_gap(const struct trail_event *event)
+{
+	return event->kind == TRAIL_EVENT_GAP && event->gap.reason == TRAIL_GAP_FILTERED &&
+	       !event->gap.passage;
+}
+
+/* There may be millions of those, so of each chunk's only so many are landmarks, and the last. */
+#define LANDMARK_FILTERED_GAPS 10
+
+struct landmark_choice {
+	uint32_t filtered_gaps; /* in the whole chunk */
+	uint32_t seen;
+};
+
+/* For a list that is encoded. */
+struct landmark_choice landmark_choice_for(struct bytes_in events);
+
+/* Whether the chunk's next event is a landmark. */
+bool landmark_choose(struct landmark_choice *choice, const struct trail_event *event);
 
 void event_encode(struct bytes_out *out, struct event_base *base, const struct trail_event *event);
 

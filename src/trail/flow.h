@@ -18,6 +18,7 @@
 /* A payload's first byte. */
 enum flow_encoding {
 	FLOW_ENCODING_PHRASES = 1,
+	FLOW_ENCODING_PASSAGES, /* the same, with one more column */
 };
 
 /* The parts of that encoding, in order: see docs/format.md. */
@@ -39,10 +40,17 @@ struct flow_run {
 struct flow {
 	struct flow_run *runs;
 	uint16_t *steps; /* each is below run_count */
+	/* For each run, the packed passage that comes before it, or 0. NULL if none has one. */
+	uint32_t *passages;
 	uint32_t run_count;
 	uint32_t step_count;
 	struct flow_scratch *scratch;
 };
+
+static inline uint32_t flow_passage(const struct flow *flow, size_t run)
+{
+	return flow->passages ? flow->passages[run] : 0;
+}
 
 struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size);
 void flow_release(struct flow *flow);
@@ -55,6 +63,7 @@ struct flow_payload {
 	const uint8_t *bytes;
 	size_t size;
 	uint64_t instructions;
+	uint32_t passages;
 };
 
 /* Gathers one chunk at a time. It belongs to one thread at a time. */

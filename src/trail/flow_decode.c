@@ -14,6 +14,8 @@ struct flow_scratch {
 	struct bytes_out runs;
 	struct bytes_out steps;
 	struct bytes_out phrase_starts;
+	struct bytes_out passages;
+	struct bytes_out passage_column;
 	struct bytes_out columns[FLOW_COLUMNS];
 };
 
@@ -25,6 +27,8 @@ void flow_release(struct flow *flow)
 		bytes_release(&scratch->runs);
 		bytes_release(&scratch->steps);
 		bytes_release(&scratch->phrase_starts);
+		bytes_release(&scratch->passages);
+		bytes_release(&scratch->passage_column);
 		for (unsigned i = 0; i < FLOW_COLUMNS; i++)
 			bytes_release(&scratch->columns[i]);
 		free(scratch);
@@ -37,23 +41,45 @@ static struct trail_error *undecodable(void)
 	return error_new(TRAIL_ERROR_CORRUPT, "the flow does not decode");
 }
 
+static struct trail_error *get_column(struct bytes_in *in, ZSTD_DCtx *zstd, struct bytes_out *space,
+				      struct bytes_in *out)
+{
+	uint32_t size = get_bounded(in, COLUMN_BYTES_MAX);
+	uint8_t *room = bytes_room(space, size);
+	if (!room || !zstd)
+		return error_no_memory();
+	size_t stored = ZSTD_findFrameCompressedSize(in->next, in->left);
+	const uint8_t *frame = ZSTD_isError(stored) ? NULL : get_bytes(in, stored);
+	if (!frame || ZSTD_decompressDCtx(zstd, room, size, frame, stored) != size)
+		return undecodable();
+	*out = (struct bytes_in){room, size, false};
+	return NULL;
+}
+
 static struct trail_error *get_columns(struct bytes_in *in, struct flow_scratch *scratch,
 				       struct bytes_in columns[FLOW_COLUMNS])
 {
 	if (!scratch->zstd)
 		scratch->zstd = ZSTD_createDCtx();
-	for (unsigned i = 0; i < FLOW_COLUMNS; i++) {
-		uint32_t size = get_bounded(in, COLUMN_BYTES_MAX);
-		uint8_t *room = bytes_room(&scratch->columns[i], size);
-		if (!room || !scratch->zstd)
-			return error_no_memory();
-		size_t stored = ZSTD_findFrameCompressedSize(in->next, in->left);
-		const uint8_t *frame = ZSTD_isError(stored) ? NULL : get_bytes(in, stored);
-		if (!frame || ZSTD_decompressDCtx(scratch->zstd, room, size, frame, stored) != size)
-			return undecodable();
-		columns[i] = (struct bytes_in){room, size, false};
-	}
-	return NULL;
+	struct trail_error *err = NULL;
+	for (unsigned i = 0; i < FLOW_COLUMNS && !err; i++)
+		err = get_column(in, scratch->zstd, &scratch->columns[i], &columns[i]);
+	return err;
+}
+
+static struct trail_error *get_passages(struct bytes_in *in, struct flow *flow, size_t run_count)
+{
+	struct flow_scratch *scratch = flow->scratch;
+	struct bytes_in column = {0};
+	struct trail_error *err = get_column(in, scratch->zstd, &scratch->passage_column, &column);
+	if (err)
+		return err;
+	flow->passages = (void *)bytes_room(&scratch->passages, run_count * sizeof(uint32_t));
+	if (!flow->passages)
+		return error_no_memory();
+	for (size_t i = 0; i < run_count; i++)
+		flow->passages[i] = get_bounded(&column, UINT32_MAX);
+	return column.failed ? undecodable() : NULL;
 }
 
 static bool get_runs(struct bytes_in columns[FLOW_COLUMNS], struct flow_run *runs, size_t count)
@@ -114,17 +140,18 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 {
 	flow->run_count = 0;
 	flow->step_count = 0;
+	flow->passages = NULL;
 
 	struct bytes_in in = {payload, size, false};
 	uint8_t encoding = get_byte(&in);
-	if (encoding > FLOW_ENCODING_PHRASES)
+	if (encoding > FLOW_ENCODING_PASSAGES)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "flow encoding %u needs a newer release of Backtrail", encoding);
 	uint32_t step_count = get_bounded(&in, FLOW_STEPS_MAX);
 	if (!flow->scratch)
 		flow->scratch = calloc(1, sizeof(*flow->scratch));
 	struct flow_scratch *scratch = flow->scratch;
-	struct bytes_in columns[FLOW_COLUMNS];
+	struct bytes_in columns[FLOW_COLUMNS] = {0};
 	struct trail_error *err = scratch ? get_columns(&in, scratch, columns) : error_no_memory();
 	if (err)
 		return err;
@@ -142,6 +169,8 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 	if (!get_runs(columns, flow->runs, run_count) ||
 	    !get_steps(columns, starts, flow->steps, step_count))
 		return undecodable();
+	if (encoding == FLOW_ENCODING_PASSAGES && (err = get_passages(&in, flow, run_count)))
+		return err;
 
 	flow->run_count = (uint32_t)run_count;
 	flow->step_count = step_count;

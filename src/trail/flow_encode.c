@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 #include "trail/bytes.h"
-#include "trail/flow.h"
+#include "trail/flow_aliases.h"
 
 #define STEPS_PER_CHUNK (1u << STEP_BITS)
 #define STEPS_PER_PARSE 16384u
@@ -44,6 +44,7 @@ struct flow_encoder {
 	ZSTD_CCtx *zstd;
 	struct bytes_out payload;
 	struct bytes_out columns[FLOW_COLUMNS];
+	struct bytes_out passages;
 	uint64_t by_short_key[1u << KEY_BITS];
 	uint64_t by_long_key[1u << KEY_BITS];
 	uint32_t run_slots[FLOW_RUNS_MAX];
@@ -76,6 +77,7 @@ void flow_encoder_destroy(struct flow_encoder *encoder)
 		return;
 	ZSTD_freeCCtx(encoder->zstd);
 	bytes_release(&encoder->payload);
+	bytes_release(&encoder->passages);
 	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
 		bytes_release(&encoder->columns[i]);
 	free(encoder);
@@ -269,6 +271,36 @@ size_t flow_encoder_add(struct flow_encoder *encoder, const uint32_t *words, siz
 	return taken;
 }
 
+static uint32_t count_aliases(const struct flow_encoder *encoder)
+{
+	const __m128i last_block = _mm_set1_epi32(FLOW_ALIAS_FIRST - 1);
+	__m128i sums = _mm_setzero_si128();
+	uint32_t at = 0;
+	for (; at + 4 <= encoder->step_count; at += 4)
+		sums = _mm_sub_epi32(
+			sums, _mm_cmpgt_epi32(_mm_srli_epi32(load_four(encoder->words + at), 8),
+					      last_block));
+	uint32_t lanes[4];
+	memcpy(lanes, &sums, sizeof(lanes));
+	uint32_t count = lanes[0] + lanes[1] + lanes[2] + lanes[3];
+	for (; at < encoder->step_count; at++)
+		count += encoder->words[at] >> 8 >= FLOW_ALIAS_FIRST;
+	return count;
+}
+
+/* Turns the distinct runs that are aliases into what they stand for. */
+static void put_passages(struct flow_encoder *encoder, const struct flow_aliases *aliases)
+{
+	for (uint32_t i = 0; i < encoder->run_count; i++) {
+		struct slot *slot = &encoder->slots[encoder->run_slots[i]];
+		uint32_t number = (slot->word >> 8) - FLOW_ALIAS_FIRST;
+		bool is_alias = number < aliases->count;
+		put_varint(&encoder->passages, is_alias ? aliases->by_number[number].passage : 0);
+		if (is_alias)
+			slot->word = aliases->by_number[number].word;
+	}
+}
+
 /* Also frees the runs' slots for the next chunk. */
 static void put_runs(struct flow_encoder *encoder, uint32_t block_base)
 {
@@ -301,15 +333,27 @@ static void put_column(struct flow_encoder *encoder, struct bytes_out *column)
 struct trail_error *flow_encoder_finish(struct flow_encoder *encoder, uint32_t block_base,
 					struct flow_payload *out)
 {
+	return flow_encoder_finish_aliased(encoder, block_base, &(struct flow_aliases){0}, out);
+}
+
+struct trail_error *flow_encoder_finish_aliased(struct flow_encoder *encoder, uint32_t block_base,
+						const struct flow_aliases *aliases,
+						struct flow_payload *out)
+{
 	parse(encoder, 0);
+	uint32_t passages = aliases->count ? count_aliases(encoder) : 0;
+	if (passages)
+		put_passages(encoder, aliases);
 	put_runs(encoder, block_base);
 	struct bytes_out *payload = &encoder->payload;
 	payload->size = 0;
 	payload->failed = false;
-	put_byte(payload, FLOW_ENCODING_PHRASES);
+	put_byte(payload, passages ? FLOW_ENCODING_PASSAGES : FLOW_ENCODING_PHRASES);
 	put_varint(payload, encoder->step_count);
 	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
 		put_column(encoder, &encoder->columns[i]);
+	if (passages)
+		put_column(encoder, &encoder->passages);
 
 	memset(encoder->by_short_key, 0, sizeof(encoder->by_short_key));
 	memset(encoder->by_long_key, 0, sizeof(encoder->by_long_key));
@@ -318,6 +362,6 @@ struct trail_error *flow_encoder_finish(struct flow_encoder *encoder, uint32_t b
 	encoder->instructions = 0;
 	if (payload->failed)
 		return error_no_memory();
-	*out = (struct flow_payload){payload->data, payload->size, instructions};
+	*out = (struct flow_payload){payload->data, payload->size, instructions, passages};
 	return NULL;
 }

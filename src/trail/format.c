@@ -58,6 +58,19 @@ uint64_t payload_checksum(const uint8_t *payload, size_t size)
 	return XXH3_64bits(payload, size);
 }
 
+static uint64_t stored_count(const struct chunk *chunk)
+{
+	return chunk->count | (uint64_t)chunk->passages << 32;
+}
+
+/* The type must be set. */
+static void set_count(struct chunk *chunk, uint64_t stored)
+{
+	bool shared = chunk->type == CHUNK_FLOW || chunk->type == CHUNK_EVENTS;
+	chunk->count = shared ? (uint32_t)stored : stored;
+	chunk->passages = shared ? (uint32_t)(stored >> 32) : 0;
+}
+
 void chunk_pack(const struct chunk *chunk, uint64_t checksum, uint8_t header[CHUNK_HEADER_SIZE])
 {
 	static const uint8_t sync[CHUNK_SYNC_SIZE] = CHUNK_SYNC;
@@ -69,7 +82,7 @@ void chunk_pack(const struct chunk *chunk, uint64_t checksum, uint8_t header[CHU
 	store_le(header + AT_OWNER, chunk->owner, 4);
 	store_le(header + AT_LINK, chunk->link, 4);
 	store_le(header + AT_FIRST, chunk->first, 8);
-	store_le(header + AT_COUNT, chunk->count, 8);
+	store_le(header + AT_COUNT, stored_count(chunk), 8);
 	store_le(header + AT_LOW, chunk->low, 8);
 	store_le(header + AT_HIGH, chunk->high, 8);
 	store_le(header + AT_PAYLOAD_CHECK, checksum, 8);
@@ -89,7 +102,7 @@ bool chunk_unpack(const uint8_t header[CHUNK_HEADER_SIZE], struct chunk *chunk)
 	chunk->owner = (uint32_t)load_le(header + AT_OWNER, 4);
 	chunk->link = (uint32_t)load_le(header + AT_LINK, 4);
 	chunk->first = load_le(header + AT_FIRST, 8);
-	chunk->count = load_le(header + AT_COUNT, 8);
+	set_count(chunk, load_le(header + AT_COUNT, 8));
 	chunk->low = load_le(header + AT_LOW, 8);
 	chunk->high = load_le(header + AT_HIGH, 8);
 	return true;
@@ -141,10 +154,11 @@ bool chunk_is_sound(const struct chunk *chunk)
 		       chunk->first <= UINT32_MAX - chunk->count;
 	case CHUNK_FLOW:
 		return chunk->owner != 0 && chunk->link != 0 &&
-		       within(chunk->count, 1, UINT32_MAX) &&
+		       within(chunk->count, 1, UINT32_MAX) && chunk->passages <= chunk->count &&
 		       within(chunk->first, 1, POSITION_MAX - chunk->count);
 	case CHUNK_EVENTS:
 		return chunk->owner != 0 && within(chunk->count, 1, CHUNK_EVENTS_MAX) &&
+		       within(chunk->gaps, chunk->passages, chunk->count) &&
 		       chunk->first <= POSITION_MAX && chunk->high <= POSITION_MAX &&
 		       within(chunk->low, 1, chunk->high) &&
 		       (chunk->count > 1 || chunk->low == chunk->high);
@@ -166,7 +180,7 @@ void chunk_put_entry(struct bytes_out *out, const struct chunk *chunk)
 	put_varint(out, chunk->owner);
 	put_varint(out, chunk->link);
 	put_varint(out, chunk->first);
-	put_varint(out, chunk->count);
+	put_varint(out, stored_count(chunk));
 	put_varint(out, chunk->low);
 	put_varint(out, chunk->high - chunk->low);
 }
@@ -180,7 +194,7 @@ void chunk_get_entry(struct bytes_in *in, struct chunk *chunk)
 	chunk->owner = get_bounded(in, UINT32_MAX);
 	chunk->link = get_bounded(in, UINT32_MAX);
 	chunk->first = get_varint(in);
-	chunk->count = get_varint(in);
+	set_count(chunk, get_varint(in));
 	chunk->low = get_varint(in);
 	chunk->high = chunk->low + get_varint(in);
 }

@@ -50,7 +50,7 @@ enum chunk_flag {
  *   SPACE   space    parent                  inherited
  *   CODE    space            block number    blocks
  *   FLOW    stream   space   position        instructions  times
- *   EVENTS  stream           event number    events        positions
+ *   EVENTS  stream   gaps    event number    events        positions
  *   END                      index's offset                low: identity
  *   TIME    stream           point number    points        positions
  *   NAMES   module                           names
@@ -62,11 +62,15 @@ struct chunk {
 	uint32_t size;	   /* of the payload, as stored */
 	uint32_t raw_size; /* once expanded */
 	uint32_t owner;
-	uint32_t link;
+	union {
+		uint32_t link;
+		uint32_t gaps; /* EVENTS: those that are not landmarks */
+	};
 	uint64_t first;
 	uint64_t count;
 	uint64_t low;
 	uint64_t high;
+	uint32_t passages; /* FLOW and EVENTS; it is stored in the upper half of `count` */
 };
 
 static inline uint64_t chunk_end(const struct chunk *chunk)

@@ -34,6 +34,7 @@ struct trail {
 	struct trail_info info;
 	int descriptor;
 	uint64_t identity;
+	bool has_passages;
 	struct bytes_out catalog;   /* struct entry; by type, owner and `first` once it is sorted */
 	struct bytes_out landmarks; /* struct trail_event, in the file's order */
 	size_t landmark_bytes;	    /* with what they point to */

@@ -142,6 +142,29 @@ struct trail_error *space_code_block(struct space_code *code, uint32_t number,
 	return NULL;
 }
 
+struct trail_error *space_code_next_block(struct space_code *code, uint32_t *number,
+					  const struct trail_block **out)
+{
+	size_t left = COUNT_LEADING(code->segment_count,
+				    code->segments[i].first + code->segments[i].count > *number);
+	while (left > 0) {
+		struct segment *segment = &code->segments[--left];
+		struct trail_error *err = segment_pin(code, segment);
+		if (!segment->page)
+			return err;
+		uint32_t at = *number > segment->first ? *number - segment->first : 0;
+		while (at < segment->count && segment->page->blocks[at].count == 0)
+			at++;
+		if (at < segment->count) {
+			*number = segment->first + at + 1;
+			*out = &segment->page->blocks[at];
+			return NULL;
+		}
+	}
+	*out = NULL;
+	return NULL;
+}
+
 struct trail_error *space_code_resolve(struct space_code *code, const struct flow *flow,
 				       const struct trail_block **blocks)
 {

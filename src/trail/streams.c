@@ -30,11 +30,14 @@ static bool list_flow(struct trail *trail, struct stream *stream)
 			.first = {facts->id, chunk->first},
 			.instructions = chunk->count,
 			.space = chunk->link,
+			.passages = chunk->passages,
 			.start_time = chunk->low,
 			.end_time = chunk->high,
 			.stored = chunk,
 		};
 		facts->instructions += chunk->count;
+		facts->gaps += chunk->passages;
+		facts->passages += chunk->passages;
 		facts->first = smaller(facts->first, chunk->first);
 		facts->end = larger(facts->end, chunk->first + chunk->count);
 		facts->start_time = smaller(facts->start_time, chunk->low);
@@ -175,6 +178,10 @@ static bool stream_assemble(struct trail *trail, uint32_t id, struct stream *str
 		facts->first = stream->pages.entries[0].chunk.low;
 		facts->end = stream->pages.entries[stream->pages.count - 1].chunk.high;
 	}
+	for (size_t i = 0; i < stream->pages.count; i++) {
+		facts->gaps += stream->pages.entries[i].chunk.gaps;
+		facts->passages += stream->pages.entries[i].chunk.passages;
+	}
 	if (!list_flow(trail, stream) || !list_losses(trail, stream) ||
 	    !list_landmarks(trail, stream))
 		return false;
@@ -182,6 +189,7 @@ static bool stream_assemble(struct trail *trail, uint32_t id, struct stream *str
 	facts->start_time = smaller(facts->start_time, facts->end_time);
 	trail->info.instructions += facts->instructions;
 	trail->info.gaps += facts->gaps;
+	trail->has_passages |= facts->passages != 0;
 	trail->info.duration = larger(trail->info.duration, facts->end_time);
 	return true;
 }

@@ -289,6 +289,7 @@ struct trail_error *writer_add_flow(struct trail_writer *writer, const struct wr
 					      .link = where->space,
 					      .first = where->first.index,
 					      .count = payload->instructions,
+					      .passages = payload->passages,
 					      .low = where->start_time,
 					      .high = where->end_time,
 				      }};
@@ -329,6 +330,25 @@ static struct trail_error *check_events(const struct trail_event *events, size_t
 	return NULL;
 }
 
+static void list_landmarks(struct sealed_chunk *sealed, const struct trail_event *events)
+{
+	struct chunk *chunk = &sealed->chunk;
+	struct landmark_choice choice = {0};
+	for (size_t i = 0; i < chunk->count; i++)
+		choice.filtered_gaps += event_is_filtered_gap(&events[i]);
+
+	struct event_base base = {0};
+	for (const struct trail_event *event = events; event < events + chunk->count; event++) {
+		if (landmark_choose(&choice, event)) {
+			event_encode(&sealed->landmarks, &base, event);
+			chunk->flags |= CHUNK_LANDMARKS;
+		} else if (event->kind == TRAIL_EVENT_GAP) {
+			chunk->gaps++;
+			chunk->passages += event->gap.passage != 0;
+		}
+	}
+}
+
 /* Writes one chunk, and says how many events went in it. */
 static struct trail_error *write_events(struct trail_writer *writer,
 					const struct trail_event *events, size_t count,
@@ -340,17 +360,13 @@ static struct trail_error *write_events(struct trail_writer *writer,
 							    .low = events->position.index}};
 	struct chunk *chunk = &sealed.chunk;
 	struct event_base base = {0};
-	struct event_base landmark_base = {0};
 	while (chunk->count < count && chunk->count < EVENTS_PER_CHUNK &&
 	       raw.size < BYTES_PER_CHUNK) {
 		const struct trail_event *event = &events[chunk->count++];
 		event_encode(&raw, &base, event);
 		chunk->high = event->position.index;
-		if (event_is_landmark(event)) {
-			event_encode(&sealed.landmarks, &landmark_base, event);
-			chunk->flags |= CHUNK_LANDMARKS;
-		}
 	}
+	list_landmarks(&sealed, events);
 	struct trail_error *err = seal_compressed(&sealed, &raw);
 	if (err)
 		return err;

@@ -140,7 +140,7 @@ void act_event(struct stage *stage, enum trail_event_kind kind)
 void act_set_mask(struct stage *stage, uint64_t loaded, uint64_t saved)
 {
 	struct trail_event event = {.kind = TRAIL_EVENT_SYSCALL,
-				    .syscall = {TRAIL_ISA_X86_64, 14, {2, loaded, saved, 8}, 0}};
+				    .syscall = {TRAIL_ISA_X86_64, 14, {2, loaded, saved, 8}}};
 	builder_event(stage->builder, stage->stream, event);
 }
 

@@ -6,6 +6,7 @@
 
 #include "analysis/stack_pass.h"
 #include "base/cleanup.h"
+#include "trail/passage.h"
 
 #define SEEDS 60u
 #define MOVES 5000u
@@ -16,6 +17,15 @@ struct place {
 	unsigned actor;
 	unsigned slot;
 };
+
+/* Half are the return from a plain call. */
+static uint32_t random_passage(unsigned bits)
+{
+	if (bits % 2)
+		return passage_pack((struct passage){.ending = TRAIL_ENDING_RETURN});
+	return passage_pack((struct passage){(bits >> 1) % 3, (bits >> 4) % 3, (bits >> 8) % 8,
+					     (bits >> 12) % 8 == 0});
+}
 
 /* Calls and returns mostly pair up, and jumps go anywhere. */
 static struct stage *make_run(unsigned short seed)
@@ -56,6 +66,13 @@ static struct stage *make_run(unsigned short seed)
 		}
 		act(stage, here.actor, here.slot, count, ending);
 		here = next;
+
+		if (seed % 3 == 0 && nrand48(random) % 4 == 0) {
+			bits = (unsigned)nrand48(random);
+			builder_passage(stage->builder, stage->stream, random_passage(bits));
+			if (bits % 2 && depth)
+				here = callers[--depth];
+		}
 	}
 	return stage;
 }

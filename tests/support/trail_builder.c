@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "trail/bytes.h"
 #include "trail/event_codec.h"
+#include "trail/flow_aliases.h"
 #include "trail/writer.h"
 
 #define ITEMS(list, type) ((type *)(void *)(list).data)
@@ -22,6 +23,7 @@ struct built_stream {
 	uint32_t space;
 	uint32_t pid;
 	uint64_t index;
+	uint32_t passage;	  /* before the next run */
 	struct writer_flow where; /* of the pending words */
 	struct bytes_out words;	  /* uint32_t */
 	struct bytes_out events;  /* struct trail_event */
@@ -32,6 +34,7 @@ struct trail_builder {
 	int descriptor;
 	struct trail_writer *writer; /* NULL once finished */
 	struct flow_encoder *encoder;
+	struct flow_aliases aliases;
 	struct trail *trail;
 	uint64_t clock;
 	uint32_t limit;
@@ -123,6 +126,7 @@ void builder_destroy(struct trail_builder *builder)
 	trail_close(builder->trail);
 	writer_destroy(builder->writer);
 	flow_encoder_destroy(builder->encoder);
+	flow_aliases_release(&builder->aliases);
 	close(builder->descriptor);
 	unlink(builder->path);
 	free(builder->path);
@@ -156,7 +160,8 @@ static void flush_flow(struct trail_builder *builder, struct built_stream *strea
 		done += flow_encoder_add(builder->encoder, ITEMS(stream->words, uint32_t) + done,
 					 count - done);
 		struct flow_payload payload;
-		check(flow_encoder_finish(builder->encoder, 0, &payload));
+		check(flow_encoder_finish_aliased(builder->encoder, 0, &builder->aliases,
+						  &payload));
 		check(writer_add_flow(builder->writer, &stream->where, &payload));
 		stream->where.first.index += payload.instructions;
 	}
@@ -283,12 +288,21 @@ void builder_run_part(struct trail_builder *builder, uint32_t stream, uint32_t b
 		built->where = (struct writer_flow){
 			{stream, built->index}, built->space, builder->clock, builder->clock};
 	uint32_t word = FLOW_WORD(block, count);
+	if (built->passage)
+		word = flow_alias(&builder->aliases, word, built->passage);
+	require(word, "too many different passages");
+	built->passage = 0;
 	append(&built->words, &word, sizeof(word));
 	built->index += count;
 	builder->clock += count;
 	built->where.end_time = builder->clock;
 	if (COUNT(built->words, uint32_t) >= builder->limit)
 		flush_flow(builder, built);
+}
+
+void builder_passage(struct trail_builder *builder, uint32_t stream, uint32_t passage)
+{
+	stream_of(builder, stream)->passage = passage;
 }
 
 void builder_event(struct trail_builder *builder, uint32_t stream, struct trail_event event)

@@ -57,6 +57,9 @@ void builder_run(struct trail_builder *builder, uint32_t stream, uint32_t block)
 void builder_run_part(struct trail_builder *builder, uint32_t stream, uint32_t block,
 		      uint32_t count);
 
+/* The stream's next run follows this packed passage, which is stored in the flow. */
+void builder_passage(struct trail_builder *builder, uint32_t stream, uint32_t passage);
+
 /* Copies the event, and fills in its stream. A zero index means where the stream now stands (give
  * an earlier one to fall inside a run), a zero time means now, and NULL text is empty. */
 void builder_event(struct trail_builder *builder, uint32_t stream, struct trail_event event);

@@ -70,12 +70,13 @@ static void fill_event(struct trail_event *event, const uint64_t *n, uint32_t re
 		event->exit = (__typeof__(event->exit)){n[0] & 1, (int32_t)n[1], (int32_t)n[2]};
 		break;
 	case TRAIL_EVENT_SYSCALL:
-		event->syscall = (__typeof__(event->syscall)){1, (uint32_t)n[6], {0}, 0};
+		event->syscall =
+			(__typeof__(event->syscall)){1, (uint32_t)n[6], .in_gap = n[7] & 1};
 		memcpy(event->syscall.arguments, n, sizeof(event->syscall.arguments));
 		break;
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		event->syscall =
-			(__typeof__(event->syscall)){2, (uint32_t)n[0], {0}, (int64_t)n[1]};
+			(__typeof__(event->syscall)){2, (uint32_t)n[0], .result = (int64_t)n[1]};
 		break;
 	case TRAIL_EVENT_SIGNAL:
 		event->signal =
@@ -90,7 +91,8 @@ static void fill_event(struct trail_event *event, const uint64_t *n, uint32_t re
 		event->map = (__typeof__(event->map)){n[0], n[1], n[2], (uint32_t)n[3]};
 		break;
 	case TRAIL_EVENT_GAP:
-		event->gap.reason = TRAIL_GAP_FILTERED;
+		event->gap.passage = n[0] & 1 ? (uint32_t)n[0] : 0;
+		event->gap.reason = event->gap.passage ? TRAIL_GAP_FILTERED : TRAIL_GAP_UNTRACED;
 		break;
 	default:
 		break;
@@ -132,6 +134,8 @@ static void random_run(struct generator *generator, uint32_t id)
 	const struct trail_block *block = numbering->blocks[number];
 	uint32_t count =
 		random_below(seed, 3) ? block->count : 1 + random_below(seed, block->count);
+	uint32_t passage = random_below(seed, 4) ? 0 : (uint32_t)any_number(seed) | 1;
+	builder_passage(model->builder, id, passage);
 	builder_run_part(model->builder, id, number, count);
 
 	struct model_stream *stream = &model->streams[id];
@@ -139,7 +143,15 @@ static void random_run(struct generator *generator, uint32_t id)
 	for (uint32_t i = 0; i < count; address += block->lengths[i++]) {
 		while (!random_below(seed, 12))
 			builder_event(model->builder, id, random_event(generator, id));
-		add_item(stream, (struct item){++stream->instructions, block, i, address, {0}});
+		if (passage && i == 0) {
+			expect_event(model, id,
+				     (struct trail_event){.kind = TRAIL_EVENT_GAP,
+							  .text = "",
+							  .gap = {TRAIL_GAP_FILTERED, passage}});
+			stream->items[stream->count - 1].in_flow = true;
+		}
+		add_item(stream,
+			 (struct item){++stream->instructions, block, i, .address = address});
 	}
 }
 
@@ -231,6 +243,7 @@ static bool details_equal(const struct trail_event *a, const struct trail_event 
 	case TRAIL_EVENT_SYSCALL:
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		return SAME(syscall.isa) && SAME(syscall.number) && SAME(syscall.result) &&
+		       SAME(syscall.in_gap) &&
 		       !memcmp(a->syscall.arguments, b->syscall.arguments,
 			       sizeof(a->syscall.arguments));
 	case TRAIL_EVENT_SIGNAL:
@@ -244,7 +257,7 @@ static bool details_equal(const struct trail_event *a, const struct trail_event 
 	case TRAIL_EVENT_UNMAP:
 		return SAME(map.address) && SAME(map.size) && SAME(map.offset) && SAME(map.module);
 	case TRAIL_EVENT_GAP:
-		return SAME(gap.reason);
+		return SAME(gap.reason) && SAME(gap.passage);
 	default:
 		return true;
 	}

@@ -16,6 +16,7 @@ struct item {
 	uint32_t in_block;
 	uint64_t address;
 	struct trail_event event;
+	bool in_flow; /* a passage, which only a cursor gives */
 };
 
 struct model_stream {

@@ -11,6 +11,7 @@ struct sample {
 	struct bytes_out file;
 	uint64_t instructions;
 	uint64_t events;
+	uint64_t passages; /* those of the events that are in the flow */
 };
 
 /* What a walk over all streams found. */
@@ -29,6 +30,8 @@ static int make_sample(void **state)
 		const struct model_stream *stream = &sample.model->streams[id];
 		sample.instructions += stream->instructions;
 		sample.events += stream->count - stream->instructions;
+		for (size_t i = 0; i < stream->count; i++)
+			sample.passages += stream->items[i].in_flow;
 	}
 	*state = &sample;
 	return sample.model->stream_count > 1 ? 0 : 1;
@@ -130,7 +133,7 @@ static struct salvage held_within(const struct bytes_out *file, size_t size)
 	for (; chunk_unpack(file->data + chunk.offset, &chunk) && chunk_end(&chunk) <= size;
 	     chunk.offset = chunk_end(&chunk)) {
 		held.instructions += chunk.type == CHUNK_FLOW ? chunk.count : 0;
-		held.events += chunk.type == CHUNK_EVENTS ? chunk.count : 0;
+		held.events += chunk.type == CHUNK_EVENTS ? chunk.count : chunk.passages;
 	}
 	return held;
 }
@@ -178,9 +181,12 @@ static void check_flip(struct sample *sample, size_t size, const struct chunk *c
 		assert_false(trail_info(trail)->complete);
 
 	struct salvage found = salvage(trail, sample);
-	assert_int_equal(found.events,
-			 sample->events - (chunk->type == CHUNK_EVENTS ? chunk->count : 0));
-	if (chunk->type != CHUNK_CODE && chunk->type != CHUNK_SPACE)
+	/* Passages are lost with the flow that holds them, or with its code. */
+	uint64_t events =
+		sample->events - (chunk->type == CHUNK_EVENTS ? chunk->count : chunk->passages);
+	bool holds_code = chunk->type == CHUNK_CODE || chunk->type == CHUNK_SPACE;
+	assert_in_range(found.events, events - (holds_code ? sample->passages : 0), events);
+	if (!holds_code)
 		assert_int_equal(found.instructions,
 				 sample->instructions -
 					 (chunk->type == CHUNK_FLOW ? chunk->count : 0));

@@ -102,11 +102,49 @@ TEST(many_events_at_one_position_span_chunks)
 	builder_destroy(builder);
 }
 
+TEST(millions_of_filtered_gaps_are_counted_but_not_kept)
+{
+	enum {
+		GAPS = 2500000
+	};
+	struct trail_builder *builder = builder_create();
+	uint32_t space = builder_space(builder, 0);
+	uint32_t block = builder_simple_block(builder, space, 0x1000, 1, 0);
+	uint32_t id = builder_stream(builder, space, 1, 1, "");
+	builder_chunk_limit(builder, 100000);
+	for (uint32_t i = 0; i < GAPS; i++) {
+		builder_run(builder, id, block);
+		builder_event(builder, id,
+			      (struct trail_event){.kind = TRAIL_EVENT_GAP,
+						   .gap.reason = TRAIL_GAP_FILTERED});
+	}
+
+	builder_flush(builder);
+	for (int indexed = 0; indexed < 2; indexed++) {
+		struct trail *trail = NULL;
+		succeeds(trail_open(indexed ? builder_finish(builder) : builder_path(builder),
+				    &trail));
+		const struct trail_stream *stream = trail_stream_find(trail, id);
+		assert_int_equal(trail_info(trail)->gaps, GAPS);
+		assert_in_range(stream->landmark_count, 13, GAPS / 100);
+		assert_int_equal(trail_landmark_at(stream, 2 + 9)->position.index, 11);
+		assert_int_equal(
+			trail_landmark_at(stream, stream->landmark_count - 1)->position.index,
+			stream->end);
+		struct gap_counts counts;
+		succeeds(trail_count_gaps(trail, (struct trail_position){id, 5}, 1000005, &counts));
+		assert_int_equal(counts.all, 1000000);
+		trail_close(trail);
+	}
+	builder_destroy(builder);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_long_chain_of_forks_inherits_code),
 		cmocka_unit_test(code_loads_lazily_and_leaves_the_cache_unless_pinned),
+		cmocka_unit_test(millions_of_filtered_gaps_are_counted_but_not_kept),
 		cmocka_unit_test(many_events_at_one_position_span_chunks),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

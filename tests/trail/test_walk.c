@@ -110,7 +110,7 @@ static void check_events(const struct trail *trail, const struct model_stream *e
 		size_t at = model_place(expected, from.index, side);
 		while (at != (forwards ? expected->count : 0)) {
 			const struct item *item = &expected->items[forwards ? at++ : --at];
-			if (item->block)
+			if (item->block || item->in_flow)
 				continue;
 			succeeds(
 				(forwards ? trail_events_next : trail_events_prev)(events, &event));
@@ -139,14 +139,39 @@ static void check_facts(const struct trail *trail, const struct model_stream *ex
 	     item++) {
 		enum trail_event_kind kind = item->event.kind;
 		gaps += kind == TRAIL_EVENT_GAP;
-		if (item->block || !(kind <= TRAIL_EVENT_EXIT || kind == TRAIL_EVENT_GAP ||
-				     (kind == TRAIL_EVENT_SIGNAL && !item->event.signal.handler)))
+		bool passage = kind == TRAIL_EVENT_GAP && item->event.gap.passage;
+		if (item->block || passage ||
+		    !(kind <= TRAIL_EVENT_EXIT || kind == TRAIL_EVENT_GAP ||
+		      (kind == TRAIL_EVENT_SIGNAL && !item->event.signal.handler)))
 			continue;
 		const struct trail_event *landmark = trail_landmark_at(stream, landmarks++);
 		REQUIRE(landmark && events_equal(&item->event, landmark));
 	}
 	assert_null(trail_landmark_at(stream, landmarks));
 	assert_int_equal(stream->gaps, gaps);
+}
+
+static void check_gap_counts(const struct trail *trail, const struct model_stream *expected,
+			     uint32_t id, uint64_t *seed)
+{
+	uint64_t end = expected->instructions + 1;
+	for (int round = 0; round < 20; round++) {
+		uint64_t from = round ? 1 + random_below(seed, end) : 1;
+		uint64_t to = round ? from + random_below(seed, end - from + 1) : end;
+		struct gap_counts wanted = {0};
+		for (size_t i = 0; i < expected->count; i++) {
+			const struct item *item = &expected->items[i];
+			if (item->event.kind == TRAIL_EVENT_GAP && item->index >= from &&
+			    (item->index < to || to == end)) {
+				wanted.all++;
+				wanted.passages += item->event.gap.passage != 0;
+			}
+		}
+		struct gap_counts found;
+		succeeds(trail_count_gaps(trail, (struct trail_position){id, from}, to, &found));
+		assert_int_equal(found.all, wanted.all);
+		assert_int_equal(found.passages, wanted.passages);
+	}
 }
 
 static void check_chunks(const struct trail *trail, const struct model_stream *expected,
@@ -194,6 +219,11 @@ TEST(events_alone_match)
 TEST(facts_and_landmarks_match)
 {
 	for_random_trails(check_facts);
+}
+
+TEST(gaps_are_counted_in_any_range)
+{
+	for_random_trails(check_gap_counts);
 }
 
 TEST(bulk_reading_matches)
@@ -259,6 +289,7 @@ int main(void)
 		cmocka_unit_test(seeks_and_turns_match),
 		cmocka_unit_test(events_alone_match),
 		cmocka_unit_test(facts_and_landmarks_match),
+		cmocka_unit_test(gaps_are_counted_in_any_range),
 		cmocka_unit_test(bulk_reading_matches),
 		cmocka_unit_test(threads_share_a_trail),
 		cmocka_unit_test(positions_as_text),

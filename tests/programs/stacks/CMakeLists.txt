@@ -13,3 +13,7 @@ add_variants(exceptions exceptions.cc)
 
 add_program(work work.c LINK -static)
 add_program(requests requests.c)
+
+add_library(crossing SHARED crossing_library.cc)
+add_program(crossing crossing.cc LINK LINKER:-z,lazy)
+target_link_libraries(program_crossing PRIVATE crossing)

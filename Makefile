@@ -10,7 +10,7 @@ configure = cmake --log-level=WARNING -S . -B $(1) -G Ninja $(2) $(CMAKE_FLAGS)
 compile = cmake --build $(1) -j $(JOBS)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all with-tests test sanitize demo bench lint format docs install deb clean
+.PHONY: all with-tests test sanitize demo bench bench-programs lint format docs install deb clean
 .NOTPARALLEL:
 
 # A new build folder starts without tests, which need more packages.
@@ -41,6 +41,11 @@ bench: all
 	@scripts/install-packages bench
 	@/usr/bin/python3 -B bench/run.py --backtrail $(BUILD)/backtrail \
 		--json $(BUILD)/bench.json --markdown $(BUILD)/bench.md $(BENCH_FLAGS)
+
+bench-programs: all
+	@scripts/install-packages programs
+	@/usr/bin/python3 -B bench/real.py --backtrail $(BUILD)/backtrail \
+		--json $(BUILD)/bench-programs.json $(BENCH_FLAGS)
 
 lint: with-tests
 	@scripts/install-packages lint

@@ -22,8 +22,8 @@ def parse_options() -> argparse.Namespace:
     built = Path(__file__).resolve().parents[1] / "build/backtrail"
     known = [*PROGRAMS, BUSY]
     parser.add_argument("--backtrail", type=Path, default=built, metavar="PATH")
-    parser.add_argument("--programs", type=some_of(known), default=known, metavar="LIST",
-                        help=f"some of {','.join(known)} (default: all)")
+    parser.add_argument("--programs", type=some_of(known), metavar="LIST",
+                        help=f"some of {','.join(known)} (default: all that are installed)")
     parser.add_argument("--size", type=positive, default=FULL_SIZE, metavar="PERCENT",
                         help="of the full work (default: %(default)s)")
     parser.add_argument("--repeats", type=positive, default=3, metavar="N",
@@ -34,10 +34,15 @@ def parse_options() -> argparse.Namespace:
 
     if not options.backtrail.exists():
         parser.error(f"{options.backtrail} is missing; run `make`")
-    missing = {package for name in options.programs if name != BUSY
-               for package in PROGRAMS[name].missing_packages()}
-    if missing:
-        parser.error(f"install {' '.join(sorted(missing))}, or choose fewer --programs")
+    chosen = known if options.programs is None else options.programs
+    for name in [name for name in chosen if name != BUSY]:
+        missing = " ".join(PROGRAMS[name].missing_packages())
+        if missing and options.programs:
+            parser.error(f"install {missing}, or choose fewer --programs")
+        if missing:
+            print(f"bench: leaving out {name}; install {missing}", file=sys.stderr)
+            chosen.remove(name)
+    options.programs = chosen
     return options
 
 

@@ -22,6 +22,7 @@ CROWD = SOURCES.parents[1] / "tests/programs/crowd.c"
 PYTHON_TESTS = ["os", "signal", "threading", "subprocess", "mmap"]
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 60
+REDIS = "/usr/bin/redis-check-rdb"
 REDIS_REQUESTS = 100_000
 NGINX_REQUESTS = 20_000
 NGINX_CONFIGURATION = """
@@ -96,8 +97,8 @@ def python_test(name: str) -> Program:
 
     def prepare(runner: Runner, size: int) -> Run:
         def run(prefix: Command) -> Outcome:
-            command = ["/usr/bin/python3", "-B", SOURCES / "verdicts.py", f"test.test_{name}"]
-            wall = runner.time([*prefix, *command]).wall
+            wall = runner.time([*prefix, sys.executable, "-B", SOURCES / "verdicts.py",
+                                f"test.test_{name}"]).wall
             return Outcome(wall, (runner.folder / "verdicts").read_bytes())
 
         return run
@@ -167,6 +168,9 @@ def ask(*command: str) -> bytes:
 
 
 def redis(runner: Runner, size: int) -> Run:
+    # Debian's redis-server package adds only this link, and a service that would start.
+    (runner.folder / "redis-server").symlink_to(REDIS)
+
     def load(address: list[str]) -> Outcome:
         count = REDIS_REQUESTS * size // 100
         table = ask("redis-benchmark", *address, "--csv", "-n", str(count),
@@ -179,8 +183,8 @@ def redis(runner: Runner, size: int) -> Run:
     def run(prefix: Command) -> Outcome:
         port = free_port()
         (runner.folder / "dump.rdb").unlink(missing_ok=True)
-        command = [*prefix, "redis-server", "--bind", LOOPBACK, "--port", str(port), "--save", "",
-                   "--pidfile", "redis.pid", "--enable-debug-command", "local"]
+        command = [*prefix, "./redis-server", "--bind", LOOPBACK, "--port", str(port),
+                   "--save", "", "--pidfile", "redis.pid", "--enable-debug-command", "local"]
         return serve(runner, command, lambda: listens(runner, port, "redis.pid"),
                      lambda: load(["-h", LOOPBACK, "-p", str(port)]))
 
@@ -220,7 +224,7 @@ PROGRAMS = {
     "make": Program(make, {"make": "make", "cc": "gcc"}),
     "bash": Program(script("shell.sh"), {}),
     "git": Program(script("repository.sh"), {"git": "git"}),
-    "redis": Program(redis, {"redis-server": "redis-server"}),
+    "redis": Program(redis, {REDIS: "redis-tools"}),
     "nginx": Program(nginx, {"/usr/sbin/nginx": "nginx", "ab": "apache2-utils"}),
     "threads": Program(crowd("threads", 1000), {"cc": "gcc"}),
     "processes": Program(crowd("processes", 5000), {"cc": "gcc"}),

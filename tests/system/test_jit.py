@@ -126,6 +126,6 @@ class Jit(SystemTest):
             self.execute("javac", "-d", ".", SOURCE / "bench/programs/Jit.java")
         self.record(*command)
         self.map_of(self.assert_whole()["streams"][0]["pid"]).unlink()
-        ran = sum(row["self"] for found, row in self.functions().items() if name in found)
-        self.assertGreater(ran, 10**5)
+        rows = json.loads(self.read("report", "--json").stdout)["functions"]
+        self.assertGreater(sum(row["self"] for row in rows if name in row["name"]), 10**5)
         assert_continuous(self)

@@ -97,5 +97,9 @@ class Processes(SystemTest):
         self.record_like_native("valgrind", "-q", "--tool=none", PROGRAMS / "sort_pie")
 
     def test_most_of_an_address_space_limit_is_left(self):
-        self.record_like_native("prlimit", "--as=400000000", "dd", "bs=300M", "count=1", "status=none",
-                                "if=/dev/null")
+        self.record_like_native("prlimit", "--as=400000000", "dd", "bs=300M", "count=1",
+                                "status=none", "if=/dev/null")
+
+    def test_child_with_one_free_descriptor_is_untraced(self):
+        script = f"prlimit --nofile=4 {PROGRAMS}/sort_static; true"
+        self.assert_child_is_untraced(script, b"the recorder can't be reached")

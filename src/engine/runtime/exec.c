@@ -96,8 +96,11 @@ static bool rewrite_arguments(struct thread *thread, const struct exec_plan *pla
 static void exec_runtime(struct thread *thread, const struct exec_plan *plan,
 			 const struct exec_call *call)
 {
-	if (SYS(access, settings.decoder_path, R_OK) < 0)
+	/* The new runtime will need both the file, and a free descriptor for it. */
+	long decoder = SYS(open, settings.decoder_path, O_RDONLY | O_CLOEXEC);
+	if (decoder < 0)
 		return;
+	SYS(close, decoder);
 	int number;
 	space_lock();
 	struct channel *channel = channel_request(thread, REQUEST_EXEC, &number);

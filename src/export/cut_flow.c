@@ -1,12 +1,11 @@
 #include "export/cut_flow.h"
 
-#include <backtrail/cursor.h>
+#include <backtrail/clock.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "trail/flow_aliases.h"
 #include "trail/packed.h"
-#include "trail/search.h"
 
 struct cut_flow {
 	struct export_job *job;
@@ -38,45 +37,19 @@ struct steps {
 	uint32_t end;
 };
 
-struct anchor {
-	uint64_t index;
-	uint64_t time;
-};
-
-static void move_to_event(const struct trail *trail, struct trail_position at, bool forwards,
-			  struct anchor *anchor)
-{
-	struct trail_events *events = NULL;
-	const struct trail_event *event = NULL;
-	struct trail_error *err = trail_events_create(trail, at, TRAIL_BEFORE_EVENTS, &events);
-	if (!err)
-		err = (forwards ? trail_events_next : trail_events_prev)(events, &event);
-	if (event && (forwards ? event->position.index <= anchor->index
-			       : event->position.index >= anchor->index))
-		*anchor = (struct anchor){event->position.index, event->time};
-	/* Damage is reported when the events are copied. */
-	trail_error_destroy(err);
-	trail_events_destroy(events);
-}
-
 uint64_t cut_time_at(const struct trail *trail, struct trail_position at)
 {
-	size_t count;
-	const struct flow_chunk *chunks = trail_flow_chunks(trail, at.stream, &count);
-	size_t before = COUNT_LEADING(count, chunks[i].first.index <= at.index);
-	if (before == 0)
-		return trail_stream_find(trail, at.stream)->start_time;
-	const struct flow_chunk *chunk = &chunks[before - 1];
-	struct anchor low = {chunk->first.index, chunk->start_time};
-	struct anchor high = {chunk->first.index + chunk->instructions, chunk->end_time};
-	if (at.index > high.index)
-		return high.time;
-	move_to_event(trail, at, false, &low);
-	move_to_event(trail, at, true, &high);
-	if (at.index == high.index || high.time <= low.time)
-		return high.time;
-	return low.time + (uint64_t)((unsigned __int128)(high.time - low.time) *
-				     (at.index - low.index) / (high.index - low.index));
+	struct trail_moment moment = {.time = trail_stream_find(trail, at.stream)->start_time};
+	struct trail_clock *clock = NULL;
+	struct trail_error *err = trail_clock_create(trail, &clock);
+	/* Damage is reported when the chunks are copied. A second try estimates without them. */
+	if (!err && (err = trail_clock_read(clock, at, TRAIL_BEFORE_EVENTS, &moment))) {
+		trail_error_destroy(err);
+		err = trail_clock_read(clock, at, TRAIL_BEFORE_EVENTS, &moment);
+	}
+	trail_error_destroy(err);
+	trail_clock_destroy(clock);
+	return moment.time;
 }
 
 struct trail_error *cut_flow_create(struct export_job *job, struct cut_code *code,

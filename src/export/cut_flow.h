@@ -11,16 +11,16 @@ struct trail_error *cut_flow_create(struct export_job *job, struct cut_code *cod
 				    struct trail_writer *writer, struct cut_flow **out);
 
 /* Accepts NULL. */
-void cut_flow_destroy(struct cut_flow *flow);
+void cut_flow_destroy(struct cut_flow *cut);
 
 /* Names the blocks that the range needs. Reports damaged chunks, which are then left out. */
-struct trail_error *cut_flow_plan(struct cut_flow *flow, struct selection_range range);
+struct trail_error *cut_flow_plan(struct cut_flow *cut, struct selection_range range);
 
 /* In the same order, once the code is written. `*end` is where the flow that it wrote ends. */
-struct trail_error *cut_flow_write(struct cut_flow *flow, struct selection_range range,
+struct trail_error *cut_flow_write(struct cut_flow *cut, struct selection_range range,
 				   uint64_t *end);
 
-/* Estimated from the events and chunk edges on either side. */
+/* When the stream arrived there, measured or estimated. */
 uint64_t cut_time_at(const struct trail *trail, struct trail_position at);
 
 #endif

@@ -151,8 +151,8 @@ static void drop_segment(struct ring *ring, struct ring_segment *segment)
 {
 	if (--segment->references > 0)
 		return;
-	FOR_EACH_STRETCH(stretch, segment, segment->used)
-	{
+	const struct ring_stretch *stretch;
+	for (size_t at = 0; (stretch = ring_segment_next(segment, segment->used, &at));) {
 		for (uint32_t i = 0; i < stretch->page_count; i++)
 			ring_page_drop(&ring->code, stretch->held[i]);
 		for (uint32_t i = 0; i < stretch->module_count; i++)
@@ -168,8 +168,8 @@ static void drop_segment(struct ring *ring, struct ring_segment *segment)
 static void evict_oldest(struct ring *ring)
 {
 	struct ring_segment *segment = ring->oldest;
-	FOR_EACH_STRETCH(stretch, segment, segment->used)
-	{
+	const struct ring_stretch *stretch;
+	for (size_t at = 0; (stretch = ring_segment_next(segment, segment->used, &at));) {
 		for (uint32_t i = 0; i < stretch->page_count; i++)
 			ring_page_leave(&ring->code, stretch->held[i]);
 	}

@@ -26,10 +26,11 @@ struct trail_error *ring_add_blocks(struct ring *ring, uint32_t space,
 				    const struct trail_block *blocks, size_t count);
 struct trail_error *ring_add_stretch(struct ring *ring, const struct stretch *stretch);
 
-struct trail_error *ring_enter_space(struct ring *ring, uint32_t stream, uint32_t space);
-void ring_end_stream(struct ring *ring, uint32_t stream);
-void ring_set_block_base(struct ring *ring, uint32_t stream, uint32_t base);
-void ring_note_drained(struct ring *ring, uint32_t stream);
+/* `id` is a stream's. */
+struct trail_error *ring_enter_space(struct ring *ring, uint32_t id, uint32_t space);
+void ring_end_stream(struct ring *ring, uint32_t id);
+void ring_set_block_base(struct ring *ring, uint32_t id, uint32_t base);
+void ring_note_drained(struct ring *ring, uint32_t id);
 
 /* Keeps what the ring holds now, without copying it. */
 struct trail_error *ring_pin(struct ring *ring, struct ring_pin **out);

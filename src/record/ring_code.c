@@ -158,10 +158,10 @@ static bool add_page(struct ring_code *code, struct ring_space *space,
 	return true;
 }
 
-struct trail_error *ring_code_add_pages(struct ring_code *code, uint32_t id,
+struct trail_error *ring_code_add_pages(struct ring_code *code, uint32_t space_id,
 					const struct trail_block *blocks, struct bytes_in packed)
 {
-	struct ring_space *space = ring_table_find(&code->spaces, id);
+	struct ring_space *space = ring_table_find(&code->spaces, space_id);
 	struct sealed_chunk sealed;
 	for (struct bytes_in one = packed; space && packed_next(&packed, &sealed); one = packed) {
 		one.left -= packed.left;
@@ -235,10 +235,10 @@ static void claim_from(struct ring_claim *claim, uint32_t base)
 	claim->end = base < newest ? newest : NO_END;
 }
 
-void ring_claim_move(struct ring_code *code, struct ring_claim *claim, uint32_t id)
+void ring_claim_move(struct ring_code *code, struct ring_claim *claim, uint32_t space_id)
 {
 	struct ring_space *old = claim->space;
-	struct ring_space *space = ring_table_find(&code->spaces, id);
+	struct ring_space *space = ring_table_find(&code->spaces, space_id);
 	if (space == old)
 		return;
 	if (old) {

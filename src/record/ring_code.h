@@ -65,7 +65,7 @@ struct trail_error *ring_code_add_space(struct ring_code *code, uint32_t parent,
 					uint32_t *id);
 
 /* `packed` holds the blocks' chunks. A space that has ended takes none. */
-struct trail_error *ring_code_add_pages(struct ring_code *code, uint32_t space,
+struct trail_error *ring_code_add_pages(struct ring_code *code, uint32_t space_id,
 					const struct trail_block *blocks, struct bytes_in packed);
 
 /* Adds the pages of those blocks to `set`. Sets `*complete` to whether all were found. */
@@ -84,7 +84,7 @@ void ring_page_leave(struct ring_code *code, struct ring_page *page);
 void ring_page_drop(struct ring_code *code, struct ring_page *page);
 
 /* These do what store.h says of the calls that lead to them. */
-void ring_claim_move(struct ring_code *code, struct ring_claim *claim, uint32_t space);
+void ring_claim_move(struct ring_code *code, struct ring_claim *claim, uint32_t space_id);
 void ring_claim_set_base(struct ring_code *code, struct ring_claim *claim, uint32_t base);
 void ring_claim_note_drained(struct ring_code *code, struct ring_claim *claim);
 

@@ -45,7 +45,7 @@ struct trail_error *ring_files_prepare(const char *output, const char *program,
 			 text_base_name(program));
 	take_next_number(&files);
 
-	struct ring_draft trial;
+	struct ring_draft trial = {.descriptor = -1};
 	err = ring_files_begin(&files, &trial);
 	if (err)
 		return err;

@@ -61,9 +61,15 @@ static inline size_t ring_stretch_size(const struct ring_stretch *stretch)
 	return (size + sizeof(void *) - 1) & -sizeof(void *);
 }
 
-#define FOR_EACH_STRETCH(stretch, segment, used) \
-	for (struct ring_stretch *stretch = (void *)(segment)->bytes; \
-	     (uint8_t *)(stretch) < (segment)->bytes + (used); \
-	     (stretch) = (void *)((uint8_t *)(stretch) + ring_stretch_size(stretch)))
+/* The one at `*offset`, which it moves on; NULL at `used`. */
+static inline const struct ring_stretch *ring_segment_next(const struct ring_segment *segment,
+							   size_t used, size_t *offset)
+{
+	if (*offset >= used)
+		return NULL;
+	const struct ring_stretch *stretch = (const void *)(segment->bytes + *offset);
+	*offset += ring_stretch_size(stretch);
+	return stretch;
+}
 
 #endif

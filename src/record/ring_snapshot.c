@@ -45,8 +45,8 @@ static bool list_candidates(const struct ring_pin *pin, struct plan *plan)
 	for (size_t i = 0; i < pin->segment_count; i++) {
 		struct ring_segment *segment = pin->segments[i];
 		size_t used = i + 1 < pin->segment_count ? segment->used : pin->last_used;
-		FOR_EACH_STRETCH(stretch, segment, used)
-		{
+		const struct ring_stretch *stretch;
+		for (size_t at = 0; (stretch = ring_segment_next(segment, used, &at));) {
 			if (!ARRAY_RESERVE(plan->candidates, plan->capacity, plan->count + 1))
 				return false;
 			plan->candidates[plan->count++] = (struct candidate){stretch, false};

@@ -37,7 +37,7 @@ __attribute__((noinline, aligned(4096))) static void crash(volatile int *nowhere
 	*nowhere = 1;
 }
 
-static void *stay_busy(void *unused)
+__attribute__((aligned(4096))) static void *stay_busy(void *unused)
 {
 	toss(INT64_MAX);
 	return unused;

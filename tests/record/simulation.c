@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "trail/reader.h"
 #include "trail/search.h"
 
 #define BLOCK_SPACING 64
@@ -72,6 +73,10 @@ static void add_stretch(struct simulation *simulation, struct simulated_thread *
 		.events = events,
 		.event_count = count,
 	};
+	/* The store never looks inside. */
+	if (flow.instructions)
+		stretch.times = (struct time_payload){(const uint8_t *)"time", 4, 1, thread->index,
+						      thread->index};
 	simulation->time++;
 	thread->index += flow.instructions;
 	for (size_t i = 0; i < count; i++) {
@@ -202,6 +207,16 @@ static void check_run(const struct trail *trail, const struct simulated_run *run
 	REQUIRE(module && module->file_size + step->block->module_offset == step->address);
 }
 
+static void check_times(const struct trail *trail, uint32_t stream)
+{
+	struct entry_range flow = catalog_find(trail, CHUNK_FLOW, stream);
+	struct entry_range times = catalog_find(trail, CHUNK_TIME, stream);
+	REQUIRE(times.count == flow.count);
+	for (size_t i = 0; i < times.count; i++)
+		REQUIRE(times.entries[i].chunk.first == i &&
+			times.entries[i].chunk.low == flow.entries[i].chunk.first);
+}
+
 static void check_stream(const struct trail *trail, const struct trail_stream *stream,
 			 const struct simulated_thread *thread)
 {
@@ -232,6 +247,7 @@ static void check_stream(const struct trail *trail, const struct trail_stream *s
 	}
 	REQUIRE(last_call == stream->end);
 	trail_cursor_destroy(cursor);
+	check_times(trail, stream->id);
 }
 
 void simulation_check(const struct simulation *simulation, const struct trail *trail)

@@ -56,9 +56,9 @@ struct simulated_thread *simulate_start(struct simulation *simulation,
 void simulate_exec(struct simulation *simulation, struct simulated_thread *thread);
 void simulate_exit(struct simulation *simulation, struct simulated_thread *thread, int code);
 
-/* They come from a module of their own. */
+/* The blocks come from a module of their own. */
 void simulate_new_code(struct simulation *simulation, struct simulated_space *space,
-		       uint32_t blocks);
+		       uint32_t count);
 
 /* Leaves the space with no code to run. */
 void simulate_emptying(struct simulated_space *space);

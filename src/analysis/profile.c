@@ -23,12 +23,49 @@ static void pass_damage_on(void *context, struct trail_error *error)
 		profiler_fail(profiler, error);
 }
 
+static void take_clock_error(void *context, struct trail_error *error)
+{
+	if (trail_error_code(error) == TRAIL_ERROR_CORRUPT)
+		pass_damage_on(context, error);
+	else
+		profiler_fail(context, error);
+}
+
+struct trail_error *profiler_prepare(void *context, const struct scan_job *job)
+{
+	struct profiler *profiler = context;
+	if (job->stream != profiler->watch.stream)
+		stopwatch_start(&profiler->watch, job->stream);
+	return TAKE(profiler->error);
+}
+
+bool profiler_can_fold(const struct profiler *profiler)
+{
+	return !trail_has_timing(profiler->stacks->trail);
+}
+
+void tally_report(const struct tally *tally, struct profile *profile, struct profile_row *row)
+{
+	row->calls = tally->calls;
+	row->self = tally->self.instructions;
+	row->total = tally->total.instructions;
+	row->self_time = duration_of(tally->self, tally->self_estimated);
+	row->total_time = duration_of(tally->total, tally->total_estimated);
+	profile->instructions += row->self;
+	profile->time.time += row->self_time.time;
+	profile->time.off_cpu += row->self_time.off_cpu;
+}
+
 struct trail_error *profiler_run(struct profiler *profiler, struct pass_client client)
 {
 	client.observer.context = profiler;
 	client.damage = pass_damage_on;
+	profiler->watch = (struct stopwatch){.fail = take_clock_error, .context = profiler};
 	struct trail_error *err =
-		stacks_pass(profiler->stacks, profiler->request->selection, &client);
+		trail_clock_create(profiler->stacks->trail, &profiler->watch.clock);
+	if (!err)
+		err = stacks_pass(profiler->stacks, profiler->request->selection, &client);
+	trail_clock_destroy(TAKE(profiler->watch.clock));
 	if (err)
 		profiler_fail(profiler, err);
 	return TAKE(profiler->error);
@@ -50,12 +87,13 @@ struct trail_error *profile_make(struct stacks *stacks, const struct profile_req
 	};
 	uint64_t truncations = stacks->tracker.truncations;
 	struct profile profile = {0};
-	struct trail_error *err =
-		makers[request->grouping]((struct profiler){stacks, request, NULL}, &profile);
+	struct trail_error *err = makers[request->grouping](
+		(struct profiler){.stacks = stacks, .request = request}, &profile);
 	if (err) {
 		profile_release(&profile);
 		return err;
 	}
+	profile.time.estimated = !trail_has_timing(stacks->trail);
 	profile.truncated = stacks->tracker.truncations != truncations;
 	*out = profile;
 	return NULL;
@@ -72,6 +110,14 @@ static uint64_t sort_key(const struct profile_row *row, enum profile_order order
 		return row->calls;
 	case PROFILE_SORT_SLOWEST:
 		return row->slowest.instructions;
+	case PROFILE_SORT_SELF_TIME:
+		return row->self_time.time;
+	case PROFILE_SORT_TOTAL_TIME:
+		return row->total_time.time;
+	case PROFILE_SORT_SLOWEST_TIME:
+		return row->slowest_by_time.duration.time;
+	case PROFILE_SORT_OFF_CPU:
+		return row->self_time.off_cpu;
 	default:
 		return 0;
 	}
@@ -104,8 +150,10 @@ void profile_sort(struct profile *profile, enum profile_order order)
 
 void profile_release(struct profile *profile)
 {
-	for (size_t i = 0; i < profile->count; i++)
+	for (size_t i = 0; i < profile->count; i++) {
 		distribution_destroy(profile->rows[i].distribution);
+		distribution_destroy(profile->rows[i].durations);
+	}
 	free(profile->rows);
 	*profile = (struct profile){0};
 }

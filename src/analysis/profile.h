@@ -1,10 +1,10 @@
-/* Exact counts of calls and instructions. docs/report.md defines each figure. */
+/* Exact counts of calls and instructions, and their times. docs/report.md defines each figure. */
 #ifndef ANALYSIS_PROFILE_H
 #define ANALYSIS_PROFILE_H
 
 #include "analysis/distribution.h"
 #include "analysis/selection.h"
-#include "analysis/stack.h"
+#include "analysis/stopwatch.h"
 
 /* The most functions that ran that a pattern may match. */
 #define PROFILE_MATCHES_MAX 64
@@ -21,6 +21,10 @@ enum profile_order {
 	PROFILE_SORT_CALLS,
 	PROFILE_SORT_SLOWEST,
 	PROFILE_SORT_NAME,
+	PROFILE_SORT_SELF_TIME,
+	PROFILE_SORT_TOTAL_TIME,
+	PROFILE_SORT_SLOWEST_TIME,
+	PROFILE_SORT_OFF_CPU,
 };
 
 struct invocation {
@@ -28,6 +32,7 @@ struct invocation {
 	uint64_t number;		/* from 1; 0 if there is none */
 	uint64_t instructions;
 	bool finished; /* it ended within the selection */
+	struct duration duration;
 };
 
 struct profile_row {
@@ -40,14 +45,22 @@ struct profile_row {
 	uint64_t calls;
 	uint64_t self;
 	uint64_t total;
-	struct invocation slowest;	   /* only by function */
-	struct distribution *distribution; /* only by function, with a pattern */
+	struct duration self_time; /* not by line, nor is the next */
+	struct duration total_time;
+
+	/* Only by function. */
+	struct invocation slowest; /* by instructions */
+	struct invocation slowest_by_time;
+	struct distribution *distribution; /* of instructions; only with a pattern */
+	struct distribution *durations;	   /* likewise, of time */
+	bool durations_estimated;	   /* some of them */
 };
 
 struct profile {
 	struct profile_row *rows;
 	size_t count;
 	uint64_t instructions; /* in the selection, whatever the pattern */
+	struct duration time;  /* likewise, summed over its streams; not by line */
 	bool truncated;	       /* a stack grew past STACK_DEPTH_MAX, so some totals are too low */
 };
 

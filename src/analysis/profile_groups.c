@@ -34,14 +34,10 @@ struct trail_error *groups_gather(const struct groups *groups, struct profile *o
 		return error_no_memory();
 	for (const struct group *group = groups->items + 1; group < groups->items + groups->count;
 	     group++) {
-		out->instructions += group->tally.self;
-		if (!group->wanted || (!group->tally.total && !group->tally.calls))
-			continue;
-		struct profile_row *row = &out->rows[out->count++];
-		*row = group->row;
-		row->calls = group->tally.calls;
-		row->self = group->tally.self;
-		row->total = group->tally.total;
+		struct profile_row row = group->row;
+		tally_report(&group->tally, out, &row);
+		if (group->wanted && (row.total || row.calls))
+			out->rows[out->count++] = row;
 	}
 	return NULL;
 }

@@ -111,8 +111,8 @@ static void take_piece(void *context, const struct piece *piece)
 	const struct share *share = &profiler->shares[first - 1];
 	do {
 		struct tally *tally = &profiler->groups.items[share->group].tally;
-		tally->self += share->instructions;
-		tally->total += tally->live ? 0 : share->instructions;
+		tally->self.instructions += share->instructions;
+		tally->total.instructions += tally->live ? 0 : share->instructions;
 	} while (!share++->last);
 }
 
@@ -131,14 +131,16 @@ static void change(void *context, enum stack_change change, struct frame *frame,
 {
 	(void)depth;
 	struct line_profiler *profiler = context;
+	/* Stamps are too sparse to time a line. */
+	const struct stopwatch untimed = {.now.instructions = position};
 	if (!change_starts_frame(change)) {
-		tally_close(&profiler->groups.items[frame->ticket].tally, position);
+		tally_close(&profiler->groups.items[frame->ticket].tally, &untimed);
 		return;
 	}
 
 	frame->ticket = frame->flags & FRAME_ROOT ? 0 : group_of_site(profiler, &frame->site);
 	struct tally *tally = &profiler->groups.items[frame->ticket].tally;
-	tally_open(tally, position);
+	tally_open(tally, &untimed);
 	if (change == STACK_ENTER &&
 	    !(frame->flags & (STACK_INFERRED | STACK_SIGNAL | FRAME_SUCCESSOR)))
 		tally->calls++;

@@ -36,8 +36,10 @@ static inline void start_frame(struct module_profiler *profiler, struct frame *f
 
 	struct group *groups = profiler->groups.items;
 	struct tally *own = &groups[frame->ticket].tally;
-	tally_hand_over(&groups[frame[-1].ticket].tally, own, position);
-	tally_open(own, position);
+	struct stopwatch *watch = &profiler->base.watch;
+	stopwatch_move(watch, position);
+	tally_hand_over(&groups[frame[-1].ticket].tally, own, watch);
+	tally_open(own, watch);
 	own->calls += is_call;
 }
 
@@ -51,14 +53,22 @@ static inline void left(void *context, struct frame *frame, uint64_t position)
 	if (frame->ticket == frame[-1].ticket)
 		return;
 	struct group *groups = ((struct module_profiler *)context)->groups.items;
-	tally_hand_over(&groups[frame->ticket].tally, &groups[frame[-1].ticket].tally, position);
-	tally_close(&groups[frame->ticket].tally, position);
+	struct stopwatch *watch = &((struct profiler *)context)->watch;
+	stopwatch_move(watch, position);
+	tally_hand_over(&groups[frame->ticket].tally, &groups[frame[-1].ticket].tally, watch);
+	tally_close(&groups[frame->ticket].tally, watch);
 }
 
 static void change(void *context, enum stack_change change, struct frame *frame, size_t depth,
 		   uint64_t position)
 {
 	(void)depth;
+	struct stopwatch *watch = &((struct profiler *)context)->watch;
+	/* The frame was not timed as it began unless its module changed. */
+	if (change == STACK_LEAVE && frame->flags & STACK_STUB &&
+	    frame->entered > watch->now.instructions)
+		stopwatch_move(watch, frame->entered);
+	stopwatch_move_for(watch, change, frame->flags, frame->entered, position);
 	if (change_starts_frame(change))
 		start_frame(context, frame, position,
 			    change == STACK_ENTER && !(frame->flags & STACK_INFERRED));
@@ -76,11 +86,12 @@ static void take_fold(void *context, const struct scan *scan, const struct fold 
 		      struct frame *below, uint64_t position)
 {
 	struct module_profiler *profiler = context;
+	stopwatch_move(&profiler->base.watch, position);
 	for (uint32_t i = fold->counts.first; i < fold->counts.end; i++) {
 		uint32_t group = group_of(profiler, scan->folds.counts[i].function);
 		struct group *groups = profiler->groups.items;
 		tally_add_fold(&groups[group].tally, &groups[below->ticket].tally,
-			       &scan->folds.counts[i]);
+			       &scan->folds.counts[i], &profiler->base.watch);
 	}
 	const struct frame *top = tracker_top(&profiler->base.stacks->tracker);
 	for (struct frame *frame = below + 1; frame <= top; frame++)
@@ -90,10 +101,13 @@ static void take_fold(void *context, const struct scan *scan, const struct fold 
 struct trail_error *profile_modules(struct profiler base, struct profile *out)
 {
 	struct module_profiler profiler = {.base = base};
-	struct pass_client client = {
-		.observer = {.change = change}, .take_turns = take_turns, .take_fold = take_fold};
+	struct pass_client client = {.observer = {.change = change},
+				     .prepare = profiler_prepare,
+				     .take_turns = take_turns,
+				     .take_fold = take_fold};
 	/* A fold does not say which functions ran. */
-	client.folding.unit = base.request->pattern ? FOLD_NOTHING : FOLD_MODULES;
+	client.folding.unit =
+		base.request->pattern || !profiler_can_fold(&base) ? FOLD_NOTHING : FOLD_MODULES;
 	struct trail_error *err = groups_init(&profiler.groups);
 	if (!err)
 		err = profiler_run(&profiler.base, client);

@@ -37,6 +37,9 @@ struct scanner {
 	uint32_t done;	 /* its instructions that have been dealt with */
 	uint32_t turn_count;
 	size_t next_stop;
+	uint32_t *breaks; /* the turns that events come before */
+	size_t break_count;
+	size_t break_capacity;
 };
 
 struct trail_error *scanner_create(const struct trail *trail, struct symbols *symbols,
@@ -64,6 +67,7 @@ void scanner_destroy(struct scanner *scanner)
 	trail_events_destroy(scanner->events);
 	cutter_destroy(scanner->cutter);
 	folder_destroy(scanner->folder);
+	free(scanner->breaks);
 	free(scanner);
 }
 
@@ -240,6 +244,34 @@ static void skip_steps(struct scanner *scanner, uint32_t limit)
 	scanner->offset = offset;
 }
 
+/* No fold spans an event, so that estimated time runs at one pace throughout each. */
+static struct span fold_turns(struct scanner *scanner, struct span turns)
+{
+	const struct run_turn *all = scanner->scan->turns;
+	uint32_t first = (uint32_t)scanner->scan->folds.used.items;
+	const uint32_t *breaks = scanner->breaks;
+	for (size_t next = COUNT_LEADING(scanner->break_count, breaks[i] <= turns.first);
+	     next < scanner->break_count && breaks[next] < turns.end; next++) {
+		folder_fold(scanner->folder, all, (struct span){turns.first, breaks[next]});
+		turns.first = breaks[next];
+	}
+	return (struct span){first, folder_fold(scanner->folder, all, turns).end};
+}
+
+static struct trail_error *add_break(struct scanner *scanner, uint64_t position)
+{
+	const struct scan *scan = scanner->scan;
+	uint32_t turn = (uint32_t)COUNT_LEADING(scanner->turn_count,
+						scan->base + scan->turns[i].offset < position);
+	size_t count = scanner->break_count;
+	if (turn == (count ? scanner->breaks[count - 1] : 0))
+		return NULL;
+	if (!ARRAY_RESERVE(scanner->breaks, scanner->break_capacity, count + 1))
+		return error_no_memory();
+	scanner->breaks[scanner->break_count++] = turn;
+	return NULL;
+}
+
 /* Takes all the whole steps that end by `limit`. */
 static struct trail_error *take_steps(struct scanner *scanner, uint64_t limit)
 {
@@ -253,7 +285,7 @@ static struct trail_error *take_steps(struct scanner *scanner, uint64_t limit)
 
 	range.steps.end = scanner->step;
 	range.turns.end = turns_so_far(scanner);
-	range.folds = folder_fold(scanner->folder, scan->turns, range.turns);
+	range.folds = fold_turns(scanner, range.turns);
 	return add_action(scan, (struct action){ACTION_STEPS, position, .range = range});
 }
 
@@ -362,7 +394,8 @@ static struct trail_error *take_events(struct scanner *scanner)
 
 		position = event->position.index;
 		struct action action = {.kind = ACTION_CUE, .position = position};
-		if (cue_from_event(event, &action.cue) && !is_stranded(scanner, event) &&
+		err = add_break(scanner, position);
+		if (!err && cue_from_event(event, &action.cue) && !is_stranded(scanner, event) &&
 		    !(err = advance(scanner, position)))
 			err = add_action(scanner->scan, action);
 	}
@@ -380,6 +413,7 @@ void scanner_scan(struct scanner *scanner, const struct scan_job *job, struct sc
 	scanner->done = 0;
 	scanner->turn_count = 0;
 	scanner->next_stop = 0;
+	scanner->break_count = 0;
 
 	scan->error = job->chunk ? open_flow(scanner) : NULL;
 	if (!scan->error)

@@ -9,7 +9,8 @@ const struct report_percentile report_percentiles[] = {
 
 /* In the order of enum profile_grouping and enum profile_order. */
 static const char *const groupings[] = {"function", "line", "module", NULL};
-static const char *const orders[] = {"self", "total", "calls", "slowest", "name", NULL};
+static const char *const orders[] = {"self",	  "total",	"calls",	"slowest", "name",
+				     "self-time", "total-time", "slowest-time", "off-cpu", NULL};
 
 static void note_damage(void *reader, struct trail_error *error)
 {
@@ -69,7 +70,19 @@ static struct trail_error *read_report(struct reader *reader)
 		.reader = reader,
 		.grouping = request.grouping,
 		.distributions = request.pattern && request.grouping == PROFILE_BY_FUNCTION,
+		.has_times = trail_info(reader->trail)->parts & TRAIL_PART_TIME &&
+			     request.grouping != PROFILE_BY_LINE,
 	};
+	report.timed = report.has_times && trail_has_timing(reader->trail);
+	enum profile_order order = argument_choice(arguments, "sort", PROFILE_SORT_SELF);
+	if (order == PROFILE_SORT_OFF_CPU && !report.timed)
+		return error_new(
+			TRAIL_ERROR_ARGUMENT,
+			"%s does not say when threads were off the CPU; record with --timing",
+			trail_info(reader->trail)->path);
+	if (order >= PROFILE_SORT_SELF_TIME && !report.has_times)
+		return error_new(TRAIL_ERROR_ARGUMENT, "%s has no times; sort by instructions",
+				 trail_info(reader->trail)->path);
 	struct trail_error *err = make_profile(reader, &request, &report.profile);
 	if (err)
 		return err;
@@ -82,7 +95,7 @@ static struct trail_error *read_report(struct reader *reader)
 	}
 
 	warn_of_limits(reader, &report.profile);
-	profile_sort(&report.profile, argument_choice(arguments, "sort", PROFILE_SORT_SELF));
+	profile_sort(&report.profile, order);
 	uint64_t limit = argument_number(arguments, "limit", reader->json ? 0 : TEXT_ROWS_DEFAULT);
 	report.shown = limit && limit < report.profile.count ? limit : report.profile.count;
 	if (reader->json)
@@ -95,11 +108,19 @@ static struct trail_error *read_report(struct reader *reader)
 
 static int run_report(const struct arguments *arguments)
 {
-	if (argument_choice(arguments, "sort", PROFILE_SORT_SELF) == PROFILE_SORT_SLOWEST &&
-	    argument_choice(arguments, "by", PROFILE_BY_FUNCTION) != PROFILE_BY_FUNCTION)
+	enum profile_order order = argument_choice(arguments, "sort", PROFILE_SORT_SELF);
+	enum profile_grouping grouping = argument_choice(arguments, "by", PROFILE_BY_FUNCTION);
+	if ((order == PROFILE_SORT_SLOWEST || order == PROFILE_SORT_SLOWEST_TIME) &&
+	    grouping != PROFILE_BY_FUNCTION)
 		return usage_error(arguments->command,
-				   "only functions have invocations, so --sort slowest needs "
-				   "--by function");
+				   "only functions have invocations, so --sort %s needs "
+				   "--by function",
+				   orders[order]);
+	if (order >= PROFILE_SORT_SELF_TIME && grouping == PROFILE_BY_LINE)
+		return usage_error(
+			arguments->command,
+			"lines are not timed, so --sort %s needs --by function or --by module",
+			orders[order]);
 	return reader_run(arguments, read_report);
 }
 
@@ -131,6 +152,7 @@ static const struct command_option options[] = {
 static const struct command_example examples[] = {
 	{"backtrail report", "The functions that ran the most instructions."},
 	{"backtrail report --function handle_request", "Find the one slow request."},
+	{"backtrail report --sort off-cpu", "Where a program recorded with --timing waited."},
 	{"backtrail report --by line --function parse", "The costly lines of one function."},
 	{"backtrail report --from 1:5000 --to 1:9000 --sort total", "What one stretch spent."},
 	{0},
@@ -138,11 +160,13 @@ static const struct command_example examples[] = {
 
 const struct command command_report = {
 	.name = "report",
-	.summary = "Count calls and instructions by function, line or module",
+	.summary = "Count calls, instructions and time by function, line or module",
 	.description =
 		"Counts every instruction; nothing is sampled. Self is the instructions in the "
 		"function itself. Total adds those in all that it called, with recursion counted "
 		"once. Slowest is the total of its longest invocation.\n"
+		"Times are measured where the trail was recorded with --timing. The others are "
+		"estimates, and start with ~.\n"
 		"Threads and processes that ran the same file share a row.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,

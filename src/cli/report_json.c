@@ -1,24 +1,29 @@
 #include "base/json.h"
 #include "cli/report_view.h"
+#include "cli/time_view.h"
 
-static void put_slowest(struct json_writer *json, const struct invocation *slowest)
+static void put_slowest(struct json_writer *json, const struct report *report, const char *key,
+			const struct invocation *slowest)
 {
 	if (!slowest->number) {
-		json_put_null(json, "slowest");
+		json_put_null(json, key);
 		return;
 	}
-	json_open_object(json, "slowest");
+	json_open_object(json, key);
 	json_put_position(json, "position", slowest->position);
 	json_put_unsigned(json, "invocation", slowest->number);
 	json_put_unsigned(json, "instructions", slowest->instructions);
 	json_put_bool(json, "finished", slowest->finished);
+	if (report->has_times)
+		time_put(json, "duration", slowest->duration, report->timed);
 	json_close_object(json);
 }
 
-static void put_distribution(struct json_writer *json, struct distribution *distribution)
+/* Into the open object. */
+static void put_distribution(struct json_writer *json, struct distribution *distribution,
+			     const char *unit)
 {
 	struct distribution_summary summary = distribution_summary(distribution);
-	json_open_object(json, "distribution");
 	json_put_unsigned(json, "count", summary.count);
 	json_put_unsigned(json, "min", summary.minimum);
 	json_put_unsigned(json, "max", summary.maximum);
@@ -29,7 +34,7 @@ static void put_distribution(struct json_writer *json, struct distribution *dist
 		struct percentile found = distribution_percentile(distribution, each->thousandths);
 		json_open_object(json, NULL);
 		json_put_string(json, "name", each->name);
-		json_put_unsigned(json, "instructions", found.value);
+		json_put_unsigned(json, unit, found.value);
 		json_put_bool(json, "exact", found.exact);
 		json_close_object(json);
 	}
@@ -46,6 +51,24 @@ static void put_distribution(struct json_writer *json, struct distribution *dist
 		json_close_object(json);
 	}
 	json_close_array(json);
+}
+
+static void put_invocations(struct json_writer *json, const struct report *report,
+			    const struct profile_row *row)
+{
+	put_slowest(json, report, "slowest", &row->slowest);
+	if (report->has_times)
+		put_slowest(json, report, "slowest_by_time", &row->slowest_by_time);
+	if (!row->distribution)
+		return;
+	json_open_object(json, "distribution");
+	put_distribution(json, row->distribution, "instructions");
+	json_close_object(json);
+	if (!report->has_times)
+		return;
+	json_open_object(json, "durations");
+	json_put_bool(json, "estimated", row->durations_estimated);
+	put_distribution(json, row->durations, "ns");
 	json_close_object(json);
 }
 
@@ -81,6 +104,8 @@ void report_print_json(const struct report *report)
 	struct json_writer json = {.out = stdout};
 	json_open_object(&json, NULL);
 	json_put_unsigned(&json, "instructions", report->profile.instructions);
+	if (report->has_times)
+		time_put(&json, "time", report->profile.time, report->timed);
 	json_put_unsigned(&json, "omitted", report->profile.count - report->shown);
 	json_open_array(&json, keys[report->grouping]);
 	for (size_t i = 0; i < report->shown; i++) {
@@ -90,10 +115,12 @@ void report_print_json(const struct report *report)
 		json_put_unsigned(&json, "calls", row->calls);
 		json_put_unsigned(&json, "self", row->self);
 		json_put_unsigned(&json, "total", row->total);
+		if (report->has_times) {
+			time_put(&json, "self_time", row->self_time, report->timed);
+			time_put(&json, "total_time", row->total_time, report->timed);
+		}
 		if (report->grouping == PROFILE_BY_FUNCTION)
-			put_slowest(&json, &row->slowest);
-		if (row->distribution)
-			put_distribution(&json, row->distribution);
+			put_invocations(&json, report, row);
 		json_close_object(&json);
 	}
 	json_close_array(&json);

@@ -11,6 +11,8 @@ struct report {
 	enum profile_grouping grouping;
 	size_t shown;	    /* how many of its rows */
 	bool distributions; /* the user asked about particular functions */
+	bool has_times;	    /* in nanoseconds, be they estimates */
+	bool timed;	    /* some were measured, and time off the CPU is known */
 };
 
 struct report_percentile {

@@ -49,7 +49,7 @@ def parse_options() -> argparse.Namespace:
 def figures(rows: dict[str, Row], thread_cost: dict[str, float], size: int) -> list[Figure]:
     found = []
     if "redis" in rows:
-        share = 100 * rows["redis"].native / rows["redis"].recorded
+        share = 100 * rows["redis"].native.wall / rows["redis"].recorded.wall
         found.append(Figure("Redis throughput, of native", share, "%", 50, at_least=True))
     if thread_cost:
         name = ("CPU time for each instruction, two busy threads over one "
@@ -59,10 +59,11 @@ def figures(rows: dict[str, Row], thread_cost: dict[str, float], size: int) -> l
 
 
 def markdown(rows: dict[str, Row], found: list[Figure]) -> str:
-    heading = ["program", "native (s)", "slowdown", "instructions (10⁹)", "streams", "trail (MB)",
-               "gaps", "same output"]
+    heading = ["program", "native (s)", "slowdown", "CPU time", "instructions (10⁹)", "streams",
+               "trail (MB)", "gaps", "same output"]
     programs = table(heading, (
-        [name, number(row.native), f"{number(row.recorded / row.native)}x",
+        [name, number(row.native.wall), f"{number(row.recorded.wall / row.native.wall)}x",
+         f"{number(row.recorded.cpu / row.native.cpu)}x",
          number(row.instructions / 1e9), str(row.streams), number(row.trail_bytes / MEGABYTE),
          str(row.gaps), "yes" if row.same_output else "NO"]
         for name, row in rows.items()

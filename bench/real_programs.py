@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -15,7 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from measure import BenchError, Command, Runner
+from experiments import median_cost
+from measure import BenchError, Command, Cost, Runner
 
 SOURCES = Path(__file__).resolve().with_name("programs")
 CROWD = SOURCES.parents[1] / "tests/programs/crowd.c"
@@ -41,7 +43,7 @@ http {{
 class Outcome:
     wall: float
     output: bytes
-    requests: int = 0  # that a server answered in that time
+    cpu: float = 0  # of the program and the recorder
 
 
 # Runs the program, with these words before its command.
@@ -61,19 +63,19 @@ class Program:
 
 @dataclass
 class Row:
-    native: float
-    recorded: float
+    native: Cost
+    recorded: Cost
     instructions: int
     streams: int
     trail_bytes: int
     gaps: int
     same_output: bool
-    requests: int
 
 
 def batch(runner: Runner, *command: str | Path) -> Run:
     def run(prefix: Command) -> Outcome:
-        return Outcome(runner.time([*prefix, *command]).wall, runner.output.read_bytes())
+        cost = runner.time([*prefix, *command])
+        return Outcome(cost.wall, runner.output.read_bytes(), cost.cpu)
 
     return run
 
@@ -97,9 +99,9 @@ def python_test(name: str) -> Program:
 
     def prepare(runner: Runner, size: int) -> Run:
         def run(prefix: Command) -> Outcome:
-            wall = runner.time([*prefix, sys.executable, "-B", SOURCES / "verdicts.py",
-                                f"test.test_{name}"]).wall
-            return Outcome(wall, (runner.folder / "verdicts").read_bytes())
+            cost = runner.time([*prefix, sys.executable, "-B", SOURCES / "verdicts.py",
+                                f"test.test_{name}"])
+            return Outcome(cost.wall, (runner.folder / "verdicts").read_bytes(), cost.cpu)
 
         return run
 
@@ -142,6 +144,11 @@ def listens(runner: Runner, port: int, pid_file: str) -> bool:
         return (runner.folder / pid_file).exists() and client.connect_ex((LOOPBACK, port)) == 0
 
 
+def children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def serve(runner: Runner, command: Command, is_up: Callable[[], bool],
           load: Callable[[], Outcome]) -> Outcome:
     """Only the load is timed, and only the server is recorded."""
@@ -154,10 +161,11 @@ def serve(runner: Runner, command: Command, is_up: Callable[[], bool],
             time.sleep(0.01)
         outcome = load()
     finally:
+        before = children_cpu()
         server.send_signal(signal.SIGTERM)
         status = server.wait(PATIENCE_SECONDS)
     runner.check(command, status)
-    return outcome
+    return Outcome(outcome.wall, outcome.output, children_cpu() - before)
 
 
 def ask(*command: str) -> bytes:
@@ -178,7 +186,7 @@ def redis(runner: Runner, size: int) -> Run:
         rates = [float(row["rps"]) for row in csv.DictReader(table.decode().splitlines())]
         questions = ["debug digest", "llen mylist", "bgsave", "get counter:__rand_int__"]
         answers = [ask("redis-cli", *address, *question.split()) for question in questions]
-        return Outcome(sum(count / rate for rate in rates), b"".join(answers), count * len(rates))
+        return Outcome(sum(count / rate for rate in rates), b"".join(answers))
 
     def run(prefix: Command) -> Outcome:
         port = free_port()
@@ -202,7 +210,7 @@ def nginx(runner: Runner, size: int) -> Run:
             client.sendall(b"GET /last HTTP/1.0\r\n\r\n")
             page = client.makefile("rb").read().partition(b"\r\n\r\n")[2]
         totals = re.findall(rb"^(?:Complete|Failed|Non-2xx|HTML) .*\n", report, re.MULTILINE)
-        return Outcome(wall, b"".join(totals) + page, count)
+        return Outcome(wall, b"".join(totals) + page)
 
     def run(prefix: Command) -> Outcome:
         port = free_port()
@@ -265,10 +273,10 @@ class Comparison:
         if not native[0].output:
             raise BenchError(f"{name} printed nothing, so there is nothing to compare")
         return Row(
-            median(outcome.wall for outcome in native),
-            median(outcome.wall for outcome in recorded),
+            median_cost([Cost(outcome.wall, outcome.cpu) for outcome in native]),
+            median_cost([Cost(outcome.wall, outcome.cpu) for outcome in recorded]),
             *totals[-1][:2], self.trail.stat().st_size, max(gaps for _, _, gaps in totals),
-            len(outputs) == 1, native[0].requests,
+            len(outputs) == 1,
         )
 
     def thread_cost(self) -> dict[str, float]:

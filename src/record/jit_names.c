@@ -131,7 +131,7 @@ static void add_function(struct jit_names *names, struct range range, const char
 	if (!function)
 		return;
 	function->range = range;
-	memcpy(function->name, name, strlen(name));
+	memcpy(function->name, name, strlen(name) + 1);
 	if (!tsearch(function, &names->live, compare_ranges)) {
 		free(function);
 		return;

@@ -41,7 +41,7 @@ static struct ways ways_after(const struct trail_step *run)
 		opcode++;
 
 	uint64_t next = block->address + (uint64_t)(end - block->bytes);
-	int32_t distance = (int8_t)end[-1];
+	int32_t distance = (end[-1] ^ 0x80) - 0x80;
 	if (end - opcode > 4)
 		memcpy(&distance, end - sizeof(distance), sizeof(distance));
 	uint64_t target = next + (uint64_t)(int64_t)distance;

@@ -15,7 +15,7 @@ static const char *const names[] = {"first", "JS:*second @scope/a b.js:1", "thir
 
 static void compile(uint8_t *code, int value)
 {
-	memcpy(code, "\xeb\x00", 2); /* jmp to the next instruction */
+	memcpy(code, (uint8_t[]){0xeb, 0}, 2); /* jmp to the next instruction */
 	write_function(code + 2, value);
 }
 
@@ -58,7 +58,7 @@ int main(int argc, char **argv)
 		run(code, i + 1);
 	}
 	if (!strcmp(mode, "crash")) {
-		memcpy(code + FUNCTION_BYTES, "\x0f\x0b", 2); /* ud2 */
+		memcpy(code + FUNCTION_BYTES, (uint8_t[]){0x0f, 0x0b}, 2); /* ud2 */
 		name(map, code + FUNCTION_BYTES, "doomed");
 		run(code + FUNCTION_BYTES, 1);
 	}

@@ -5,6 +5,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/signals.h"
+#include "engine/translator/change_check.h"
 
 #define TRAP_NUMBER_DEBUG 1
 #define TRAP_NUMBER_INVALID_OPCODE 6
@@ -163,8 +164,13 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 	}
 
 	struct place place = locate(pc);
+	const uint8_t *changed = place.at_op ? NULL : change_check_failure_of((const uint8_t *)pc);
+	if (changed) {
+		host[REG_RIP] = (greg_t)changed;
+		return false;
+	}
 	if (!place.block)
-		runtime_fail("the program unmapped code as it began to run", "it can't go on");
+		runtime_fail("translated code crashed", "please report this");
 	note_fault(thread, info, host);
 	capture(thread, ucontext, place);
 	return true;

@@ -60,3 +60,15 @@ void change_check_emit_failure(struct emitter *out, uint8_t *last_jump)
 	}
 	emit_restore_flags(out);
 }
+
+const uint8_t *change_check_failure_of(const uint8_t *instruction)
+{
+	bool is_near = instruction[1] == modrm(1, 7, RCX);
+	if ((instruction[0] & 0xfe) != 0x80 || (!is_near && instruction[1] != modrm(2, 7, RCX)))
+		return NULL;
+	const uint8_t *jump =
+		instruction + 2 + (is_near ? 1 : 4) + (instruction[0] & 1 ? WORD_BYTES : 1);
+	int32_t distance;
+	__builtin_memcpy(&distance, jump + 2, sizeof(distance));
+	return jump + 2 + sizeof(distance) + distance;
+}

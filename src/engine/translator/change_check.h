@@ -14,4 +14,8 @@ uint8_t *change_check_emit(struct emitter *out, const struct block_source *sourc
  */
 void change_check_emit_failure(struct emitter *out, uint8_t *last_jump);
 
+/* If the instruction, which is no op, is one of a check's loads: where the check goes when it
+ * fails. Otherwise NULL. Code that can't be read any more has changed too. */
+const uint8_t *change_check_failure_of(const uint8_t *instruction);
+
 #endif

@@ -92,6 +92,17 @@ static void drop_private_copy(void)
 	check("MADV_DONTNEED brings back the file's code", before == 2 && call(page) == 1);
 }
 
+static void truncate_file(void)
+{
+	int file = memfd_create("code", 0);
+	require("ftruncate", ftruncate(file, PAGE) == 0);
+	uint8_t *page = map_pages(NULL, 1, READ_WRITE | PROT_EXEC, MAP_SHARED, file);
+	write_function(page, 1);
+	call(page);
+	require("ftruncate", ftruncate(file, 0) == 0);
+	check("code that was cut from its file faults", faults(page));
+}
+
 static void straddle(void)
 {
 	uint8_t *pages = map_pages(NULL, 2, READ_WRITE, 0, -1);
@@ -147,12 +158,14 @@ static void check_alignment(void)
 
 int main(void)
 {
-	sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
-		  NULL);
+	struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
+	sigaction(SIGSEGV, &action, NULL);
+	sigaction(SIGBUS, &action, NULL);
 	flip_protection();
 	remap();
 	fail_halfway();
 	drop_private_copy();
+	truncate_file();
 	straddle();
 	check_alignment();
 	shrink_heap();

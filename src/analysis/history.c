@@ -53,10 +53,32 @@ unsigned history_traits(struct history_pass *pass, const struct symbol_function 
 	return traits;
 }
 
+static void enqueue(struct history_pass *pass, const struct history_item *item)
+{
+	bool is_call = item->kind == HISTORY_ITEM_CALL || item->kind == HISTORY_ITEM_CALLER ||
+		       item->kind == HISTORY_ITEM_RESUME;
+	bool waits = is_call && !item->has_duration;
+	uint64_t ticket = history_queue_add(&pass->queue, item, waits);
+	if (!ticket && !pass->error)
+		pass->error = error_no_memory();
+	pass->stopped = !ticket || pass->queue.stopped;
+	pass->ticket = waits ? ticket : 0;
+}
+
 void history_show(struct history_pass *pass, const struct history_item *item)
 {
-	if (!pass->stopped)
-		pass->stopped = !pass->query->item(pass->query->context, item);
+	if (pass->stopped)
+		return;
+	if (pass->timing && pass->query->view == HISTORY_CALLS) {
+		enqueue(pass, item);
+		return;
+	}
+	struct history_item timed = *item;
+	if (pass->timing && !item->event) {
+		stopwatch_move(&pass->watch, item->position.index);
+		timed.moment = history_moment(pass);
+	}
+	pass->stopped |= !pass->query->item(pass->query->context, &timed);
 }
 
 void history_add_entry(struct history_pass *pass, const struct history_item *item)
@@ -131,14 +153,30 @@ void history_note_damage(struct history_pass *pass, struct trail_error *error)
 		pass->query->damage(pass->query->context, error);
 }
 
+static void take_clock_error(void *context, struct trail_error *error)
+{
+	struct history_pass *pass = context;
+	if (trail_error_code(error) == TRAIL_ERROR_CORRUPT) {
+		history_note_damage(pass, error);
+		return;
+	}
+	trail_error_destroy(pass->error);
+	pass->error = error;
+	pass->stopped = true;
+}
+
 static struct trail_error *walk(struct history_pass *pass, uint64_t skip)
 {
 	pass->skip = skip;
 	pass->entries = 0;
 	pass->merged = 0;
 	pass->last_block_reach = 0;
+	pass->timing = pass->query->clock && skip != UINT64_MAX;
+	stopwatch_start(&pass->watch, pass->range.stream);
 	struct trail_error *error = pass->query->view == HISTORY_CALLS ? history_walk_calls(pass)
 								       : history_walk_code(pass);
+	history_queue_finish(&pass->queue);
+	pass->stopped |= pass->queue.stopped;
 	return error ? error : TAKE(pass->error);
 }
 
@@ -166,7 +204,10 @@ struct trail_error *history_list(const struct history_sources *sources,
 				 const struct selection *selection,
 				 const struct history_query *query, struct history_outcome *out)
 {
-	struct history_pass pass = {.sources = sources, .query = query};
+	struct history_pass pass = {.sources = sources,
+				    .query = query,
+				    .watch = {query->clock, take_clock_error, &pass},
+				    .queue.query = query};
 	struct trail_error *error = NULL;
 	if (query->view == HISTORY_EVENTS) {
 		error = history_merge_events(sources->trail, selection, query);

@@ -3,7 +3,7 @@
 #define ANALYSIS_HISTORY_H
 
 #include "analysis/selection.h"
-#include "analysis/stack.h"
+#include "analysis/stopwatch.h"
 
 enum history_view {
 	HISTORY_INSTRUCTIONS,
@@ -24,6 +24,8 @@ enum history_item_kind {
 	HISTORY_ITEM_UNWIND, /* frames were left without returning; `function` runs next */
 	HISTORY_ITEM_RESUME, /* a coroutine's frame is back */
 	HISTORY_ITEM_EVENT,
+	HISTORY_ITEM_END, /* of a call that was listed too long ago to be given its duration there
+			   */
 };
 
 /* Borrowed for the call that it is passed to. */
@@ -36,6 +38,8 @@ struct history_item {
 	struct stack_place place;
 	size_t depth; /* in the tree of calls, from 0 */
 
+	struct trail_moment moment; /* only with a clock; an event has its own time instead */
+
 	/* An instruction. */
 	const uint8_t *bytes;
 	uint8_t size;
@@ -45,9 +49,12 @@ struct history_item {
 	struct symbol_frame source;
 
 	/* A call. */
-	uint32_t flags;	       /* enum stack_flag */
-	uint64_t repeats;      /* like calls in a row that show nothing inside; at least 1 */
-	uint64_t instructions; /* in all of those; 0 for any other call */
+	uint32_t flags;		  /* enum stack_flag */
+	uint64_t repeats;	  /* like calls in a row that show nothing inside; at least 1 */
+	uint64_t instructions;	  /* in all of those; 0 for any other call */
+	bool has_duration;	  /* only with a clock */
+	bool finished;		  /* or else it was suspended, or the range ended first */
+	struct duration duration; /* of all the repeats */
 
 	/* An event. In the view of events, a system call comes with its result, if it has one. */
 	const struct trail_event *event;
@@ -64,6 +71,7 @@ struct history_query {
 	bool (*item)(void *context, const struct history_item *item); /* false stops */
 	void (*damage)(void *context, struct trail_error *error);     /* takes the error */
 	stacks_progress_fn *progress;				      /* may be NULL */
+	struct trail_clock *clock;				      /* for times; may be NULL */
 };
 
 /* What a query works with. Only the view of calls uses `stacks`. */

@@ -16,6 +16,8 @@ struct open_call {
 	bool folds_runtime;  /* the runtime's functions are hidden when it calls them */
 	bool passes_through; /* a visible caller's call is still on its way, as in lazy binding */
 	bool unfolded;
+	struct trail_moment start;
+	uint64_t ticket; /* of its line, which awaits its duration; or 0 */
 };
 
 struct call_walk {
@@ -43,6 +45,7 @@ static struct history_item item_of(const struct open_call *call, enum history_it
 		.function = call->frame.function,
 		.place = call->frame.call_site,
 		.depth = call->depth_inside - 1,
+		.moment = call->start,
 		.flags = call->frame.flags,
 		.repeats = 1,
 	};
@@ -75,9 +78,12 @@ static void list_callers(struct call_walk *walk, size_t depth)
 		struct history_item item = item_of(call, HISTORY_ITEM_CALLER);
 		if (++seen == omitted)
 			item = (struct history_item){HISTORY_ITEM_OUTER, item.position,
-						     .depth = item.depth, .repeats = omitted};
-		if (seen >= omitted)
-			history_show(walk->pass, &item);
+						     .depth = item.depth, .moment = item.moment,
+						     .repeats = omitted};
+		if (seen < omitted)
+			continue;
+		history_show(walk->pass, &item);
+		call->ticket = walk->pass->ticket;
 	}
 }
 
@@ -94,6 +100,7 @@ static void add_open_call(struct call_walk *walk, struct open_call *call,
 	struct history_item item = item_of(call, kind);
 	add_entry(walk, &item);
 	call->listed = showing;
+	call->ticket = showing ? walk->pass->ticket : 0;
 }
 
 static void flush_leaves(struct call_walk *walk)
@@ -136,6 +143,7 @@ static struct open_call classify(struct call_walk *walk, const struct stack_fram
 
 	struct open_call call = {
 		.frame = *frame,
+		.start = history_moment(walk->pass),
 		.selected = caller->selected || wanted,
 		.folds_runtime = runtime,
 		.passes_through = plumbing && from_program,
@@ -163,7 +171,10 @@ static struct open_call *push(struct call_walk *walk, struct open_call call)
 
 static void on_initial(void *context, const struct stack_frame *frame, size_t depth)
 {
+	struct history_pass *pass = ((struct call_walk *)context)->pass;
 	(void)depth;
+	if (pass->timing)
+		stopwatch_move(&pass->watch, frame->entered.index);
 	push(context, classify(context, frame));
 }
 
@@ -192,10 +203,37 @@ static void resume(struct call_walk *walk, const struct stack_frame *frame,
 	}
 }
 
+/* Up to the stopwatch's reading. */
+static struct duration duration_so_far(const struct call_walk *walk, const struct open_call *call)
+{
+	const struct stopwatch *watch = &walk->pass->watch;
+	struct cost start = {0, call->start.time, call->start.off_cpu};
+	return duration_of(cost_minus(watch->now, start),
+			   !call->start.measured || !watch->measured);
+}
+
+static void give_duration(struct call_walk *walk, const struct open_call *call, bool finished,
+			  struct trail_position at)
+{
+	struct history_pass *pass = walk->pass;
+	struct duration duration = duration_so_far(walk, call);
+	if (!call->ticket || history_queue_complete(&pass->queue, call->ticket, duration, finished))
+		return;
+	struct history_item end = item_of(call, HISTORY_ITEM_END);
+	end.position = at;
+	end.moment = history_moment(pass);
+	end.has_duration = true;
+	end.duration = duration;
+	end.finished = finished;
+	history_show(pass, &end);
+}
+
 static void end_held_call(struct call_walk *walk, struct trail_position at)
 {
 	struct history_item leaf = item_of(&walk->calls[walk->held - 1], HISTORY_ITEM_CALL);
 	leaf.instructions = leaf.flags & STACK_FILTERED ? 0 : at.index - leaf.position.index;
+	leaf.has_duration = leaf.finished = walk->pass->timing;
+	leaf.duration = duration_so_far(walk, &walk->calls[walk->held - 1]);
 	walk->held = 0;
 
 	struct history_item *leaves = &walk->leaves;
@@ -203,6 +241,9 @@ static void end_held_call(struct call_walk *walk, struct trail_position at)
 	    leaves->place.address == leaf.place.address && !walk->pass->query->unfolded) {
 		leaves->repeats++;
 		leaves->instructions += leaf.instructions;
+		leaves->duration.time += leaf.duration.time;
+		leaves->duration.off_cpu += leaf.duration.off_cpu;
+		leaves->duration.estimated |= leaf.duration.estimated;
 		walk->pass->merged++;
 		return;
 	}
@@ -217,6 +258,7 @@ static void leave(struct call_walk *walk, enum stack_change change, struct trail
 		end_held_call(walk, at);
 	else if (call->visible)
 		flush(walk);
+	give_duration(walk, call, change != STACK_SUSPEND, at);
 	walk->unwound |= call->visible && change == STACK_UNWIND && !walk->restarted;
 	walk->depth--;
 }
@@ -228,6 +270,9 @@ static void on_change(void *context, enum stack_change change, const struct stac
 	(void)depth;
 	if (walk->pass->stopped)
 		return;
+	if (walk->pass->timing)
+		stopwatch_move_for(&walk->pass->watch, change, frame->flags, frame->entered.index,
+				   at.index);
 	if (change == STACK_ENTER)
 		enter(walk, frame);
 	else if (change == STACK_RESUME)
@@ -243,7 +288,8 @@ static void add_unwinding(struct call_walk *walk, struct trail_position at)
 	walk->unwound = false;
 	if (top && top->selected && walk->held != walk->depth)
 		add_entry(walk, &(struct history_item){HISTORY_ITEM_UNWIND, at, top->frame.function,
-						       .depth = top->depth_inside});
+						       .depth = top->depth_inside,
+						       .moment = history_moment(walk->pass)});
 }
 
 static void reveal_innermost_calls(struct call_walk *walk)
@@ -315,6 +361,17 @@ static void on_damage(void *context, struct trail_error *error)
 	history_note_damage(((struct call_walk *)context)->pass, error);
 }
 
+static void time_open_calls(struct call_walk *walk)
+{
+	struct history_pass *pass = walk->pass;
+	struct trail_position end = {pass->range.stream, pass->range.to};
+	if (!pass->timing || pass->stopped)
+		return;
+	stopwatch_move(&pass->watch, end.index);
+	for (size_t i = walk->depth; i > 0; i--)
+		give_duration(walk, &walk->calls[i - 1], false, end);
+}
+
 struct trail_error *history_walk_calls(struct history_pass *pass)
 {
 	struct call_walk walk = {.pass = pass};
@@ -326,6 +383,7 @@ struct trail_error *history_walk_calls(struct history_pass *pass)
 		add_fatal_signal(&walk);
 		flush(&walk);
 		list_callers(&walk, SIZE_MAX);
+		time_open_calls(&walk);
 	}
 	free(walk.calls);
 	return error;

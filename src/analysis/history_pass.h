@@ -2,7 +2,7 @@
 #ifndef ANALYSIS_HISTORY_PASS_H
 #define ANALYSIS_HISTORY_PASS_H
 
-#include "analysis/history.h"
+#include "analysis/history_queue.h"
 
 enum function_trait {
 	TRAIT_KNOWN = 1,
@@ -28,12 +28,24 @@ struct history_pass {
 	struct stack_place last_block; /* the latest run's, to place a signal */
 	uint64_t last_block_reach;     /* bytes from there, up to where it may fall through to */
 	uint64_t unreported;	       /* instructions, for progress */
+
+	bool timing; /* this walk has a clock, and shows something */
+	struct stopwatch watch;
+	struct history_queue queue; /* only when timing calls */
+	uint64_t ticket;	    /* in the queue, of the latest item if it waits there; or 0 */
 };
 
 /* Whether the next entry will be shown. */
 static inline bool history_is_showing(const struct history_pass *pass)
 {
 	return pass->entries >= pass->skip;
+}
+
+/* The stopwatch's reading. */
+static inline struct trail_moment history_moment(const struct history_pass *pass)
+{
+	const struct stopwatch *watch = &pass->watch;
+	return (struct trail_moment){watch->now.time, watch->now.off_cpu, watch->measured};
 }
 
 /* Counts an entry, and shows it unless it is held back. */

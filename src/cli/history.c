@@ -75,6 +75,22 @@ static uint64_t expected_work(const struct reader *reader, enum history_view vie
 	return work;
 }
 
+/* Makes one only if its times will be shown. */
+static struct trail_error *make_clock(struct history_printer *printer, struct trail_clock **out)
+{
+	const struct reader *reader = printer->reader;
+	bool asked = argument_flag(reader->arguments, "times");
+	if (!(trail_info(reader->trail)->parts & TRAIL_PART_TIME))
+		return asked ? error_new(TRAIL_ERROR_ARGUMENT, "%s has no times; leave out --times",
+					 trail_info(reader->trail)->path)
+			     : NULL;
+	if (printer->view == HISTORY_EVENTS)
+		return NULL;
+	printer->shows_times = asked || trail_has_timing(reader->trail);
+	printer->has_clock = printer->shows_times || reader->json || printer->view == HISTORY_CALLS;
+	return printer->has_clock ? trail_clock_create(reader->trail, out) : NULL;
+}
+
 static struct trail_error *read_history(struct reader *reader)
 {
 	const struct arguments *arguments = reader->arguments;
@@ -100,18 +116,21 @@ static struct trail_error *read_history(struct reader *reader)
 		.progress = progress_add,
 	};
 	struct history_sources sources = {reader->trail, reader->symbols, NULL};
-	struct trail_error *error = view == HISTORY_CALLS
-					    ? stacks_create(reader->trail, reader->symbols,
-							    progress_add, &sources.stacks)
-					    : NULL;
-	if (error)
+	struct trail_error *error = make_clock(&listing.printer, &query.clock);
+	if (!error && view == HISTORY_CALLS)
+		error = stacks_create(reader->trail, reader->symbols, progress_add,
+				      &sources.stacks);
+	if (error) {
+		trail_clock_destroy(query.clock);
 		return error;
+	}
 
 	struct history_outcome outcome;
 	progress_start("Reading", expected_work(reader, view));
 	error = history_list(&sources, &reader->selection, &query, &outcome);
 	progress_stop();
 	stacks_destroy(sources.stacks);
+	trail_clock_destroy(query.clock);
 	source_text_release(&listing.printer.sources);
 	if (error)
 		return error;
@@ -135,7 +154,7 @@ static int run_history(const struct arguments *arguments)
 static const struct command_option options[] = {
 	{"insns", .group = 1, .help = "List instructions, in Intel's syntax. This is the default."},
 	{"lines", .group = 1, .help = "List source lines."},
-	{"calls", .group = 1, .help = "List calls, as an indented tree."},
+	{"calls", .group = 1, .help = "List calls, as an indented tree, with their durations."},
 	{"events", .group = 1,
 	 .help = "List system calls with their results, signals and mappings, of all streams in "
 		 "order of time."},
@@ -147,6 +166,8 @@ static const struct command_option options[] = {
 	{"all", 'a',
 	 .help = "Fold nothing: list what the C runtime and the dynamic linker do inside, and each "
 		 "of a loop's calls."},
+	{"times", .help = "Show when each line ran, in seconds. Estimates start with ~. This is "
+			  "the default for a trail that was recorded with --timing."},
 	{0},
 };
 

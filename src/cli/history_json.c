@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/event_view.h"
 #include "cli/history_view.h"
+#include "cli/time_view.h"
 
 void history_put_place(struct json_writer *json, struct symbols *symbols, struct stack_place place)
 {
@@ -38,6 +39,11 @@ static void put_call(struct history_printer *printer, const struct history_item 
 	json_put_unsigned(json, "repeats", item->repeats);
 	if (item->instructions)
 		json_put_unsigned(json, "instructions", item->instructions);
+	if (item->has_duration) {
+		time_put(json, "duration", item->duration,
+			 trail_has_timing(printer->reader->trail));
+		json_put_bool(json, "finished", item->finished);
+	}
 	if (item->flags & STACK_TAIL_CALLED)
 		json_put_bool(json, "tail_call", true);
 	if (item->flags & STACK_INFERRED)
@@ -69,6 +75,7 @@ void history_put_item(struct history_printer *printer, const struct history_item
 		[HISTORY_ITEM_UNWIND] = "unwind",
 		[HISTORY_ITEM_RESUME] = "resume",
 		[HISTORY_ITEM_EVENT] = "event",
+		[HISTORY_ITEM_END] = "end",
 	};
 	struct json_writer *json = &printer->json;
 	json_open_object(json, NULL);
@@ -76,6 +83,10 @@ void history_put_item(struct history_printer *printer, const struct history_item
 	json_put_position(json, "position", item->position);
 	if (printer->view == HISTORY_CALLS)
 		json_put_unsigned(json, "depth", item->depth);
+	if (printer->has_clock && !item->event) {
+		json_put_unsigned(json, "time", item->moment.time);
+		json_put_bool(json, "time_estimated", !item->moment.measured);
+	}
 	if (item->function)
 		json_put_string(json, "function", item->function->name);
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/event_view.h"
 #include "cli/history_view.h"
-#include "cli/terminal.h"
+#include "cli/time_view.h"
 
 enum {
 	INSTRUCTION_WIDTH = 44,
@@ -126,6 +126,22 @@ static void print_source_line(struct history_printer *printer, const struct hist
 	}
 }
 
+static void print_cost(FILE *out, const struct history_item *item)
+{
+	if (!item->instructions && !item->has_duration)
+		return;
+	print_styled(out, STYLE_FAINT, "  [");
+	if (item->instructions)
+		print_styled(out, STYLE_FAINT, "%s instruction%s%s",
+			     format_count(item->instructions).text,
+			     format_plural(item->instructions), item->has_duration ? ", " : "");
+	if (item->has_duration)
+		time_print(out, item->duration.estimated ? STYLE_FAINT : STYLE_PLAIN,
+			   item->duration);
+	print_styled(out, STYLE_FAINT, "%s]",
+		     item->has_duration && !item->finished ? " so far" : "");
+}
+
 static void print_call(struct history_printer *printer, const struct history_item *item)
 {
 	FILE *out = printer->out;
@@ -144,10 +160,7 @@ static void print_call(struct history_printer *printer, const struct history_ite
 	if (item->flags & STACK_INHERITED)
 		print_styled(out, STYLE_FAINT, " (before the fork)");
 	print_source_of(printer, item->place, item->flags & STACK_SIGNAL ? "  during " : "  from ");
-	if (item->instructions)
-		print_styled(out, STYLE_FAINT, "  [%s instruction%s]",
-			     format_count(item->instructions).text,
-			     format_plural(item->instructions));
+	print_cost(out, item);
 }
 
 static void print_event(struct history_printer *printer, const struct history_item *item)
@@ -198,6 +211,12 @@ void history_print_item(struct history_printer *printer, const struct history_it
 	print_spaces(out, printer->margin);
 	print_styled(out, earlier ? STYLE_FAINT : STYLE_POSITION, "%-*s  ", printer->position_width,
 		     format_position(item->position).text);
+	if (printer->shows_times) {
+		struct trail_moment moment =
+			item->event ? (struct trail_moment){item->event->time, 0, true}
+				    : item->moment;
+		print_styled(out, STYLE_FAINT, "%s  ", time_moment_text(moment).text);
+	}
 	if (is_in_tree(item))
 		print_spaces(out, 2 * (int)(item->depth - printer->edge_depth));
 
@@ -220,6 +239,10 @@ void history_print_item(struct history_printer *printer, const struct history_it
 	case HISTORY_ITEM_UNWIND:
 		print_styled(out, STYLE_EVENT, "-- unwound to ");
 		print_styled(out, STYLE_FUNCTION, "%s", item->function->name);
+		break;
+	case HISTORY_ITEM_END:
+		print_styled(out, STYLE_FAINT, "-- end of %s", item->function->name);
+		print_cost(out, item);
 		break;
 	case HISTORY_ITEM_EVENT:
 		print_event(printer, item);

@@ -16,6 +16,8 @@ struct history_printer {
 	int margin;
 	int position_width;
 	bool names_streams; /* with a heading above each */
+	bool has_clock;	    /* items have times */
+	bool shows_times;   /* in a column of the text */
 
 	struct json_writer json;
 	struct source_text sources;

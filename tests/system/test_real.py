@@ -1,11 +1,13 @@
 """The benchmark's real programs, at a small size."""
 
 import json
+import shutil
 import sys
 
-from harness import SOURCE, SystemTest, cases
+from continuity import assert_continuous
+from harness import ENVIRONMENT, SOURCE, SystemTest, cases
 
-QUICK = ["node", "java", "go", "python_mmap", "make", "bash", "git", "redis", "nginx", "full_cache"]
+QUICK = ["node", "java", "python_mmap", "make", "bash", "git", "redis", "nginx", "full_cache"]
 
 
 class Real(SystemTest):
@@ -35,3 +37,12 @@ class Real(SystemTest):
         script = f'#!/bin/sh\n[ "$1" != record ] || echo noise\nexec "{self.backtrail}" "$@"\n'
         status, results = self.compare("threads", self.write_program("noisy", script.encode()))
         self.assertEqual((status, results["programs"]["threads"]["same_output"]), (1, False))
+
+    def test_go_is_preempted_between_instructions(self):
+        if not shutil.which("go"):
+            self.skipTest("go is not installed")
+        environment = {**ENVIRONMENT, "GOCACHE": str(self.folder / "cache")}
+        self.execute("go", "build", SOURCE / "bench/programs/goroutines.go", env=environment)
+        self.record_like_native("./goroutines", "1")
+        self.assertIn(b"SIGURG", self.read("history", "--events", "--last", "1000000").stdout)
+        assert_continuous(self)

@@ -22,6 +22,7 @@ enum option_kind {
 	OPTION_PATH,   /* text that completes as a file name */
 	OPTION_NUMBER, /* decimal, at least `minimum` */
 	OPTION_CHOICE, /* one of `choices` */
+	OPTION_LIST,   /* items between commas; repeating the option adds more */
 };
 
 struct command_option {
@@ -31,6 +32,7 @@ struct command_option {
 	const char *value;	    /* its placeholder in help, such as "N" */
 	const char *const *choices; /* ends with NULL */
 	uint64_t minimum;
+	bool is_optional; /* the value is, so it can only be given with = */
 	unsigned group;	  /* options that share a group other than 0 exclude each other */
 	const char *help; /* whole sentences */
 };
@@ -51,7 +53,8 @@ struct arguments {
 	const struct command *command;
 	char **operands; /* ends with NULL */
 	size_t operand_count;
-	const char **values; /* private */
+	const char **values; /* private, as is the next */
+	char ***lists;
 };
 
 struct command {
@@ -68,9 +71,11 @@ struct command {
 /* Every command, ending with NULL. */
 extern const struct command *const commands[];
 
-/* Values were checked against the table. `name` must be one of the command's options. */
+/* Values were checked against the table. `name` must be one of the command's options. An
+ * optional value that was left out is empty. */
 bool argument_flag(const struct arguments *arguments, const char *name);
 const char *argument_text(const struct arguments *arguments, const char *name); /* or NULL */
+char *const *argument_list(const struct arguments *arguments, const char *name); /* NULL-ended */
 uint64_t argument_number(const struct arguments *arguments, const char *name, uint64_t otherwise);
 size_t argument_choice(const struct arguments *arguments, const char *name, size_t otherwise);
 

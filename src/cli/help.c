@@ -50,7 +50,7 @@ static void print_option(const struct command_option *option)
 			     : print_styled(stdout, STYLE_PLAIN, "      ");
 	column += print_styled(stdout, STYLE_FUNCTION, "--%s", option->name);
 	if (option->kind != OPTION_FLAG)
-		column += print_styled(stdout, STYLE_PLAIN, " %s", option->value);
+		column += print_styled(stdout, STYLE_PLAIN, option->is_optional ? "[=%s]" : " %s", option->value);
 	if (column + 2 > OPTION_COLUMN) {
 		print_newline(stdout);
 		column = 0;

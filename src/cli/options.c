@@ -118,6 +118,41 @@ static const struct command_option *rival_of(const struct arguments *arguments,
 	return NULL;
 }
 
+/* A comma inside brackets belongs to a C++ name. */
+static size_t item_length(const char *text)
+{
+	size_t length = 0;
+	for (size_t depth = 0; text[length] && (depth || text[length] != ','); length++) {
+		depth += text[length] == '(' || text[length] == '<';
+		depth -= depth && (text[length] == ')' || text[length] == '>');
+	}
+	return length;
+}
+
+static struct trail_error *add_items(char ***list, const char *spelling, const char *text)
+{
+	size_t count = 0;
+	while (*list && (*list)[count])
+		count++;
+	for (;; text++) {
+		size_t length = item_length(text);
+		if (!length)
+			return error_new(TRAIL_ERROR_ARGUMENT, "%s has an empty item", spelling);
+		char **longer = reallocarray(*list, count + 2, sizeof(*longer));
+		if (!longer)
+			return error_no_memory();
+		*list = longer;
+		longer[count + 1] = NULL;
+		longer[count] = strndup(text, length);
+		if (!longer[count++])
+			return error_no_memory();
+		text += length;
+		if (!*text)
+			return NULL;
+	}
+}
+
+/* `value` is NULL if it was left out. */
 static struct trail_error *set_value(struct arguments *arguments, size_t index,
 				     const char *spelling, const char *value)
 {
@@ -126,9 +161,11 @@ static struct trail_error *set_value(struct arguments *arguments, size_t index,
 	if (rival)
 		return error_new(TRAIL_ERROR_ARGUMENT, "%s can't be used with --%s", spelling,
 				 rival->name);
-	struct trail_error *error = check_value(option, spelling, value);
+	struct trail_error *error = value ? check_value(option, spelling, value) : NULL;
+	if (!error && value && option->kind == OPTION_LIST)
+		error = add_items(&arguments->lists[index], spelling, value);
 	if (!error)
-		arguments->values[index] = value;
+		arguments->values[index] = value ? value : "";
 	return error;
 }
 
@@ -143,6 +180,8 @@ static struct trail_error *take_value(struct arguments *arguments, size_t index,
 		return error_new(TRAIL_ERROR_ARGUMENT, "%s takes no value", spelling.text);
 	if (option->kind == OPTION_FLAG)
 		return set_value(arguments, index, spelling.text, "1");
+	if (option->is_optional)
+		return set_value(arguments, index, spelling.text, attached);
 	if (!attached && !**rest)
 		return error_new(TRAIL_ERROR_ARGUMENT, "%s needs a value: %s %s", spelling.text,
 				 spelling.text, option->value);
@@ -223,9 +262,11 @@ static struct trail_error *parse_environment(struct arguments *arguments,
 		const char *value = getenv(variable.text);
 		if (!value || !*value || typed->values[i] || rival_of(typed, option))
 			continue;
-		if (option->kind == OPTION_FLAG && is_one_of(no, value))
+		if ((option->kind == OPTION_FLAG || option->is_optional) && is_one_of(no, value))
 			continue;
-		if (option->kind == OPTION_FLAG && !is_one_of(yes, value))
+		if (option->is_optional && is_one_of(yes, value))
+			value = NULL;
+		if (value && option->kind == OPTION_FLAG && !is_one_of(yes, value))
 			return error_new(TRAIL_ERROR_ARGUMENT, "%s takes 1 or 0, not '%s'",
 					 variable.text, value);
 		struct trail_error *error = set_value(arguments, i, variable.text, value);
@@ -251,8 +292,8 @@ struct trail_error *arguments_parse(const struct command *command, char **words,
 	size_t count = 1;
 	while (option_at(command, count))
 		count++;
-	*out = (struct arguments){command, words, 0, calloc(2 * count, sizeof(char *))};
-	if (!out->values)
+	*out = (struct arguments){command, words, 0, calloc(2 * count, sizeof(char *)), calloc(count, sizeof(char **))};
+	if (!out->values || !out->lists)
 		return error_no_memory();
 
 	struct trail_error *error = parse_words(out, words);
@@ -267,6 +308,12 @@ struct trail_error *arguments_parse(const struct command *command, char **words,
 
 void arguments_release(struct arguments *arguments)
 {
+	for (size_t i = 0; arguments->lists && option_at(arguments->command, i); i++) {
+		for (char **item = arguments->lists[i]; item && *item; item++)
+			free(*item);
+		free(arguments->lists[i]);
+	}
+	free(arguments->lists);
 	free(arguments->values);
 }
 
@@ -283,6 +330,13 @@ static size_t index_of(const struct command *command, const char *name)
 const char *argument_text(const struct arguments *arguments, const char *name)
 {
 	return arguments->values[index_of(arguments->command, name)];
+}
+
+char *const *argument_list(const struct arguments *arguments, const char *name)
+{
+	static char *const empty[] = {NULL};
+	char *const *list = arguments->lists[index_of(arguments->command, name)];
+	return list ? list : empty;
 }
 
 bool argument_flag(const struct arguments *arguments, const char *name)

@@ -1,35 +1,112 @@
 #include "record/record.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
 #include "base/cleanup.h"
 #include "cli/command.h"
 #include "cli/crash_view.h"
+#include "cli/record_costs.h"
 #include "cli/terminal.h"
+#include "record/when.h"
+
+#define CACHE_MEGABYTES_MAX 1024
+#define USUAL_RING_BYTES ((uint64_t)64 << 20)
 
 static void notify(const char *message)
 {
 	print_notice("%s", message);
 }
 
-static void print_summary(const struct record_outcome *outcome)
+static void print_summary(const struct record_options *options,
+			  const struct record_outcome *outcome)
 {
-	print_notice("recorded %s instructions in %s (%s)",
-		     format_count(outcome->instructions).text,
-		     outcome->path ? outcome->path : "standard output",
-		     format_size(outcome->bytes).text);
-	if (outcome->gaps)
-		print_notice("the trail has %s gap%s; `backtrail info` says where and why",
-			     format_count(outcome->gaps).text, outcome->gaps == 1 ? "" : "s");
+	if (options->level != RECORD_LEVEL_WRITE) {
+		print_notice("no trail is written at this level");
+	} else if (options->ring_bytes) {
+		if (!outcome->snapshots)
+			print_notice("nothing set off a snapshot, so there is no trail");
+	} else {
+		print_notice("recorded %s instructions in %s (%s)",
+			     format_count(outcome->instructions).text,
+			     outcome->path ? outcome->path : "standard output",
+			     format_size(outcome->bytes).text);
+		if (outcome->gaps)
+			print_notice("the trail has %s gap%s; `backtrail info` says where and why",
+				     format_count(outcome->gaps).text, format_plural(outcome->gaps));
+	}
+}
+
+/* Returns a complaint, or NULL. */
+static const char *read_quantities(const struct arguments *arguments, struct record_options *options)
+{
+	const char *ring = argument_text(arguments, "ring");
+	const char *timeout = argument_text(arguments, "timeout");
+	uint64_t cache = argument_number(arguments, "cache", 0);
+	uint64_t pid = argument_number(arguments, "pid", 0);
+	uint64_t snapshots = argument_number(arguments, "max-snapshots", 0);
+	if (ring && !parse_size(ring, &options->ring_bytes))
+		return "--ring takes a size, such as 64M";
+	if (timeout && !parse_duration(timeout, false, &options->timeout))
+		return "--timeout takes a time, such as 30s or 500ms";
+	if (cache > CACHE_MEGABYTES_MAX)
+		return "--cache takes at most 1024, since translated code must lie within 2 GB";
+	if (pid > INT_MAX || snapshots > INT_MAX)
+		return "--pid and --max-snapshots take at most 2147483647";
+	if (pid && arguments->operand_count)
+		return "give a PROGRAM to run, or -p PID to attach to, but not both";
+	if (!pid && !arguments->operand_count)
+		return "give a PROGRAM to run, or -p PID to attach to";
+	if (!ring && *options->snapshot_on)
+		options->ring_bytes = USUAL_RING_BYTES;
+	if (snapshots && !options->ring_bytes)
+		return "--max-snapshots needs --ring";
+	options->cache_bytes = cache << 20;
+	options->pid = (int)pid;
+	options->snapshot_limit = (unsigned)snapshots;
+	return NULL;
+}
+
+static int finish_stats(FILE *file, const char *path, const struct record_outcome *outcome)
+{
+	const char *extension = strrchr(path, '.');
+	if (outcome->costs.elapsed && extension && strcmp(extension, ".json") == 0)
+		record_costs_print_json(file, outcome);
+	else if (outcome->costs.elapsed)
+		record_costs_print(file, outcome);
+	if (file == stderr || fclose(file) == 0)
+		return outcome->status;
+	print_error(error_system(errno, "can't write %s", path));
+	return RECORD_STATUS_FAILED;
 }
 
 static int run(const struct arguments *arguments)
 {
+	const char *stats = argument_text(arguments, "stats");
 	struct record_options options = {
 		.command = arguments->operands,
 		.output = argument_text(arguments, "output"),
-		.cache_bytes = argument_number(arguments, "cache", 0) << 20,
 		.level = argument_choice(arguments, "level", RECORD_LEVEL_WRITE),
+		.times_all = argument_flag(arguments, "timing") && !*argument_list(arguments, "timing"),
+		.measures_costs = stats != NULL,
+		.start = argument_list(arguments, "start"),
+		.stop = argument_list(arguments, "stop"),
+		.snapshot_on = argument_list(arguments, "snapshot-on"),
+		.timed_functions = argument_list(arguments, "timing"),
+		.processes = argument_list(arguments, "process"),
+		.threads = argument_list(arguments, "thread"),
 		.notify = notify,
 	};
+	const char *complaint = read_quantities(arguments, &options);
+	if (complaint)
+		return usage_error(arguments->command, "%s", complaint);
+	FILE *stats_file = stats && *stats ? fopen(stats, "we") : stderr;
+	if (!stats_file) {
+		print_error(error_system(errno, "can't create %s", stats));
+		return RECORD_STATUS_FAILED;
+	}
+
 	struct record_outcome outcome;
 	struct trail_error *err = record_run(&options, &outcome);
 	AUTO_FREE char *path = outcome.path;
@@ -38,51 +115,76 @@ static int run(const struct arguments *arguments)
 	} else if (!argument_flag(arguments, "quiet")) {
 		if (outcome.crashed && path)
 			crash_print_short(path);
-		print_summary(&outcome);
+		print_summary(&options, &outcome);
 	}
-	return outcome.status;
+	return stats ? finish_stats(stats_file, stats, &outcome) : outcome.status;
 }
+
+static const struct command_option option_table[] = {
+	{"output", 'o', OPTION_PATH, "TRAIL",
+	 .help = "Write this file, replacing it. With -, write to standard output, and send the "
+		 "program's output to standard error. The default is a new file named after the "
+		 "program."},
+	{"quiet", 'q', .help = "Print only warnings and errors."},
+	{"pid", 'p', OPTION_NUMBER, "PID", .minimum = 1,
+	 .help = "Attach to this running process, until Ctrl-C, --timeout or its end."},
+	{"timeout", 0, OPTION_TEXT, "TIME",
+	 .help = "Detach after this long, such as 30s, and leave the program running natively."},
+	{"start", 0, OPTION_LIST, "WHEN",
+	 .help = "Record nothing until then. With `manual`, wait for the program to call "
+		 "backtrail_start()."},
+	{"stop", 0, OPTION_LIST, "WHEN", .help = "Record nothing from then until the next start."},
+	{"process", 0, OPTION_LIST, "NAME",
+	 .help = "Record only processes with this name, pattern or id."},
+	{"thread", 0, OPTION_LIST, "NAME",
+	 .help = "Record only threads with this name, pattern or id. `main` is a process's first, "
+		 "and #N its Nth."},
+	{"ring", 0, OPTION_TEXT, "SIZE",
+	 .help = "Keep only the newest SIZE bytes of history, such as 64M, in memory, and write "
+		 "them as NAME.N.trail at each snapshot."},
+	{"snapshot-on", 0, OPTION_LIST, "WHEN",
+	 .help = "Take a snapshot then. Also takes crash, exit, slow:FUNCTION:TIME and "
+		 "slow:FUNCTION:INSTRUCTIONS. The default is crash,exit. Implies --ring 64M."},
+	{"max-snapshots", 0, OPTION_NUMBER, "N", .minimum = 1,
+	 .help = "Take at most this many, besides one at the very end. The default is 10."},
+	{"timing", 0, OPTION_LIST, "FUNCTION", .is_optional = true,
+	 .help = "Time every call and return, or those of the given functions."},
+	{"stats", 0, OPTION_PATH, "FILE", .is_optional = true,
+	 .help = "Print where the time went, to standard error or a file. A name that ends in "
+		 ".json gets JSON."},
+	{"level", 0, OPTION_CHOICE, "STEP",
+	 (const char *const[]){"write", "compress", "log", "translate", NULL},
+	 .help = "Stop at this step, to measure what each costs. Only the default, write, makes a "
+		 "trail."},
+	{"cache", 0, OPTION_NUMBER, "MB", .minimum = 1,
+	 .help = "The most translated code to keep in each process. The default is 96."},
+	{0},
+};
 
 const struct command command_record = {
 	.name = "record",
 	.summary = "Run a program and record every instruction that it executes",
 	.description =
-		"Runs PROGRAM unmodified, and records all its threads and the processes that they "
-		"start. If it dies of a signal, prints the true call stack.\n"
+		"Runs PROGRAM unmodified, or attaches to a running one, and records all its threads "
+		"and the processes that they start. If it dies of a signal, prints the true call "
+		"stack.\n"
+		"WHEN is a function (parse), its Nth call (parse#100), an address (0x401136), a time "
+		"since the start (2s), or a signal (SIGUSR1) to the recorder or the program. Options "
+		"that take WHEN, NAME or FUNCTION take a list, with commas, and may be repeated.\n"
 		"Exits as the program did, with 128 plus the signal if one killed it; with 125 if "
 		"recording failed, 126 if PROGRAM can't be run, and 127 if it was not found.",
 	.operands = OPERANDS_PROGRAM,
-	.options =
-		(const struct command_option[]){
-			{.name = "output",
-			 .letter = 'o',
-			 .kind = OPTION_PATH,
-			 .value = "TRAIL",
-			 .help = "Write this file, replacing it. With -, write to standard output, "
-				 "and send the program's output to standard error. The default is "
-				 "a "
-				 "new file named after the program."},
-			{.name = "quiet", .letter = 'q', .help = "Print only warnings and errors."},
-			{.name = "cache",
-			 .kind = OPTION_NUMBER,
-			 .value = "MB",
-			 .minimum = 1,
-			 .help = "The most translated code to keep in each process. The default is "
-				 "96."},
-			{.name = "level",
-			 .kind = OPTION_CHOICE,
-			 .value = "STEP",
-			 .choices = (const char *const[]){"write", "compress", "log", "translate",
-							  NULL},
-			 .help = "Stop at this step, to measure what each costs. Only the default, "
-				 "write, makes a trail."},
-			{0},
-		},
+	.options = option_table,
 	.examples =
 		(const struct command_example[]){
 			{"backtrail record -- ./crashy", "Record into crashy.trail."},
-			{"backtrail record -o build.trail -- make -j2",
-			 "Record a whole tree of processes."},
+			{"backtrail record --process cc1 -o build.trail -- make -j2",
+			 "Record only the compilers in a tree of processes."},
+			{"backtrail record -p 4242 --timeout 5s", "Record five seconds of a server."},
+			{"backtrail record --start handle#100 --stop handle#101 -- ./server",
+			 "Record one request."},
+			{"backtrail record --ring 64M --snapshot-on crash,slow:handle:20ms -- ./server",
+			 "Keep the history that leads to a crash or a slow request."},
 			{0},
 		},
 	.usage_status = RECORD_STATUS_FAILED,

@@ -15,4 +15,5 @@ target_compile_options(backtrail-runtime PRIVATE
   -O2 -ffreestanding -fno-pie -fno-stack-protector -fno-sanitize=all -fcf-protection=none
   -fno-strict-aliasing -mgeneral-regs-only -U_FORTIFY_SOURCE -Wno-missing-field-initializers)
 target_link_options(backtrail-runtime PRIVATE
-  -static -nostdlib -no-pie -fno-sanitize=all -Wl,-Ttext-segment=0x7e000000)
+  -static -nostdlib -no-pie -fno-sanitize=all -Wl,-Ttext-segment=0x7e000000
+  -Wl,--section-start=.residue=0x7dfff000)

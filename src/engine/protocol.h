@@ -8,7 +8,7 @@
  *                  channel, and writes a block there before any thread can run it;
  *   the log        a ring of buffers, each ended by a guard page.
  *
- * The log is a sequence of 32-bit words: runs (see FLOW_WORD) and records. The recorder zeroes what
+ * The log is a sequence of 32-bit words: runs (see FLOW_WORD), stamps and records. The recorder zeroes what
  * it has drained, and a record's first word is written last, so the first zero word is the end even
  * after SIGKILL. Until something follows it, the last item may still be changed or taken back.
  *
@@ -30,7 +30,7 @@
 #define LOG_BUFFER_BYTES ((uint64_t)1 << 20)
 #define LOG_BUFFER_WORDS (LOG_BUFFER_BYTES / sizeof(uint32_t))
 #define CODE_RING_BYTES ((uint64_t)1 << 20)
-#define CHANNEL_HEADER_BYTES (8 * PAGE_BYTES)
+#define CHANNEL_HEADER_BYTES (16 * PAGE_BYTES)
 #define CHANNEL_LOG_OFFSET (CHANNEL_HEADER_BYTES + CODE_RING_BYTES)
 #define CHANNEL_BYTES (CHANNEL_LOG_OFFSET + LOG_BUFFERS * (LOG_BUFFER_BYTES + PAGE_BYTES))
 
@@ -43,9 +43,11 @@ enum channel_state {
 };
 
 enum request_kind {
-	REQUEST_MODULE = 1, /* answer: the module's id */
+	REQUEST_MODULE = 1, /* answer: the module's id, and the channel's `probes` */
+	REQUEST_DRAIN,	    /* answered once the log's end has taken effect on every thread */
 	/* These answer with a new channel's number, or -errno. The log is final up to its end. */
 	REQUEST_THREAD,
+	REQUEST_ATTACHED_THREAD,
 	REQUEST_SHARING_PROCESS, /* a process in the same address space, as from vfork */
 	REQUEST_FORK,
 	REQUEST_EXEC,
@@ -61,13 +63,65 @@ struct request {
 	char path[PATH_BYTES];
 };
 
+#define TRIGGERS_MAX 32
+#define MODULE_PROBES_MAX 1024
+
+/* A place in a module where triggers wait. Sets of triggers have a bit for each. */
+struct module_probe {
+	uint64_t offset;
+	uint32_t size; /* of the function */
+	uint32_t triggers;
+	bool is_resolver; /* an ifunc: it returns the function that is meant */
+};
+
+/* What the runtime must know of the triggers. The recorder decides what they do. */
+struct trigger_plan {
+	uint32_t functions; /* a loop back to the first instruction does not count */
+	uint32_t spans;	    /* their returns are logged too */
+	uint32_t switches;  /* they start or stop the recording */
+	uint32_t once;
+	uint64_t signals;
+	uint64_t nth[TRIGGERS_MAX];	  /* 0 for every time */
+	uint64_t addresses[TRIGGERS_MAX]; /* 0 for none */
+};
+
 /* The same for a whole recording. */
 struct settings {
 	uint64_t cache_bytes;
 	bool logs_nothing; /* only to measure what logging costs */
+	bool logs_stamps;
+	bool logs_clocks;
+	bool measures_costs;
+	bool watches_names;
+	bool was_attached;
+	bool allows_rseq; /* the program had it before the runtime came */
+	struct trigger_plan triggers;
 	char runtime_path[PATH_BYTES];
 	char decoder_path[PATH_BYTES];
 };
+
+/* Where a thread's time went, in nanoseconds. */
+struct runtime_costs {
+	uint64_t starting;
+	uint64_t translating;
+	uint64_t calling;
+	uint64_t waiting; /* for room in the log */
+	uint64_t blocks;
+	uint64_t calls;
+};
+
+/* A kick that outlived the runtime would kill the program. So the recorder sends one only from the
+ * first two states, and the runtime leaves only from the last. */
+enum kick_state {
+	KICK_NONE,
+	KICK_SENT,
+	KICK_SENDING,
+	KICK_REFUSED,
+};
+
+/* A fault signal, so that it is never really blocked. It is queued with this value. */
+#define KICK_SIGNAL 8 /* SIGFPE */
+#define KICK_MARK 0x6b63616274726169
 
 /* From the side that calls exec to the runtime that it starts. */
 struct launch {
@@ -92,6 +146,12 @@ struct channel {
 		uint64_t storage[8];
 	} recorder_alive;
 	uint32_t dismissed; /* the recorder reads no more */
+	uint32_t leave;	    /* the recorder asks the process to go on natively */
+	uint32_t kick;
+	uint32_t pid; /* as the process knows it */
+	uint32_t armed;	  /* the triggers that would do something now */
+	uint32_t reached; /* those whose place has run */
+	uint32_t urgent;  /* how many records have asked for a snapshot */
 	struct bell recorder_bell;
 	struct bell runtime_bell;
 	struct bell code_bell; /* for whichever thread waits for room in the code ring */
@@ -105,7 +165,10 @@ struct channel {
 	uint32_t requests;
 	uint32_t answers;
 	int64_t answer;
+	struct runtime_costs costs;
 	struct request request;
+	uint32_t probe_count;
+	struct module_probe probes[MODULE_PROBES_MAX];
 
 	struct launch launch;
 	struct settings settings; /* only where `launch` is used */
@@ -136,6 +199,17 @@ struct code_record {
 	uint8_t ending;
 } __attribute__((packed));
 
+/* A stamp follows the run of a call or return. These are its two words' low bytes, which no run
+ * has. The rest is the cycle counter, in the order that is cheapest to store. */
+#define STAMP_FIRST 0xffu
+#define STAMP_SECOND 0xfeu
+
+static inline uint64_t stamp_cycles(uint32_t first, uint32_t second)
+{
+	return (uint64_t)(uint16_t)__builtin_bswap32(first) << 32 | (second & ~0xffu) |
+	       (first >> 8 & 0xff);
+}
+
 /* A record in the log is this word, the time, the kind's structure, and text that ends in NUL. */
 #define RECORD_WORD(kind, words) ((uint32_t)(words) << 16 | (uint32_t)(kind) << 8)
 #define RECORD_KIND(word) ((word) >> 8 & 0xff)
@@ -155,6 +229,9 @@ enum record_kind {
 	RECORD_GAP,	   /* record_gap, why */
 	RECORD_BLOCK_BASE, /* later runs count their blocks from here: the cache was emptied */
 	RECORD_LOST_CHILD, /* record_task: a new thread or process that got no channel */
+	RECORD_CLOCKS,
+	RECORD_PROBE,
+	RECORD_CONTROL, /* record_control, the program's text */
 	RECORD_KINDS,
 };
 
@@ -169,7 +246,15 @@ struct record_exit {
 	int32_t signal;
 };
 
+/* All 0 without `--timing`. */
+struct record_clocks {
+	uint64_t time; /* stands in for the record's */
+	uint64_t cycles;
+	uint64_t worked; /* the thread's CPU time, less translation */
+};
+
 struct record_syscall {
+	struct record_clocks clocks;
 	uint32_t run; /* the instruction itself, so that both can be taken back as one */
 	uint32_t isa;
 	uint64_t number;
@@ -200,6 +285,17 @@ struct record_map {
 
 struct record_gap {
 	uint32_t reason;
+};
+
+struct record_probe {
+	uint64_t stack_pointer;
+	uint32_t triggers;  /* that were set off */
+	uint8_t is_return; /* a span may end here */
+	uint8_t is_jump;   /* so one that begins here is a tail call */
+};
+
+struct record_control {
+	uint32_t action; /* an enum backtrail_action */
 };
 
 struct record_block_base {

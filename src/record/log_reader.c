@@ -1,9 +1,11 @@
 #include "record/log_reader.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "engine/bell.h"
+#include "record/log_items.h"
 
 #define RECORD_WORDS_MAX (2 * PATH_BYTES / sizeof(uint32_t))
 
@@ -21,6 +23,9 @@ struct record {
 		struct record_map map;
 		struct record_gap gap;
 		struct record_block_base block_base;
+		struct record_clocks clocks;
+		struct record_probe probe;
+		struct record_control control;
 		char bytes[RECORD_WORDS_MAX * sizeof(uint32_t)];
 	};
 };
@@ -41,16 +46,39 @@ static const struct {
 	[RECORD_GAP] = {sizeof(struct record_gap), TRAIL_EVENT_GAP},
 	[RECORD_BLOCK_BASE] = {sizeof(struct record_block_base)},
 	[RECORD_LOST_CHILD] = {sizeof(struct record_task)},
+	[RECORD_CLOCKS] = {sizeof(struct record_clocks)},
+	[RECORD_PROBE] = {sizeof(struct record_probe)},
+	[RECORD_CONTROL] = {sizeof(struct record_control)},
 };
 
-static bool is_run(uint32_t word)
+bool log_reader_keeps(const struct log_reader *reader)
 {
-	return word & 0xff;
+	return reader->gate.is_open && reader->is_chosen;
+}
+
+/* Takes words until one is a record, and returns how many. */
+static size_t read_flow(struct log_reader *reader, const uint32_t *words, size_t count)
+{
+	if (log_reader_keeps(reader)) {
+		reader->in_filtered_gap = false;
+		return stream_add_runs(reader->stream, words, count);
+	}
+	if (!reader->in_filtered_gap)
+		stream_add_gap(reader->stream, TRAIL_GAP_FILTERED,
+			       reader->is_chosen ? "recording was off" : "this thread was not chosen");
+	reader->in_filtered_gap = true;
+	return log_flow_length(words, count);
 }
 
 static void note_time(struct log_reader *reader, uint64_t clock)
 {
 	stream_advance_time(reader->stream, clock > reader->epoch ? clock - reader->epoch : 0);
+}
+
+static void note_clocks(struct log_reader *reader, const struct record_clocks *clocks)
+{
+	if (clocks->time)
+		stream_note_clocks(reader->stream, clocks->cycles, clocks->worked);
 }
 
 static void describe_signal(const struct record_signal *signal, struct trail_event *event)
@@ -71,7 +99,9 @@ static void describe_call(struct log_reader *reader, const struct record *record
 {
 	if (event->kind == TRAIL_EVENT_SYSCALL) {
 		reader->call = record->syscall;
-		stream_add_runs(reader->stream, &reader->call.run, 1);
+		reader->keeps_call = log_reader_keeps(reader);
+		read_flow(reader, &reader->call.run, 1);
+		note_clocks(reader, &reader->call.clocks);
 		memcpy(event->syscall.arguments, reader->call.arguments,
 		       sizeof(reader->call.arguments));
 	} else {
@@ -81,13 +111,23 @@ static void describe_call(struct log_reader *reader, const struct record *record
 	event->syscall.number = (uint32_t)reader->call.number;
 }
 
+static void note_task(struct log_reader *reader, struct record_task ids, const char *name)
+{
+	struct task *task = &reader->task;
+	task->ids = ids;
+	snprintf(task->name, sizeof(task->name), "%.*s", TASK_NAME_BYTES - 1, name);
+	if (ids.tid == ids.pid)
+		memcpy(task->process_name, task->name, sizeof(task->name));
+	reader->is_chosen = task_filter_chooses(reader->filter, task);
+}
+
 static void describe(struct log_reader *reader, const struct record *record,
 		     struct trail_event *event)
 {
 	switch (event->kind) {
 	case TRAIL_EVENT_CONTEXT:
-		reader->task = record->task;
 		space_set_process(reader->stream->space, record->task.pid);
+		note_task(reader, record->task, event->text);
 		event->context.pid = record->task.pid;
 		event->context.tid = record->task.tid;
 		event->context.privilege = TRAIL_PRIVILEGE_USER;
@@ -124,6 +164,50 @@ static void describe(struct log_reader *reader, const struct record *record,
 	}
 }
 
+/* What describes the process is kept even where its instructions are not. */
+static bool keeps_event(const struct log_reader *reader, const struct trail_event *event)
+{
+	switch (event->kind) {
+	case TRAIL_EVENT_SYSCALL:
+	case TRAIL_EVENT_SYSCALL_RESULT:
+		return reader->keeps_call;
+	case TRAIL_EVENT_SIGNAL:
+		return log_reader_keeps(reader) || !event->signal.handler;
+	case TRAIL_EVENT_SIGNAL_RETURN:
+		return log_reader_keeps(reader);
+	default:
+		return true;
+	}
+}
+
+static void act_on(struct log_reader *reader, uint32_t kind, const struct record *record)
+{
+	struct trail_event event = {.kind = kinds[kind].event,
+				    .text = record->bytes + kinds[kind].size};
+	switch (kind) {
+	case RECORD_BLOCK_BASE:
+		stream_set_block_base(reader->stream, record->block_base.base);
+		break;
+	case RECORD_LOST_CHILD:
+		reader->listener->lost_child(reader, record->task);
+		break;
+	case RECORD_CLOCKS:
+		note_clocks(reader, &record->clocks);
+		break;
+	case RECORD_PROBE:
+		reader->listener->probe(reader, record->probe);
+		break;
+	case RECORD_CONTROL:
+		reader->listener->control(reader, record->control.action, event.text);
+		break;
+	default:
+		describe(reader, record, &event);
+		if (keeps_event(reader, &event))
+			stream_add_event(reader->stream, &event);
+		reader->listener->event(reader, &event);
+	}
+}
+
 /* Returns its length in words, or 0 if it is no record. */
 static size_t read_record(struct log_reader *reader, const uint32_t *words, size_t available)
 {
@@ -137,23 +221,18 @@ static size_t read_record(struct log_reader *reader, const uint32_t *words, size
 	memcpy((char *)&record + offsetof(struct record, word), words, length * sizeof(word));
 	record.bytes[(length - RECORD_HEADER_WORDS) * sizeof(word) - 1] = '\0';
 
+	if ((kind == RECORD_CLOCKS || kind == RECORD_SYSCALL) && record.clocks.time)
+		record.time = record.clocks.time;
 	note_time(reader, record.time);
+	reader->first_time = reader->first_time ? reader->first_time : record.time;
+	reader->latest_time = record.time;
 	if (reader->start.kind) {
 		reader->stream->start_time = reader->stream->time;
 		stream_add_event(reader->stream, &reader->start);
 		reader->start.kind = 0;
 	}
 	reader->ends_in_gap = kind == RECORD_GAP;
-	if (kind == RECORD_BLOCK_BASE) {
-		stream_set_block_base(reader->stream, record.block_base.base);
-	} else if (kind == RECORD_LOST_CHILD) {
-		reader->lost_child(reader, record.task);
-	} else {
-		struct trail_event event = {.kind = kinds[kind].event,
-					    .text = record.bytes + kinds[kind].size};
-		describe(reader, &record, &event);
-		stream_add_event(reader->stream, &event);
-	}
+	act_on(reader, kind, &record);
 	return length;
 }
 
@@ -161,7 +240,19 @@ static void fail_overwritten(struct log_reader *reader)
 {
 	store_fail(reader->stream->store,
 		   error_new(TRAIL_ERROR_CORRUPT, "thread %u overwrote the recorder's log",
-			     reader->task.tid));
+			     reader->task.ids.tid));
+}
+
+/* Flow stops short at a switch, but never inside a stamp. */
+static size_t flow_allowance(struct log_reader *reader, uint32_t word, size_t available)
+{
+	uint64_t place = reader->buffers_drained * LOG_BUFFER_WORDS + reader->offset;
+	if ((word & 0xff) == STAMP_SECOND)
+		return 1;
+	uint64_t to_switch = gate_advance(&reader->gate, place) - place;
+	if (reader->snapshot_follows_run)
+		return 1;
+	return to_switch < available ? to_switch : available;
 }
 
 /* Reads on to `limit` or the first zero word. */
@@ -173,35 +264,32 @@ static void read_items(struct log_reader *reader, const uint32_t *words, size_t 
 		uint32_t word = SHARED_LOAD(*item);
 		if (!word)
 			return;
-		size_t taken = is_run(word) ? stream_add_runs(reader->stream, item, available)
-					    : read_record(reader, item, available);
+		size_t allowance = flow_allowance(reader, word, available);
+		size_t taken = log_is_flow(word) ? read_flow(reader, item, allowance)
+						 : read_record(reader, item, available);
 		if (!taken) {
 			fail_overwritten(reader);
 			return;
 		}
 		reader->offset += taken;
+		if (reader->snapshot_follows_run &&
+		    (log_is_flow(word) || RECORD_KIND(word) == RECORD_SYSCALL))
+			reader->listener->snapshot(reader);
 	}
-}
-
-/* Where the next item starts, if this one is final because another follows it; otherwise 0. A
- * record that replaces it writes its body first, so the item is read again afterwards. */
-static size_t skip_final_item(const uint32_t *words, size_t at)
-{
-	uint32_t word = at < LOG_BUFFER_WORDS ? SHARED_LOAD(words[at]) : 0;
-	size_t next = at + (is_run(word) ? 1 : RECORD_WORDS(word));
-	bool final = next > at && next < LOG_BUFFER_WORDS && SHARED_LOAD(words[next]) &&
-		     SHARED_LOAD(words[at]) == word && SHARED_LOAD(words[next]);
-	return final ? next : 0;
 }
 
 static size_t trusted_limit(const uint32_t *words, size_t at, enum log_end end)
 {
 	if (end == LOG_END_FINAL)
 		return LOG_BUFFER_WORDS;
-	for (size_t next; (next = skip_final_item(words, at));)
-		at = next;
-	bool ends_in_record = at < LOG_BUFFER_WORDS && !is_run(SHARED_LOAD(words[at]));
-	return end == LOG_END_KILLED && ends_in_record ? LOG_BUFFER_WORDS : at;
+	at = log_last_item(words, at);
+	uint32_t last = at < LOG_BUFFER_WORDS ? SHARED_LOAD(words[at]) : 0;
+	if (log_is_flow(last))
+		return at;
+	/* A request for a snapshot is never taken back, and nothing may follow it for long. */
+	if (RECORD_KIND(last) == RECORD_CONTROL && at + RECORD_WORDS(last) <= LOG_BUFFER_WORDS)
+		return at + RECORD_WORDS(last);
+	return end == LOG_END_KILLED ? LOG_BUFFER_WORDS : at;
 }
 
 static void drain_full_buffer(struct log_reader *reader)
@@ -239,6 +327,6 @@ void log_reader_drain(struct log_reader *reader, enum log_end end)
 
 bool log_reader_has_news(const struct log_reader *reader)
 {
-	return skip_final_item(channel_buffer(reader->channel, reader->buffers_drained),
-			       reader->offset);
+	const uint32_t *words = channel_buffer(reader->channel, reader->buffers_drained);
+	return log_last_item(words, reader->offset) > reader->offset;
 }

@@ -2,7 +2,9 @@
 #ifndef RECORD_LOG_READER_H
 #define RECORD_LOG_READER_H
 
+#include "record/gate.h"
 #include "record/stream.h"
+#include "record/task_filter.h"
 
 /* What is known of the thread, which decides how much of the log's end can be trusted. */
 enum log_end {
@@ -12,6 +14,17 @@ enum log_end {
 	LOG_END_KILLED,	 /* it may not have got as far as its last run says */
 };
 
+struct log_reader;
+
+/* What a log can hold that concerns more than its stream. */
+struct log_listener {
+	void (*lost_child)(struct log_reader *reader, struct record_task task);
+	void (*probe)(struct log_reader *reader, struct record_probe probe);
+	void (*control)(struct log_reader *reader, uint32_t action, const char *text);
+	void (*event)(struct log_reader *reader, const struct trail_event *event);
+	void (*snapshot)(struct log_reader *reader);
+};
+
 struct log_reader {
 	struct channel *channel;
 	struct stream *stream;
@@ -19,11 +32,19 @@ struct log_reader {
 	bool discards;		  /* full buffers, unread */
 	bool returns_memory;	  /* there are too many threads to leave each its buffers */
 	struct trail_event start; /* waits for the first record's time, unless its kind is 0 */
-	void (*lost_child)(struct log_reader *reader, struct record_task task);
+	const struct log_listener *listener;
+	struct task_filter *filter;
+	struct gate gate;
+	bool snapshot_follows_run; /* so that a trigger's function has begun in it */
 
+	uint64_t first_time; /* of its records, by the monotonic clock */
+	uint64_t latest_time;
 	uint64_t buffers_drained;
 	size_t offset; /* in the next buffer */
-	struct record_task task;
+	struct task task;
+	bool is_chosen;
+	bool in_filtered_gap;
+	bool keeps_call;
 	struct record_syscall call; /* the latest */
 	bool has_exited;
 	bool ends_in_gap;
@@ -31,6 +52,9 @@ struct log_reader {
 };
 
 void log_reader_drain(struct log_reader *reader, enum log_end end);
+
+/* Whether what it reads next is kept. */
+bool log_reader_keeps(const struct log_reader *reader);
 
 /* Whether the thread has logged anything that LOG_END_GROWING would read. */
 bool log_reader_has_news(const struct log_reader *reader);

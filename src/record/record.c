@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "record/attach.h"
 #include "record/installation.h"
 #include "record/server.h"
 #include "record/supervise.h"
@@ -26,47 +27,115 @@ uint64_t monotonic_now(void)
 	return read_clock(CLOCK_MONOTONIC);
 }
 
-static struct trail_error *open_recording(struct recording *recording)
+static void choose_settings(struct recording *recording)
 {
 	const struct record_options *options = recording->options;
+	struct settings *settings = &recording->settings;
+	settings->cache_bytes = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+	settings->logs_nothing = options->level == RECORD_LEVEL_TRANSLATE;
+	settings->logs_stamps = options->times_all && !settings->logs_nothing;
+	settings->logs_clocks = options->times_all || recording->triggers.of_action[TRIGGER_TIMING];
+	settings->measures_costs = options->measures_costs || settings->logs_clocks;
+	settings->watches_names = options->threads && *options->threads;
+	settings->was_attached = options->pid != 0;
+	settings->triggers = recording->triggers.plan;
+	recording->is_on = !recording->triggers.of_action[TRIGGER_START];
+}
+
+static struct trail_error *open_recording(struct recording *recording, char *const *command)
+{
 	struct trail_error *err = installation_find(&recording->settings);
 	if (err)
 		return err;
 	if (recording->wake_main < 0 || getrandom(&recording->identity, sizeof(uint64_t), 0) < 0)
 		return error_system(errno, "can't start recording");
-	recording->settings.cache_bytes =
-		options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
-	recording->settings.logs_nothing = options->level == RECORD_LEVEL_TRANSLATE;
+	choose_settings(recording);
 	recording->epoch = monotonic_now();
 	struct writer_header header = {
 		.isa = TRAIL_ISA_X86_64,
 		.timed = true,
 		.started = read_clock(CLOCK_REALTIME),
 		.source = "native",
-		.command = (const char *const *)options->command,
+		.command = (const char *const *)command,
 	};
-	return store_create(options, &header, &recording->store);
+	return store_create(recording->options, &header, &recording->store);
 }
 
-static struct trail_error *run_program(struct recording *recording, const struct program *program)
+static struct trail_error *close_recording(struct recording *recording, struct record_outcome *out)
+{
+	recording_note_end(recording);
+	struct trail_error *err = store_finish(TAKE(recording->store), out);
+	if (err)
+		return err;
+	triggers_explain_idle(&recording->triggers, recording->options->notify);
+	task_filter_explain_idle(&recording->filter);
+
+	uint64_t used = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+	out->costs = recording->costs;
+	out->costs.elapsed = monotonic_now() - recording->epoch;
+	out->costs.compressing = used > out->write_nanoseconds ? used - out->write_nanoseconds : 0;
+	return NULL;
+}
+
+/* Launches `program`, or else attaches to `target`. */
+static struct trail_error *record(struct recording *recording, const struct program *program,
+				  struct target *target, struct record_outcome *out)
 {
 	const char *output = recording->options->output;
 	struct inheritance inheritance = {.output_to_stderr = output && !strcmp(output, "-")};
-	supervise_prepare(&inheritance);
+	struct trail_error *err =
+		open_recording(recording, program ? program->command : target->command);
+	if (err)
+		return err;
+	supervise_prepare(recording, &inheritance);
 
 	struct segment segment;
 	pid_t launched = 0;
-	struct trail_error *err = server_start(recording, NULL, REQUEST_EXEC, geteuid(), &segment);
+	err = server_start(recording, NULL, REQUEST_EXEC, program ? geteuid() : target->owner,
+			   &segment);
 	if (!err)
-		err = program_launch(program, &segment, &inheritance, &launched);
+		err = program ? program_launch(program, &segment, &inheritance, &launched)
+			      : attach(target, &segment, recording->settings.runtime_path);
 	supervise(recording, launched);
 	encoder_pool_release(&recording->pool);
+	if (err) {
+		store_discard(recording->store);
+		return err;
+	}
+	err = close_recording(recording, out);
+	supervise_until_exit(recording, launched);
+	int status = recording->wait_status;
+	out->crashed = WIFSIGNALED(status) && !recording->detaching;
+	if (!err)
+		out->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	return err;
 }
 
-static struct trail_error *record_program(const struct record_options *options,
-					  const struct program *program, struct record_outcome *out)
+static struct trail_error *record_program(struct recording *recording, struct record_outcome *out)
 {
+	struct program program;
+	struct trail_error *err = program_find(recording->options->command, &program, &out->status);
+	if (err)
+		return err;
+	err = record(recording, &program, NULL, out);
+	program_release(&program);
+	return err;
+}
+
+static struct trail_error *record_process(struct recording *recording, struct record_outcome *out)
+{
+	struct target target;
+	struct trail_error *err = target_examine(recording->options->pid, &target);
+	if (err)
+		return err;
+	err = record(recording, NULL, &target, out);
+	target_release(&target);
+	return err;
+}
+
+struct trail_error *record_run(const struct record_options *options, struct record_outcome *out)
+{
+	*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
 	AUTO_CLOSE int wake_main = eventfd(0, EFD_CLOEXEC);
 	struct recording recording = {
 		.options = options,
@@ -74,33 +143,13 @@ static struct trail_error *record_program(const struct record_options *options,
 		.wake_main = wake_main,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.flushed = PTHREAD_COND_INITIALIZER,
 	};
-	struct trail_error *err = open_recording(&recording);
-	if (err)
-		return err;
-	err = run_program(&recording, program);
-	if (err) {
-		store_discard(recording.store);
-		return err;
-	}
-	err = store_finish(recording.store, out);
-	if (err)
-		return err;
-
-	int status = recording.wait_status;
-	out->crashed = WIFSIGNALED(status);
-	out->status = out->crashed ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-	return NULL;
-}
-
-struct trail_error *record_run(const struct record_options *options, struct record_outcome *out)
-{
-	*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
-	struct program program;
-	struct trail_error *err = program_find(options->command, &program, &out->status);
-	if (err)
-		return err;
-	err = record_program(options, &program, out);
-	program_release(&program);
+	struct trail_error *err = triggers_parse(options, &recording.triggers);
+	if (!err)
+		err = task_filter_init(&recording.filter, options);
+	if (!err)
+		err = options->pid ? record_process(&recording, out) : record_program(&recording, out);
+	triggers_release(&recording.triggers);
 	return err;
 }

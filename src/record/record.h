@@ -31,8 +31,32 @@ struct record_options {
 	enum record_level level;
 	uint64_t ring_bytes;	 /* 0 to write all to one file */
 	unsigned snapshot_limit; /* 0 for the default */
+	int pid;		 /* to attach to, in place of `command` */
+	uint64_t timeout;	 /* nanoseconds until it detaches, or 0 */
+	bool times_all;
+	bool measures_costs;
+	/* Each list ends with NULL, or is NULL. The first three hold what when.h parses. */
+	char *const *start;
+	char *const *stop;
+	char *const *snapshot_on;
+	char *const *timed_functions;
+	char *const *processes;
+	char *const *threads;
 	/* For what the user should hear before the end. Any thread may call it. */
 	void (*notify)(const char *message);
+};
+
+/* Nanoseconds, summed over threads, and only with `measures_costs`. */
+struct record_costs {
+	uint64_t elapsed; /* once, not summed */
+	uint64_t starting;
+	uint64_t translating;
+	uint64_t executing;
+	uint64_t calling;
+	uint64_t waiting;     /* for the recorder */
+	uint64_t compressing; /* the recorder's CPU time, but for writing */
+	uint64_t blocks;
+	uint64_t calls;
 };
 
 /* With a ring, `path`, `instructions`, `bytes` and `gaps` are of the last snapshot. */
@@ -45,6 +69,7 @@ struct record_outcome {
 	unsigned snapshots;	    /* that were written */
 	uint64_t written_bytes;	    /* in all files */
 	uint64_t write_nanoseconds; /* spent inside write(2) */
+	struct record_costs costs;
 	bool crashed;		    /* the first process died of a signal */
 };
 

@@ -5,24 +5,34 @@
 #include <sys/types.h>
 
 #include "record/stream.h"
+#include "record/task_filter.h"
+#include "record/triggers.h"
 
 struct recording {
 	const struct record_options *options;
 	struct store *store;
 	struct encoder_pool pool;
 	struct settings settings;
+	struct triggers triggers;
+	struct task_filter filter;
 	uint64_t identity;
 	uint64_t epoch; /* the monotonic clock when it began */
 	int wake_main;	/* an eventfd, written when the last server ends */
 	_Atomic uint32_t stream_count;
 	_Atomic bool stopping;
+	_Atomic bool detaching;
+	_Atomic uint32_t flushes_wanted;
 
 	pthread_mutex_t lock; /* guards all below, and what servers share */
 	pthread_cond_t changed;
+	pthread_cond_t flushed;
 	struct server *servers;
 	_Atomic unsigned server_count;
 	bool launched_has_ended;
 	int wait_status;
+	_Atomic bool is_on; /* between a start and a stop */
+	bool has_final_snapshot;
+	struct record_costs costs;
 };
 
 uint64_t monotonic_now(void);

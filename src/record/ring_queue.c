@@ -40,7 +40,7 @@ struct ring_queue {
 	unsigned taken;
 	bool has_thread;
 	bool finishing;
-	bool told_of_limit;
+	_Atomic bool told_of_limit;
 	bool told_of_backlog;
 	unsigned unpinned; /* for want of memory */
 };
@@ -283,4 +283,9 @@ struct trail_error *ring_queue_finish(struct ring_queue *queue, struct record_ou
 		return error_new(TRAIL_ERROR_SYSTEM, "%u snapshot%s could not be written", failures,
 				 failures == 1 ? "" : "s");
 	return NULL;
+}
+
+bool ring_queue_has_refused(const struct ring_queue *queue)
+{
+	return queue->told_of_limit;
 }

@@ -19,4 +19,7 @@ void ring_queue_add(struct ring_queue *queue, const char *why, uint32_t stream, 
 /* Waits for all to be written, and frees the queue. Fails if any snapshot did. */
 struct trail_error *ring_queue_finish(struct ring_queue *queue, struct record_outcome *outcome);
 
+/* Whether it has turned one down for being past the limit. */
+bool ring_queue_has_refused(const struct ring_queue *queue);
+
 #endif

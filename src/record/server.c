@@ -14,6 +14,7 @@ static struct stream new_stream(struct recording *recording)
 {
 	return (struct stream){.store = recording->store,
 			       .pool = &recording->pool,
+			       .timed = recording->settings.logs_stamps,
 			       .id = ++recording->stream_count,
 			       .first = 1};
 }
@@ -22,15 +23,15 @@ static struct trail_event start_event(const struct log_reader *parent, enum trai
 {
 	return (struct trail_event){
 		.kind = TRAIL_EVENT_START,
-		.start = {origin, stream_position(parent->stream), parent->task.pid}};
+		.start = {origin, stream_position(parent->stream), parent->task.ids.pid}};
 }
 
-static void add_lost_child(struct log_reader *parent, struct record_task task)
+void server_add_lost_child(struct log_reader *parent, struct record_task task)
 {
-	struct server *server = (void *)((char *)parent - offsetof(struct server, reader));
+	struct server *server = server_of(parent);
 	struct stream stream = new_stream(server->recording);
 	struct trail_event start = start_event(
-		parent, task.pid == parent->task.pid ? TRAIL_ORIGIN_THREAD : TRAIL_ORIGIN_FORK);
+		parent, task.pid == parent->task.ids.pid ? TRAIL_ORIGIN_THREAD : TRAIL_ORIGIN_FORK);
 	struct trail_event context = {.kind = TRAIL_EVENT_CONTEXT,
 				      .context = {task.pid, task.tid, TRAIL_PRIVILEGE_USER}};
 	stream.time = stream.start_time = parent->stream->time;
@@ -63,6 +64,11 @@ static void join(struct server *server, struct server *requester)
 	server->process->users++;
 	server->process->undrained++;
 	server->space->users++;
+	server->reader.task.ordinal = ++server->process->thread_count;
+	server->flushes_done = recording->flushes_wanted;
+	gate_init(&server->reader.gate, recording->is_on);
+	server->segment.channel->armed = recording_armed(recording);
+	server->segment.channel->leave = recording->detaching;
 	if (requester) {
 		disown_offspring(requester);
 		requester->offspring = server;
@@ -71,19 +77,34 @@ static void join(struct server *server, struct server *requester)
 	}
 }
 
-static void leave_family(struct server *server)
+/* Returns its process, for the caller to free, if it was the last there. */
+static struct process *leave_family(struct server *server)
 {
 	HOLD_LOCK(&server->recording->lock);
 	disown_offspring(server);
 	if (server->requester)
 		server->requester->offspring = NULL;
-	if (--server->process->users == 0)
-		free(server->process);
-	server->process = NULL;
+	struct process *process = TAKE(server->process);
 	/* Its home can't go before it has taken the lock. */
 	struct channel *home = server->space->home;
 	if (--server->space->users == 0)
 		bell_ring(&home->recorder_bell);
+	return --process->users == 0 ? process : NULL;
+}
+
+static void add_costs(const struct server *server, uint64_t lifetime)
+{
+	struct runtime_costs own = server->segment.channel->costs;
+	struct record_costs *costs = &server->recording->costs;
+	uint64_t explained = own.starting + own.translating + own.calling + own.waiting;
+	HOLD_LOCK(&server->recording->lock);
+	costs->starting += own.starting;
+	costs->translating += own.translating;
+	costs->calling += own.calling;
+	costs->waiting += own.waiting;
+	costs->executing += lifetime > explained ? lifetime - explained : 0;
+	costs->blocks += own.blocks;
+	costs->calls += own.calls;
 }
 
 static void destroy(struct server *server)
@@ -97,6 +118,8 @@ static void destroy(struct server *server)
 		eventfd_write(recording->wake_main, 1);
 	pthread_mutex_unlock(&recording->lock);
 	segment_destroy(&server->segment);
+	gate_release(&server->reader.gate);
+	free(server->spans);
 	free(server);
 }
 
@@ -122,11 +145,24 @@ static void report_exec(struct server *server, bool started)
 	if (started) {
 		server->stream = requester->stream;
 		server->stream.block_base = 0;
+		server->reader.in_filtered_gap = requester->reader.in_filtered_gap;
 		requester->process->was_replaced = true;
 	}
 	requester->exec_result = started ? EXEC_RESULT_STARTED : EXEC_RESULT_FAILED;
 	requester->offspring = server->requester = NULL;
 	pthread_cond_broadcast(&server->recording->changed);
+}
+
+static void serve(struct server *server)
+{
+	if (server->space == &server->own_space) {
+		space_start(server->space);
+		store_enter_space(server->recording->store, server->stream.id, server->space->id);
+	}
+	server->stream.space = server->space;
+	server_serve(server);
+	server->recording->triggers.reached |= server->segment.channel->reached;
+	add_costs(server, server->reader.latest_time - server->reader.first_time);
 }
 
 static void *run(void *argument)
@@ -139,14 +175,15 @@ static void *run(void *argument)
 	if (server->follows_exec)
 		report_exec(server, started);
 	if (started) {
-		if (server->space == &server->own_space)
-			space_start(server->space);
-		server->stream.space = server->space;
-		server_serve(server);
+		serve(server);
 	} else {
 		server_mark_drained(server);
+		if (!server->follows_exec)
+			store_end_stream(server->recording->store, server->stream.id);
 	}
-	leave_family(server);
+	AUTO_FREE struct process *ended = leave_family(server);
+	if (ended)
+		recording_note_end_of_process(server->recording, ended, ended->last_stream);
 	keep_ring_drained(server);
 	if (server->space == &server->own_space)
 		space_finish(server->space);
@@ -164,30 +201,41 @@ static void prepare(struct server *server, struct server *requester, enum reques
 				    .stream = &server->stream,
 				    .epoch = recording->epoch,
 				    .discards = recording->options->level >= RECORD_LEVEL_LOG,
-				    .lost_child = add_lost_child};
+				    .listener = &server_listener,
+				    .filter = &recording->filter};
 	server->follows_exec = requester && kind == REQUEST_EXEC;
 	if (!server->follows_exec)
 		server->stream = new_stream(recording);
-	if (!requester) {
-		server->reader.start = (struct trail_event){.kind = TRAIL_EVENT_START,
-							    .start.origin = TRAIL_ORIGIN_LAUNCH};
-		channel->state = CHANNEL_CLAIMED;
-	} else if (kind != REQUEST_EXEC) {
+	bool is_attaching = kind == REQUEST_ATTACHED_THREAD || (!requester && recording->options->pid);
+	if (!requester || is_attaching)
+		server->reader.start = (struct trail_event){
+			.kind = TRAIL_EVENT_START,
+			.start.origin = is_attaching ? TRAIL_ORIGIN_ATTACH : TRAIL_ORIGIN_LAUNCH};
+	else if (kind != REQUEST_EXEC)
 		server->reader.start =
 			start_event(&requester->reader, kind == REQUEST_THREAD ? TRAIL_ORIGIN_THREAD
 									       : TRAIL_ORIGIN_FORK);
-	}
+	if (requester)
+		server->reader.task = requester->reader.task;
+	else
+		channel->state = CHANNEL_CLAIMED;
 
 	if (kind == REQUEST_EXEC) {
 		channel->settings = recording->settings;
-		server->process->is_launched = !requester || requester->process->is_launched;
+		server->process->is_first = !requester || requester->process->is_first;
+		server->process->is_launched = server->process->is_first && !recording->options->pid;
+	} else if (requester) {
+		store_enter_space(recording->store, server->stream.id, requester->space->id);
 	}
 	server->space = &server->own_space;
-	if (requester && (kind == REQUEST_THREAD || kind == REQUEST_SHARING_PROCESS))
+	if (requester && kind != REQUEST_FORK && kind != REQUEST_EXEC)
 		server->space = requester->space;
 	else
 		space_prepare(server->space, recording->store, channel,
 			      requester && kind == REQUEST_FORK ? requester->space : NULL);
+	if (!requester && is_attaching)
+		server->space->anonymous.file.since =
+			perf_map_file_process_start((uint32_t)recording->options->pid);
 	sem_init(&server->ready, 0, 0);
 }
 
@@ -210,7 +258,7 @@ static int start_thread(struct server *server)
 struct trail_error *server_start(struct recording *recording, struct server *requester,
 				 enum request_kind kind, uid_t owner, struct segment *out)
 {
-	bool is_thread = requester && kind == REQUEST_THREAD;
+	bool is_thread = requester && (kind == REQUEST_THREAD || kind == REQUEST_ATTACHED_THREAD);
 	AUTO_FREE struct server *allocated = calloc(1, sizeof(*allocated));
 	AUTO_FREE struct process *process = is_thread ? NULL : calloc(1, sizeof(*process));
 	if (!allocated || (!is_thread && !process))
@@ -229,7 +277,9 @@ struct trail_error *server_start(struct recording *recording, struct server *req
 	int failure = start_thread(server);
 	if (failure) {
 		server_mark_drained(server);
-		leave_family(server);
+		if (!server->follows_exec)
+			store_end_stream(recording->store, server->stream.id);
+		free(leave_family(server));
 		destroy(server);
 		return error_system(failure, "can't start a thread");
 	}

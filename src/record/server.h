@@ -13,17 +13,29 @@
 struct process {
 	unsigned users;
 	unsigned undrained; /* servers that may still learn how it ended */
+	unsigned thread_count; /* that there have been */
+	uint32_t kicked_in_round;
+	bool is_first;	    /* the one that was launched or attached to */
 	bool is_launched;   /* so the recorder gets its wait status */
 	bool has_exited;
 	bool was_replaced; /* by a recorded exec */
 	bool went_native;
 	struct record_exit exit;
+	uint32_t last_stream; /* the one that ended it */
 };
 
 enum exec_result {
 	EXEC_RESULT_PENDING,
 	EXEC_RESULT_STARTED,
 	EXEC_RESULT_FAILED,
+};
+
+/* A call that is timed, or might be slow. */
+struct span {
+	uint64_t stack_pointer;
+	uint64_t time;
+	uint64_t index;
+	uint32_t triggers;
 };
 
 struct server {
@@ -36,6 +48,12 @@ struct server {
 	struct space own_space;
 	sem_t ready;
 	uint32_t answers;
+	uint32_t urgent_seen;
+	struct span *spans; /* innermost last */
+	size_t span_count;
+	size_t span_capacity;
+	uint32_t snapshot_triggers; /* that wait for the next run */
+	bool awaits_snapshot;
 	bool follows_exec;
 	_Atomic bool end_is_near; /* so look for it often */
 
@@ -45,12 +63,22 @@ struct server {
 	struct server *requester; /* while it may still claim this channel */
 	struct server *offspring; /* the reverse */
 	enum exec_result exec_result;
+	bool may_hold_history; /* that it would flush if asked */
+	uint32_t flushes_done;
 };
 
 /* Starts one for a new channel. `requester` is NULL for the launched program, which is like an
  * exec. The segment is valid until the channel has been used or cancelled. */
 struct trail_error *server_start(struct recording *recording, struct server *requester,
 				 enum request_kind kind, uid_t owner, struct segment *out);
+
+static inline struct server *server_of(struct log_reader *reader)
+{
+	return (struct server *)((char *)reader - offsetof(struct server, reader));
+}
+
+/* For a thread or process that got no channel. */
+void server_add_lost_child(struct log_reader *parent, struct record_task task);
 
 /* Wakes the servers of a process, or all if it is NULL. Needs the recording's lock. */
 void servers_hurry(struct recording *recording, const struct process *process);
@@ -62,6 +90,25 @@ bool server_await_start(struct server *server);
 
 /* Until its thread is gone, or has been handed on by exec, or the recording stops. */
 void server_serve(struct server *server);
+
+/* server_triggers.c */
+
+extern const struct log_listener server_listener;
+
+/* Sets off triggers that no thread caused: a time, or a signal to the recorder. */
+void recording_fire(struct recording *recording, uint32_t triggers);
+
+/* The triggers that would do something now. Needs the recording's lock. */
+uint32_t recording_armed(const struct recording *recording);
+
+/* Takes the snapshots that are due when a process, or the whole recording, has ended. */
+void recording_note_end_of_process(struct recording *recording, const struct process *process,
+				   uint32_t stream);
+void recording_note_end(struct recording *recording);
+
+/* Flushes its stream if a snapshot waits for that. */
+void server_flush_if_wanted(struct server *server);
+void server_set_may_hold_history(struct server *server, bool may);
 
 /* server_ending.c */
 

@@ -13,6 +13,7 @@ void server_mark_drained(struct server *server)
 	if (reader->has_exited && reader->exit.process && !process->has_exited) {
 		process->has_exited = true;
 		process->exit = reader->exit;
+		process->last_stream = server->stream.id;
 	}
 	process->went_native |= reader->ends_in_gap;
 	if (--process->undrained == 0)
@@ -48,10 +49,22 @@ static bool find_exit(struct server *server, struct record_exit *exit)
 		*exit = (struct record_exit){.process = true, .signal = SIGKILL};
 		return !process->went_native;
 	}
-	while (!recording->launched_has_ended && !recording->stopping)
+	while (!recording->launched_has_ended && !recording->stopping &&
+	       !(recording->detaching && process->went_native))
 		pthread_cond_wait(&recording->changed, &recording->lock);
 	*exit = exit_of(recording->wait_status);
 	return recording->launched_has_ended;
+}
+
+static void note_exit(struct server *server, struct record_exit exit)
+{
+	struct process *process = server->process;
+	HOLD_LOCK(&server->recording->lock);
+	if (process->has_exited || !exit.process)
+		return;
+	process->has_exited = true;
+	process->exit = exit;
+	process->last_stream = server->stream.id;
 }
 
 void server_conclude(struct server *server)
@@ -65,6 +78,7 @@ void server_conclude(struct server *server)
 	stream_flush(stream);
 	if (!find_exit(server, &exit))
 		return;
+	note_exit(server, exit);
 	stream_advance_time(stream, monotonic_now() - server->recording->epoch);
 	stream_add_event(stream,
 			 &(struct trail_event){.kind = TRAIL_EVENT_EXIT,

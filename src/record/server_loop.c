@@ -33,7 +33,7 @@ static bool is_forsaken(struct server *server, enum channel_state state)
 {
 	struct recording *recording = server->recording;
 	HOLD_LOCK(&recording->lock);
-	if (server->reader.start.kind && server->reader.start.start.origin == TRAIL_ORIGIN_LAUNCH)
+	if (server->stream.id == 1 && !server->follows_exec)
 		return recording->launched_has_ended;
 	if (server->follows_exec && state == CHANNEL_CLAIMED)
 		return process_is_gone(segment_last_user(&server->segment));
@@ -73,7 +73,9 @@ static int64_t add_module(struct server *server, const struct request *request)
 		.build_id_size = request->build_id_size,
 	};
 	memcpy(module.build_id, request->build_id, sizeof(module.build_id));
-	return store_add_module(server->recording->store, &module);
+	module.id = store_add_module(server->recording->store, &module);
+	triggers_find_in_module(&server->recording->triggers, &module, server->segment.channel);
+	return module.id;
 }
 
 static int64_t add_channel(struct server *server, const struct request *request)
@@ -91,9 +93,11 @@ static int64_t add_channel(struct server *server, const struct request *request)
 
 static bool await_exec(struct server *server)
 {
+	server_set_may_hold_history(server, false);
 	HOLD_LOCK(&server->recording->lock);
 	while (server->exec_result == EXEC_RESULT_PENDING)
 		pthread_cond_wait(&server->recording->changed, &server->recording->lock);
+	server->may_hold_history = server->exec_result != EXEC_RESULT_STARTED;
 	return server->exec_result == EXEC_RESULT_STARTED;
 }
 
@@ -110,6 +114,8 @@ static bool answer_request(struct server *server)
 	int64_t answer = -EINVAL;
 	if (request.kind == REQUEST_MODULE)
 		answer = add_module(server, &request);
+	else if (request.kind == REQUEST_DRAIN)
+		log_reader_drain(&server->reader, LOG_END_FINAL);
 	else if (request.kind >= REQUEST_THREAD && request.kind <= REQUEST_EXEC)
 		answer = add_channel(server, &request);
 	channel->answer = answer;
@@ -126,6 +132,23 @@ static void flush_if_stale(struct server *server)
 		return;
 	log_reader_drain(&server->reader, LOG_END_GROWING);
 	stream_flush(stream);
+	store_note_drained(stream->store, stream->id);
+}
+
+/* Returns whether a snapshot still waits for the thread to log a little more. */
+static bool drain(struct server *server, bool idle)
+{
+	struct recording *recording = server->recording;
+	uint32_t urgent = SHARED_LOAD(server->segment.channel->urgent);
+	bool is_news = urgent != server->urgent_seen;
+	bool watches = is_news || server->awaits_snapshot ||
+		       (idle && recording->triggers.of_kind[WHEN_SLOW_CALL]);
+	server->urgent_seen = urgent;
+	server->reader.returns_memory = recording->server_count > CHANNELS_KEPT_IN_MEMORY;
+	log_reader_drain(&server->reader, watches ? LOG_END_GROWING : LOG_END_UNREAD);
+	server_flush_if_wanted(server);
+	server->awaits_snapshot = is_news || server->reader.snapshot_follows_run;
+	return server->awaits_snapshot;
 }
 
 static enum log_end serve_until_end(struct server *server)
@@ -141,23 +164,23 @@ static enum log_end serve_until_end(struct server *server)
 									       : LOG_END_KILLED;
 		if (!answer_request(server))
 			return LOG_END_UNREAD;
-		server->reader.returns_memory =
-			server->recording->server_count > CHANNELS_KEPT_IN_MEMORY;
-		log_reader_drain(&server->reader, LOG_END_UNREAD);
+		bool hurries = drain(server, idle) || server->end_is_near;
 		space_drain_if_filling(server->space);
 		flush_if_stale(server);
 		stream_pause(&server->stream);
 
-		if (server->end_is_near && pause < POLL_MICROSECONDS)
+		if (!hurries)
+			pause = HURRIED_POLL_MICROSECONDS;
+		else if (pause < POLL_MICROSECONDS)
 			pause += pause / 2;
-		idle = !bell_wait(&channel->recorder_bell, seen,
-				  server->end_is_near ? pause : POLL_MICROSECONDS);
+		idle = !bell_wait(&channel->recorder_bell, seen, hurries ? pause : POLL_MICROSECONDS);
 	}
 	return LOG_END_GROWING;
 }
 
 void server_serve(struct server *server)
 {
+	server_set_may_hold_history(server, true);
 	enum log_end end = serve_until_end(server);
 	if (end == LOG_END_UNREAD) {
 		server_mark_drained(server);
@@ -169,6 +192,10 @@ void server_serve(struct server *server)
 		stream_add_gap(&server->stream, TRAIL_GAP_FILTERED, "the recording was stopped");
 		server->reader.ends_in_gap = true;
 	}
+	if (server->reader.snapshot_follows_run)
+		server_listener.snapshot(&server->reader);
+	stream_flush(&server->stream);
+	server_set_may_hold_history(server, false);
 	server_conclude(server);
 	stream_close(&server->stream);
 }

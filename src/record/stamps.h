@@ -8,14 +8,6 @@
 
 #include "engine/protocol.h"
 
-#ifndef STAMP_FIRST
-#define STAMP_FIRST 0xffu
-#define STAMP_SECOND 0xfeu
-static inline uint64_t stamp_cycles(uint32_t first, uint32_t second)
-{
-	return (uint64_t)(second >> 8) << 24 | first >> 8;
-}
-#endif
 
 #define STAMP_CYCLE_BITS 48
 

@@ -177,6 +177,11 @@ void store_snapshot(struct store *store, const char *why, uint32_t stream, bool 
 		ring_queue_add(store->snapshots, why, stream, is_final);
 }
 
+bool store_takes_snapshots(const struct store *store)
+{
+	return store->ring && !ring_queue_has_refused(store->snapshots);
+}
+
 static struct trail_error *finish_file(struct store *store, struct record_outcome *outcome)
 {
 	struct trail_error *err = store->failure ? store->failure : writer_finish(store->writer);

@@ -43,6 +43,9 @@ void store_note_drained(struct store *store, uint32_t stream);
  * set it off, or 0. A final snapshot is past all limits, and may wait for a slow disk. */
 void store_snapshot(struct store *store, const char *why, uint32_t stream, bool is_final);
 
+/* Whether any but a final one could still be taken. */
+bool store_takes_snapshots(const struct store *store);
+
 /* Consumes `error`. Returns whether there was one. */
 bool store_fail(struct store *store, struct trail_error *error);
 bool store_has_failed(const struct store *store);

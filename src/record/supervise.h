@@ -1,4 +1,4 @@
-/* The recorder's main thread: signals, and waiting for the end. */
+/* The recorder's main thread: signals, timers, and waiting for the end. */
 #ifndef RECORD_SUPERVISE_H
 #define RECORD_SUPERVISE_H
 
@@ -6,9 +6,12 @@
 #include "record/recording.h"
 
 /* Blocks the signals that supervise() takes. Call it before starting any thread. */
-void supervise_prepare(struct inheritance *inheritance);
+void supervise_prepare(const struct recording *recording, struct inheritance *inheritance);
 
-/* Returns when `launched`, unless it is 0, has ended and every server has. */
+/* Returns when every server has ended, and `launched` has too, unless it is 0 or was detached. */
 void supervise(struct recording *recording, pid_t launched);
+
+/* Waits for a program that was detached, still passing signals on. */
+void supervise_until_exit(struct recording *recording, pid_t launched);
 
 #endif

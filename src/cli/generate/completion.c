@@ -18,7 +18,7 @@ static void bash_option_values(const struct command *command)
 {
 	const struct command_option *option;
 	for (size_t i = 0; (option = option_at(command, i)); i++) {
-		if (option->kind == OPTION_FLAG)
+		if (option->kind == OPTION_FLAG || option->is_optional)
 			continue;
 		printf("\t\t--%s", option->name);
 		if (option->letter)
@@ -70,7 +70,7 @@ void generate_bash(void)
 
 static void zsh_option(const struct command_option *option)
 {
-	bool has_value = option->kind != OPTION_FLAG;
+	bool has_value = option->kind != OPTION_FLAG && !option->is_optional;
 	printf(" \\\n\t\t");
 	if (option->letter)
 		printf("{-%c%s,--%s%s}'[", option->letter, has_value ? "+" : "", option->name,
@@ -121,7 +121,7 @@ static void fish_option(const struct command *command, const struct command_opti
 	if (option->letter)
 		printf(" -s %c", option->letter);
 	printf(" -l %s", option->name);
-	if (option->kind != OPTION_FLAG)
+	if (option->kind != OPTION_FLAG && !option->is_optional)
 		printf(" %s", option->kind == OPTION_PATH ? "-r -F" : "-x");
 	if (option->kind == OPTION_CHOICE)
 		printf(" -a '%s'", option_choices(option, " ").text);

@@ -31,7 +31,7 @@ static void put_option(const struct command_option *option)
 	put_text(option->name);
 	printf("\\fR");
 	if (option->kind != OPTION_FLAG)
-		printf(" \\fI%s\\fR", option->value);
+		printf(option->is_optional ? "[=\\fI%s\\fR]" : " \\fI%s\\fR", option->value);
 	putchar('\n');
 	put_text(option->help);
 	if (option->kind == OPTION_CHOICE)

@@ -6,7 +6,10 @@
 #include "engine/bell.h"
 #include "engine/runtime/block_source.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/costs.h"
 #include "engine/runtime/guest_memory.h"
+#include "engine/runtime/probes.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/zydis_link.h"
 #include "engine/translator/emit.h"
 
@@ -122,7 +125,24 @@ bool cache_create(uint64_t bytes)
 		clear_lookup_table();
 		return true;
 	}
+	memset(&cache, 0, sizeof(cache));
 	return false;
+}
+
+static void drop_pages(const void *table, size_t size)
+{
+	uint64_t start = page_up((uint64_t)table);
+	SYS(madvise, start, page_down((uint64_t)table + size) - start, MADV_DONTNEED);
+}
+
+void cache_destroy(void)
+{
+	if (cache.code_bytes)
+		SYS(munmap, cache.code, lay_out(cache.code, cache.code_bytes));
+	memset(&cache, 0, sizeof(cache));
+	drop_pages(lookup_table, sizeof(lookup_table));
+	drop_pages(lookup_heads, sizeof(lookup_heads));
+	drop_pages(buckets, sizeof(buckets));
 }
 
 static bool has_room(void)
@@ -315,6 +335,7 @@ static struct block *install(uint64_t pc, const uint8_t *code, const struct tran
 		.popped = made->popped,
 		.count = (uint8_t)made->count,
 		.ending = made->ending,
+		.probe_size = made->probe_size,
 		.emulated = made->emulated,
 	};
 	memcpy(&cache.ops[cache.op_count], made->ops, made->count * sizeof(*cache.ops));
@@ -337,6 +358,8 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 	static struct translation made;
 	if (!block_source_read(pc, stack_pointer, &guest, failure))
 		return NULL;
+	probes_shape_block(&guest);
+	guest.source.logs_stamps = settings.logs_stamps;
 	guest.source.number = cache.block_count;
 	guest.source.lookup_table = (uint32_t)(uintptr_t)lookup_table;
 
@@ -415,8 +438,11 @@ struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
 	if (!has_room())
 		empty();
 	struct block *block = cache_find(pc);
-	if (!block)
+	if (!block) {
+		uint64_t start = costs_start();
 		block = translate(pc, stack_pointer, for_lookup, failure);
+		costs_add_translation(thread_current(), start);
+	}
 	if (block && for_lookup && !block->in_lookup)
 		add_to_lookup(block);
 	return block;

@@ -25,8 +25,9 @@ struct block {
 	uint16_t popped;
 	uint8_t count;
 	uint8_t ending;
-	bool emulated;
-	bool in_lookup;
+	uint8_t probe_size;
+	bool emulated : 1;
+	bool in_lookup : 1;
 };
 
 struct exit {
@@ -50,6 +51,9 @@ struct cache_failure {
 
 /* Takes less than `bytes` if memory is short. */
 bool cache_create(uint64_t bytes);
+
+/* No thread may enter it again. */
+void cache_destroy(void);
 
 /* Also tells the recorder if block numbers have started again. */
 void cache_enter(struct thread *thread);

@@ -7,8 +7,7 @@
 #include <sys/shm.h>
 
 #include "engine/bell.h"
-#include "engine/runtime/clock.h"
-#include "engine/runtime/settings.h"
+#include "engine/runtime/costs.h"
 
 /* How long a dead recorder can hold the program up. */
 #define PATIENCE_MICROSECONDS 20000
@@ -57,8 +56,21 @@ struct channel *channel_make_private(void)
 	return channel;
 }
 
+void channel_refuse_kicks(struct channel *channel)
+{
+	for (;;) {
+		uint32_t kick = SHARED_LOAD(channel->kick);
+		if (kick == KICK_SENDING && !channel_is_abandoned(channel))
+			SYS(sched_yield);
+		else if (__sync_bool_compare_and_swap(&channel->kick, kick, KICK_REFUSED))
+			return;
+	}
+}
+
 void channel_close(struct channel *channel, enum channel_state state)
 {
+	if (state == CHANNEL_FINISHED)
+		channel_refuse_kicks(channel);
 	if (state != CHANNEL_CLAIMED) {
 		SHARED_STORE(channel->state, state);
 		bell_ring(&channel->recorder_bell);
@@ -76,6 +88,12 @@ void channel_keep_from_children(struct channel *channel)
 void channel_use_code_ring(struct channel *channel)
 {
 	code_channel = channel;
+}
+
+void channel_release_code_ring(void)
+{
+	SYS(munmap, code_channel, CHANNEL_BYTES);
+	code_channel = NULL;
 }
 
 bool channel_is_abandoned(struct channel *channel)
@@ -143,32 +161,57 @@ static void use_buffer(struct thread *thread, uint64_t sequence)
 		runtime_fail("can't protect a log buffer", "raise the sysctl vm.max_map_count");
 }
 
+static void read_name(char name[TASK_NAME_BYTES + 1])
+{
+	memset(name, 0, TASK_NAME_BYTES + 1);
+	SYS(prctl, PR_GET_NAME, name);
+}
+
+static void log_task(struct thread *thread)
+{
+	struct record_task task = {thread->pid, thread->tid};
+	log_record(thread, RECORD_TASK, &task, sizeof(task), thread->name);
+}
+
 void log_start(struct thread *thread, struct channel *channel)
 {
 	thread->channel = channel;
 	thread->block_base = 0;
+	channel->pid = thread->pid;
 	use_buffer(thread, 0);
+	read_name(thread->name);
 	log_task(thread);
+	log_clocks(thread);
 	SHARED_STORE(channel->state, CHANNEL_STARTED);
 	bell_ring(&channel->recorder_bell);
 }
 
-void log_task(struct thread *thread)
+void log_name_if_changed(struct thread *thread)
 {
-	char name[TASK_NAME_BYTES + 1] = "";
-	SYS(prctl, PR_GET_NAME, name);
-	struct record_task task = {thread->pid, thread->tid};
-	log_record(thread, RECORD_TASK, &task, sizeof(task), name);
+	char name[TASK_NAME_BYTES + 1];
+	read_name(name);
+	if (strcmp(name, thread->name) == 0)
+		return;
+	memcpy(thread->name, name, sizeof(name));
+	log_task(thread);
+}
+
+void log_clocks(struct thread *thread)
+{
+	if (!settings.logs_clocks)
+		return;
+	struct record_clocks record = clock_read_all(thread->channel->costs.translating);
+	log_record(thread, RECORD_CLOCKS, &record, sizeof(record), NULL);
 }
 
 void log_next_buffer(struct thread *thread)
 {
 	struct channel *channel = thread->channel;
 	uint64_t next = channel->buffers_filled + 1;
-	channel->filled_at[(next - 1) % LOG_BUFFERS] = clock_now();
+	uint64_t filled_at = clock_now();
+	channel->filled_at[(next - 1) % LOG_BUFFERS] = filled_at;
 	SHARED_STORE(channel->buffers_filled, next);
-	/* Waking another processor is dear in a virtual machine, so it is done for two at a time.
-	 */
+	/* Waking another processor is dear in a VM, so it is done for two buffers at a time. */
 	if (next - SHARED_LOAD(channel->buffers_drained) >= 2)
 		bell_ring(&channel->recorder_bell);
 	for (;;) {
@@ -178,7 +221,11 @@ void log_next_buffer(struct thread *thread)
 			break;
 		bell_wait(&channel->runtime_bell, seen, PATIENCE_MICROSECONDS);
 	}
+	if (settings.measures_costs)
+		channel->costs.waiting += costs_since(filled_at);
 	use_buffer(thread, next);
+	log_clocks(thread);
+	log_name_if_changed(thread);
 }
 
 static uint32_t *log_reserve(struct thread *thread, size_t words)

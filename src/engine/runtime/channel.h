@@ -21,7 +21,11 @@ void channel_close(struct channel *channel, enum channel_state state);
 
 void channel_keep_from_children(struct channel *channel);
 void channel_use_code_ring(struct channel *channel);
+void channel_release_code_ring(void);
 bool channel_is_abandoned(struct channel *channel);
+
+/* When it returns, any kick from the recorder has been sent, and there will be no more. */
+void channel_refuse_kicks(struct channel *channel);
 
 /* The thread fills in `request` first. Returns -EPIPE if the recorder is gone. */
 int64_t channel_ask(struct channel *channel, enum request_kind kind);
@@ -32,7 +36,12 @@ void channel_add_block(const struct code_record *record, const uint8_t *lengths,
 
 /* Starts the calling thread's log, with its task record. */
 void log_start(struct thread *thread, struct channel *channel);
-void log_task(struct thread *thread);
+
+/* Another thread can rename this one through /proc, so it looks now and then. */
+void log_name_if_changed(struct thread *thread);
+
+/* Does nothing without `--timing`. */
+void log_clocks(struct thread *thread);
 
 /* Hands the buffer over, waits for a free one, and moves the cursor there. */
 void log_next_buffer(struct thread *thread);

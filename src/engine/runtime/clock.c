@@ -10,6 +10,8 @@
 /* The vDSO and its data lie within this distance of each of its functions. */
 #define VDSO_REACH (32 * PAGE_BYTES)
 
+#define CYCLES_APART_MAX 1000
+
 static int (*vdso_clock_gettime)(clockid_t clock, struct timespec *out);
 
 void clock_prepare(uint64_t vdso)
@@ -38,4 +40,22 @@ uint64_t clock_now(void)
 	else
 		SYS(clock_gettime, CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+struct record_clocks clock_read_all(uint64_t not_work)
+{
+	struct timespec used = {0};
+	SYS(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
+	uint64_t total = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+	struct record_clocks clocks = {.worked = total > not_work ? total - not_work : 0};
+	/* An interrupt between the two clocks would skew what is converted by them. */
+	for (unsigned tries = 0; tries < 3; tries++) {
+		uint64_t before = __builtin_ia32_rdtsc();
+		clocks.time = clock_now();
+		uint64_t spread = __builtin_ia32_rdtsc() - before;
+		clocks.cycles = before + spread / 2;
+		if (spread < CYCLES_APART_MAX)
+			break;
+	}
+	return clocks;
 }

@@ -1,12 +1,14 @@
 #include "engine/runtime/detach.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <linux/futex.h>
 
 #include "engine/bell.h"
+#include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
-
-#define KICK_MARK 0x6b63616274726169
 
 bool detach_is_kick(const siginfo_t *info)
 {
@@ -14,25 +16,95 @@ bool detach_is_kick(const siginfo_t *info)
 	       (uint64_t)info->si_ptr == KICK_MARK;
 }
 
-static bool may_leave_quietly(struct thread *thread)
+static bool may_leave(const struct thread *thread)
 {
-	return SHARED_LOAD(thread->process->threads) == 1 && !thread->parent_releases &&
-	       !thread->strict_seccomp && channel_is_abandoned(thread->channel);
+	return !thread->parent_releases && !thread->strict_seccomp;
+}
+
+static bool is_asked_to_leave(const struct thread *thread)
+{
+	return SHARED_LOAD(thread->channel->leave) && may_leave(thread);
+}
+
+static bool is_left_alone(const struct thread *thread)
+{
+	return (SHARED_LOAD(thread->process->threads) == 1 || settings.was_attached ||
+		thread->signals.kicked) &&
+	       may_leave(thread) && channel_is_abandoned(thread->channel);
 }
 
 void detach_notice_recorder(struct thread *thread)
 {
-	if (may_leave_quietly(thread))
+	if (is_asked_to_leave(thread) || is_left_alone(thread))
 		thread->context.attention = 1;
 }
 
 void detach_if_due(struct thread *thread)
 {
+	if (is_asked_to_leave(thread))
+		detach_thread(thread, TRAIL_GAP_FILTERED, "the recorder detached");
 	if (SHARED_LOAD(thread->process->detaching))
 		detach_thread(thread, TRAIL_GAP_UNTRACED, "another thread ended the recording");
-	if (may_leave_quietly(thread))
+	if (is_left_alone(thread))
 		detach_thread(thread, TRAIL_GAP_LOST, "the recorder is gone");
 	thread->signals.kicked = false;
+	thread->signals.restart = RESTART_ALWAYS;
+}
+
+/* Whether the kernel has noted when the wait ends, for restart_syscall. */
+static bool is_timed_wait(uint64_t number, const uint64_t *arguments)
+{
+	uint64_t futex_command = arguments[1] & (uint64_t)FUTEX_CMD_MASK;
+	switch (number) {
+	case SYS_nanosleep:
+	case SYS_poll:
+	case SYS_restart_syscall:
+		return true;
+	case SYS_clock_nanosleep:
+		return !(arguments[1] & TIMER_ABSTIME);
+	case SYS_futex:
+		return arguments[3] && (uint32_t)futex_command == FUTEX_WAIT;
+	default:
+		return false;
+	}
+}
+
+long detach_restart_call(struct thread *thread, uint64_t number, const uint64_t *arguments,
+			 long result)
+{
+	if (result == CALL_RESTARTED)
+		thread->signals.restart = RESTART_IF_HANDLER_ALLOWS;
+	if (result != -EINTR || number == SYS_close)
+		return result;
+	thread->signals.restart = RESTART_UNLESS_HANDLED;
+	if (is_timed_wait(number, arguments))
+		thread->context.registers[RAX] = SYS_restart_syscall;
+	return CALL_RESTARTED;
+}
+
+void detach_allow_kicks(struct thread *self, bool allowed)
+{
+	space_lock();
+	for (const struct thread *thread = thread_list(); thread; thread = thread->next) {
+		if (!thread->in_use || thread->process != self->process || !thread->channel)
+			continue;
+		if (allowed)
+			SHARED_STORE(thread->channel->kick, KICK_NONE);
+		else
+			channel_refuse_kicks(thread->channel);
+	}
+	space_unlock();
+	/* One that was sent arrives as this returns. */
+	SYS(getpid);
+}
+
+static bool has_space_to_itself(const struct process *process)
+{
+	for (const struct thread *thread = thread_list(); thread; thread = thread->next) {
+		if (thread->in_use && thread->process != process)
+			return false;
+	}
+	return true;
 }
 
 /* A thread that has not started yet has no tid, and looks at `detaching` itself. */
@@ -50,6 +122,11 @@ static void release_if_all_parked(struct process *process)
 {
 	if (!process->detaching || process->parked != process->threads)
 		return;
+	if (has_space_to_itself(process)) {
+		residue_mark_left();
+		cache_destroy();
+		channel_release_code_ring();
+	}
 	/* Ignoring a signal discards it, here for threads that parked before their kick came. */
 	signal_set_real_action(KICK_SIGNAL, &(struct action){.handler = HANDLER_IGNORE});
 	signal_hand_back(process);
@@ -84,5 +161,6 @@ void detach_thread(struct thread *thread, enum trail_gap_reason reason, const ch
 	while (!SHARED_LOAD(process->released))
 		SYS(futex, &process->released, FUTEX_WAIT_PRIVATE, 0);
 	signal_requeue_caught(thread);
+	signal_cut_call_short(thread);
 	signal_frame_go_native(thread, NULL);
 }

@@ -6,6 +6,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
+#include "engine/runtime/probes.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
@@ -21,6 +22,7 @@ struct arrival {
 	uint32_t exit;
 	uint32_t epoch;
 	bool by_lookup;
+	bool past_probe;
 };
 
 static void emulate_cpuid(struct context *context)
@@ -76,6 +78,11 @@ static void emulate(struct thread *thread, const struct exit *exit)
 		emulate_cpuid(&thread->context);
 		thread->context.pc = next_pc;
 		break;
+	case INSN_CONTROL:
+		log_run(thread, run);
+		thread->context.pc = next_pc;
+		probes_control(thread);
+		break;
 	case INSN_INTERRUPT_RETURN:
 		emulate_interrupt_return(thread, run);
 		break;
@@ -108,6 +115,7 @@ static void forget_changed_block(struct thread *thread, const struct exit *exit,
 {
 	struct block *block = cache_block(exit->block);
 	log_correct_run(thread, exit->detail);
+	probes_note_interruption(thread);
 	cache_leave(thread);
 	space_lock();
 	if (cache_epoch() == epoch)
@@ -127,8 +135,11 @@ static struct arrival settle(struct thread *thread)
 	} else if (context->exit != EXIT_INTERRUPTED) {
 		const struct exit *exit = cache_exit(context->exit);
 		context->pc = exit->target;
+		arrival.past_probe = exit->kind == EXIT_PROBE;
 		if (exit->kind == EXIT_BRANCH)
 			arrival.exit = context->exit;
+		else if (exit->kind == EXIT_PROBE)
+			probes_visit(thread);
 		else if (exit->kind == EXIT_CHANGED)
 			forget_changed_block(thread, exit, arrival.epoch);
 		else
@@ -171,15 +182,17 @@ void dispatch(struct thread *thread)
 		context->flags |= FLAG_TRAP;
 	thread->signals.held_trap_flag = false;
 
+	struct arrival arrival = settle(thread);
 	const struct block *block = NULL;
-	for (struct arrival arrival = settle(thread); !block; arrival = (struct arrival){0}) {
+	while (!block) {
 		if (context->attention) {
+			probes_note_interruption(thread);
 			signal_deliver(thread);
 			detach_if_due(thread);
 			arrival = (struct arrival){0};
 		}
 		block = find_block(thread, arrival);
 	}
-	context->host_pc = cache_host_pc(block);
+	context->host_pc = cache_host_pc(block) + (arrival.past_probe ? block->probe_size : 0);
 	resume_guest();
 }

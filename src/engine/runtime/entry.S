@@ -45,8 +45,13 @@ ENTRY(gate_call_32)
 ENTRY(gate_end)
 
 	.text
+/* The kernel clears rdi at exec. The recorder passes an attachment there. */
 ENTRY(_start)
-	mov %rsp, %rdi
+	test %rdi, %rdi
+	jz 5f
+	lea start_stack_top(%rip), %rsp
+	call runtime_attach
+5:	mov %rsp, %rdi
 	lea start_stack_top(%rip), %rsp
 	call runtime_start
 
@@ -136,6 +141,22 @@ ENTRY(exit_releasing_stack)
 	mov %rsi, %rax
 	mov %rdx, %rdi
 	syscall
+
+ENTRY(return_to_registers)
+	mov %ss, %eax
+	push %rax
+	push 120(%rdi)
+	push 136(%rdi)
+	mov %cs, %eax
+	push %rax
+	push 128(%rdi)
+	.set place, 0
+	.irp reg, r8, r9, r10, r11, r12, r13, r14, r15, rax, rsi, rbp, rbx, rdx, rax, rcx
+	mov place(%rdi), %\reg
+	.set place, place + 8
+	.endr
+	mov 64(%rdi), %rdi
+	iretq
 
 ENTRY(return_through_frame)
 	mov %rdi, %rsp

@@ -40,6 +40,9 @@ NORETURN void exit_releasing_stack(uint32_t *in_use, uint64_t number, uint64_t s
 void signal_restorer(void);
 NORETURN void return_through_frame(void *ucontext);
 
+/* Loads a ucontext's general registers, and nothing else. */
+NORETURN void return_to_registers(const void *gregs);
+
 /* These return 0, or -EFAULT after a fault. With no `features` the last two use fxsave's layout. */
 long guarded_copy(void *to, const void *from, size_t size);
 long guarded_save_vectors(void *area, uint64_t features);

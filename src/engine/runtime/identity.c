@@ -31,7 +31,8 @@ const char *identity_program_path(void)
 
 bool identity_names_program(const struct thread *thread, const char *path)
 {
-	if (strcmp(text_file_name(path), "exe") != 0)
+	/* After an attach, the kernel's own answer is right. */
+	if (!program_path[0] || strcmp(text_file_name(path), "exe") != 0)
 		return false;
 	char by_number[64];
 	text_append(text_append_number(text_append(by_number, "/proc/"), thread->pid), "/exe");

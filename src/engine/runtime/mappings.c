@@ -4,44 +4,21 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "engine/build_id.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
+#include "engine/runtime/probes.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 
-#define NOTES_BYTES_MAX 1024
-
-static size_t align_up(size_t size, size_t alignment)
-{
-	return (size + alignment - 1) & -alignment;
-}
-
-static void find_build_id(const uint8_t *notes, size_t size, const Elf64_Phdr *segment,
-			  struct request *request)
-{
-	size_t alignment = segment->p_align == 8 ? 8 : 4;
-	Elf64_Nhdr note;
-	for (size_t at = 0; at + sizeof(note) <= size;) {
-		memcpy(&note, notes + at, sizeof(note));
-		size_t body = align_up(at + sizeof(note) + note.n_namesz, alignment);
-		if (body + note.n_descsz > size)
-			return;
-		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof("GNU") &&
-		    !memcmp(notes + at + sizeof(note), "GNU", sizeof("GNU")) &&
-		    note.n_descsz <= TRAIL_BUILD_ID_MAX) {
-			request->build_id_size = note.n_descsz;
-			memcpy(request->build_id, notes + body, note.n_descsz);
-		}
-		at = align_up(body + note.n_descsz, alignment);
-	}
-}
-
-static uint32_t ask_for_module(struct thread *thread)
+uint32_t module_of_request(struct thread *thread)
 {
 	int64_t id = channel_ask(thread->channel, REQUEST_MODULE);
-	return id < 0 ? 0 : (uint32_t)id;
+	uint32_t module = id < 0 ? 0 : (uint32_t)id;
+	probes_add_module(module, thread->channel);
+	return module;
 }
 
 /* The build id is read here, through the guest's descriptor: the path may soon be another file. */
@@ -70,7 +47,7 @@ uint32_t module_of_file(struct thread *thread, int file)
 			    segment->p_offset);
 		find_build_id(notes, size < 0 ? 0 : (size_t)size, segment, request);
 	}
-	return ask_for_module(thread);
+	return module_of_request(thread);
 }
 
 uint32_t module_of_vdso(struct thread *thread, const struct elf_image *vdso)
@@ -82,7 +59,7 @@ uint32_t module_of_vdso(struct thread *thread, const struct elf_image *vdso)
 	if (notes)
 		find_build_id((const uint8_t *)(notes->p_vaddr + vdso->bias), notes->p_filesz,
 			      notes, request);
-	return ask_for_module(thread);
+	return module_of_request(thread);
 }
 
 uint32_t region_flags(uint64_t protection, bool shared)

@@ -7,6 +7,7 @@
 #include "engine/runtime/thread.h"
 
 /* These give a module's id, or 0, and leave its path in the channel's request. */
+uint32_t module_of_request(struct thread *thread);
 uint32_t module_of_file(struct thread *thread, int file);
 uint32_t module_of_vdso(struct thread *thread, const struct elf_image *vdso);
 

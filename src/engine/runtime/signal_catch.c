@@ -155,9 +155,13 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 		runtime_fail("the runtime crashed",
 			     "the program may have overwritten it; if not, please report this");
 
-	const struct block *block = cache_block_at(pc);
-	if (block && pc == cache_host_pc(block) && info->si_addr == thread->log_end) {
+	/* A stamp takes two words, so it can meet the guard page with one to spare. */
+	const uint32_t *cursor = (const uint32_t *)host[REG_R11];
+	if (info->si_addr == thread->log_end &&
+	    (cursor == thread->log_end || cursor + 1 == thread->log_end)) {
+		bool just_probed = thread->probes.cursor == cursor;
 		log_next_buffer(thread);
+		thread->probes.cursor = just_probed ? thread->context.cursor : NULL;
 		host[REG_R11] = (greg_t)thread->context.cursor;
 		detach_notice_recorder(thread);
 		return false;
@@ -217,4 +221,6 @@ void signal_catch(int number, siginfo_t *info, void *ucontext)
 
 	if (thread->context.attention)
 		head_for_dispatcher(thread, ucontext);
+	if (detach_is_kick(info))
+		signal_frame_return_quietly(ucontext);
 }

@@ -1,5 +1,8 @@
 /* Does with a caught signal what the kernel would have done. */
+#include <errno.h>
+
 #include "engine/runtime/channel.h"
+#include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
 #include "engine/sys.h"
 
@@ -38,6 +41,25 @@ void signal_requeue_caught(struct thread *thread)
 		if (info->si_signo)
 			signal_requeue(thread, info);
 		info->si_signo = 0;
+	}
+}
+
+void signal_cut_call_short(struct thread *thread)
+{
+	uint64_t pending = 0;
+	enum restart restart = thread->signals.restart;
+	/* The kernel offers a process's signals to its first thread before any other. */
+	if (restart == RESTART_ALWAYS || thread->tid != thread->pid)
+		return;
+	SYS(rt_sigpending, &pending, sizeof(pending));
+	for (pending &= ~thread->signals.mask & ~FAULT_SIGNALS; pending; pending &= pending - 1) {
+		const struct action *action = &thread->process->actions[__builtin_ctzl(pending) + 1];
+		if (action->handler <= HANDLER_IGNORE ||
+		    (restart == RESTART_IF_HANDLER_ALLOWS && (action->flags & SA_RESTART)))
+			continue;
+		thread->context.registers[RAX] = (uint64_t)-EINTR;
+		thread->context.pc += SYSCALL_BYTES;
+		return;
 	}
 }
 
@@ -95,6 +117,7 @@ static void deliver(struct thread *thread, struct fault *cause, bool forced)
 		struct context interrupted = thread->context;
 		if (signal_frame_push(thread, cause, &action)) {
 			log_signal(thread, &cause->info, action.handler, &interrupted);
+			probes_note_signal(thread, number);
 			signals->mask = mask_in_force(signals) | action.mask |
 					(action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
 			signals->wait_mask_applies = false;

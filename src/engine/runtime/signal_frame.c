@@ -256,6 +256,14 @@ long call_sigreturn(struct thread *thread, uint64_t number, uint64_t *arguments)
 	return 0;
 }
 
+void signal_frame_return_quietly(const void *ucontext)
+{
+	const struct kernel_ucontext *frame = ucontext;
+	guarded_load_vectors(frame->machine.fpregs, vectors.features);
+	signal_set_real_mask(frame->mask);
+	return_to_registers(frame->machine.gregs);
+}
+
 void signal_frame_go_native(struct thread *thread, const siginfo_t *last)
 {
 	uint8_t vector_area[VECTOR_BYTES_MAX] __attribute__((aligned(64)));
@@ -267,5 +275,10 @@ void signal_frame_go_native(struct thread *thread, const siginfo_t *last)
 	save_vectors((uint64_t)vector_area, &description);
 	struct frame frame = {.ucontext = make_ucontext(thread, (uint64_t)vector_area)};
 	SYS(arch_prctl, ARCH_SET_GS, thread->context.gs_base);
+	if (!last && thread->context.registers[RAX] == SYS_restart_syscall &&
+	    thread->signals.restart == RESTART_UNLESS_HANDLED) {
+		SYS(sigaltstack, &frame.ucontext.stack, NULL);
+		signal_frame_return_quietly(&frame.ucontext);
+	}
 	return_through_frame(&frame.ucontext);
 }

@@ -73,6 +73,10 @@ long call_with_signal_set(struct thread *thread, uint64_t number, uint64_t *argu
 /* Clears attention, and sends the guest into its handlers. A fatal signal does not return. */
 void signal_deliver(struct thread *thread);
 
+/* With every signal blocked. If one is pending that would have ended the call that we interrupted,
+ * ends it now. */
+void signal_cut_call_short(struct thread *thread);
+
 /* These give signals back to the kernel, whose real mask must be blocking them. */
 void signal_requeue(const struct thread *thread, const siginfo_t *info);
 void signal_requeue_caught(struct thread *thread);
@@ -92,6 +96,10 @@ bool signal_frame_push(struct thread *thread, const struct fault *cause,
 /* Leaves the runtime for good, with the guest's registers, mask and signal stack. `last`, if any,
  * is pending as it does. */
 NORETURN void signal_frame_go_native(struct thread *thread, const siginfo_t *last);
+
+/* Like sigreturn, which would also make the kernel forget how much of an interrupted sleep is left.
+ */
+NORETURN void signal_frame_return_quietly(const void *ucontext);
 
 void signal_context_capture(const void *ucontext, struct context *context);
 

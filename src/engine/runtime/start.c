@@ -7,12 +7,12 @@
 
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
-#include "engine/runtime/clock.h"
+#include "engine/runtime/costs.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
 #include "engine/runtime/initial_stack.h"
 #include "engine/runtime/mappings.h"
-#include "engine/runtime/settings.h"
+#include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
 #include "engine/runtime/zydis_link.h"
@@ -124,6 +124,8 @@ void runtime_start(uint64_t *stack)
 	channel_use_code_ring(channel);
 	settings = channel->settings;
 	clock_prepare(initial_stack_value(stack, AT_SYSINFO_EHDR));
+	uint64_t start = costs_start();
+	probes_start();
 
 	if (!zydis_load(settings.decoder_path,
 			initial_stack_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE))
@@ -143,6 +145,7 @@ void runtime_start(uint64_t *stack)
 	log_start(thread, channel);
 	log_record(thread, RECORD_EXEC, NULL, 0, channel->launch.name);
 	load_program(thread, &channel->launch, stack);
+	channel->costs.starting = costs_since(start);
 	signal_apply_mask(thread);
 	enter_interrupted();
 }

@@ -8,7 +8,7 @@
 #include <sys/ptrace.h>
 
 #include "engine/runtime/channel.h"
-#include "engine/runtime/clock.h"
+#include "engine/runtime/costs.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
@@ -23,12 +23,18 @@
 #define EXIT_GROUP_32 252
 
 /* The kernel would abort a restartable sequence by its guest address, which never runs. */
-static long call_refused(struct thread *thread, uint64_t number, uint64_t *arguments)
+static long call_rseq(struct thread *thread, uint64_t number, uint64_t *arguments)
 {
 	(void)thread;
-	(void)number;
-	(void)arguments;
-	return -ENOSYS;
+	return settings.allows_rseq ? gate_call(number, arguments) : -ENOSYS;
+}
+
+static long call_exec_unkicked(struct thread *thread, uint64_t number, uint64_t *arguments)
+{
+	detach_allow_kicks(thread, false);
+	long result = call_exec(thread, number, arguments);
+	detach_allow_kicks(thread, true);
+	return result;
 }
 
 static long call_arch_prctl(struct thread *thread, uint64_t number, uint64_t *arguments)
@@ -63,8 +69,15 @@ static long call_prctl(struct thread *thread, uint64_t number, uint64_t *argumen
 		clock_prepare(0);
 
 	long result = gate_call(number, arguments);
+	if (option == PR_SET_TSC && arguments[1] == PR_TSC_SIGSEGV && result == 0 &&
+	    settings.logs_clocks) {
+		thread->context.registers[RAX] = 0;
+		settings.logs_clocks = false;
+		detach_thread(thread, TRAIL_GAP_UNTRACED,
+			      "the program turned off the cycle counter, which --timing needs");
+	}
 	if (option == PR_SET_NAME && result == 0)
-		log_task(thread);
+		log_name_if_changed(thread);
 	return result;
 }
 
@@ -136,14 +149,14 @@ static const struct call calls[] = {
 	[SYS_clone3] = {call_clone},
 	[SYS_exit] = {call_exit},
 	[SYS_exit_group] = {call_exit},
-	[SYS_execve] = {call_exec, .path = 1},
-	[SYS_execveat] = {call_exec, .path = 2},
+	[SYS_execve] = {call_exec_unkicked, .path = 1},
+	[SYS_execveat] = {call_exec_unkicked, .path = 2},
 
 	[SYS_arch_prctl] = {call_arch_prctl},
 	[SYS_prctl] = {call_prctl},
 	[SYS_seccomp] = {call_seccomp},
 	[SYS_ptrace] = {call_ptrace},
-	[SYS_rseq] = {call_refused},
+	[SYS_rseq] = {call_rseq},
 
 	[SYS_readlink] = {NULL, 1, LINK_READ},
 	[SYS_readlinkat] = {NULL, 2, LINK_READ},
@@ -202,6 +215,9 @@ static void log_result(struct thread *thread, long result)
 {
 	struct record_result record = {result};
 	log_record(thread, RECORD_RESULT, &record, sizeof(record), NULL);
+	log_clocks(thread);
+	if (settings.watches_names)
+		log_name_if_changed(thread);
 }
 
 /* A call that only a kick interrupted starts again, and the guest never knows. */
@@ -232,6 +248,10 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	path[0] = '\0';
 	if (call->path)
 		guest_read_path(path, record.arguments[call->path - 1]);
+	if (number == SYS_exit || number == SYS_exit_group)
+		log_name_if_changed(thread);
+	if (settings.logs_clocks)
+		record.clocks = clock_read_all(thread->channel->costs.translating);
 	log_record(thread, RECORD_SYSCALL, &record, sizeof(record), path);
 	if (thread->strict_seccomp && !seccomp_strict_allows(number))
 		SYS(kill, thread->pid, SIGKILL);
@@ -241,7 +261,10 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	uint64_t r11 = registers[R11];
 	context->pc = registers[RCX] = next_pc;
 	registers[R11] = context->flags & ~(uint64_t)FLAG_RESUME;
+	uint64_t start = costs_start();
 	long result = call_kernel(thread, call, number, record.arguments, path);
+	thread->channel->costs.calling += costs_since(start);
+	thread->channel->costs.calls += result != CALL_NOT_STARTED;
 	if (result == CALL_NOT_STARTED) {
 		log_take_back_record(thread);
 		context->pc = pc;
@@ -254,11 +277,11 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 
 	memory_file_watch_call(number, record.arguments, path, result);
 	perf_map_watch_call(thread, number, record.arguments, path, result);
-	if (result == -EINTR && number != SYS_close && only_kicked(thread))
-		result = CALL_RESTARTED;
+	if (only_kicked(thread))
+		result = detach_restart_call(thread, number, record.arguments, result);
 	log_result(thread, result);
 	if (result == CALL_RESTARTED)
-		context->pc = next_pc - 2; /* as the kernel does */
+		context->pc = next_pc - SYSCALL_BYTES; /* as the kernel does */
 	else
 		registers[RAX] = (uint64_t)result;
 	detach_notice_recorder(thread);

@@ -19,6 +19,20 @@ enum {
 static uint32_t lock_state;
 static struct thread *threads;
 
+static struct residue residue
+	__attribute__((section(".residue"), used)) = {RESIDUE_MAGIC, false, runtime_end};
+
+void residue_add(struct residue_area *area, uint64_t start, uint64_t size)
+{
+	*area = (struct residue_area){residue.areas, start, size};
+	SHARED_STORE(residue.areas, area);
+}
+
+void residue_mark_left(void)
+{
+	SHARED_STORE(residue.has_left, true);
+}
+
 void space_lock(void)
 {
 	for (unsigned spins = 0; spins < 100; spins++) {
@@ -46,7 +60,8 @@ struct thread *thread_list(void)
 /* From low to high: the signal stack, the runtime's stack, the thread. */
 static struct thread *thread_map(void)
 {
-	long area = SYS(mmap, NULL, SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct thread),
+	const size_t size = SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct thread);
+	long area = SYS(mmap, NULL, size,
 			PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	if (sys_failed(area))
 		return NULL;
@@ -54,6 +69,7 @@ static struct thread *thread_map(void)
 		(struct thread *)((uint64_t)area + SIGNAL_STACK_BYTES + STACK_BYTES);
 	thread->next = threads;
 	threads = thread;
+	residue_add(&thread->area, (uint64_t)area, size);
 	return thread;
 }
 
@@ -68,8 +84,10 @@ struct thread *thread_allocate(void)
 		return NULL;
 
 	struct thread *next = thread->next;
+	struct residue_area area = thread->area;
 	memset(thread, 0, sizeof(*thread));
 	thread->next = next;
+	thread->area = area;
 	thread->in_use = 1;
 	thread->context.self = thread;
 	thread->context.stack = (uint64_t)thread;

@@ -4,8 +4,7 @@
 
 #include <signal.h>
 
-#include "engine/context.h"
-#include "engine/protocol.h"
+#include "engine/attachment.h"
 #include "engine/runtime/entry.h"
 
 #define SIGNAL_COUNT 64
@@ -48,6 +47,22 @@ struct signal_state {
 	bool held_trap_flag; /* the guest's, cleared so that the runtime can run */
 	bool op_passed;	     /* under the guest's trap flag */
 	bool kicked;
+	uint8_t restart; /* an enum restart, for the call at the pc */
+};
+
+/* A probe is passed before its instruction starts. If a signal gets in between, it comes again. */
+struct probe_visit {
+	uint64_t pc;
+	uint64_t stack_pointer;
+};
+
+struct probe_state {
+	struct probe_visit latest;
+	const uint32_t *cursor; /* just after that */
+	struct probe_visit interrupted[4];
+	uint32_t interruptions;
+	uint32_t resolved_triggers; /* wait for the function that an ifunc's resolver returns */
+	uint64_t resolver_stack_pointer;
 };
 
 struct thread {
@@ -65,10 +80,13 @@ struct thread {
 	bool clears_handlers;
 	struct process *process;
 	struct thread *next;
+	struct residue_area area;
 	/* Made for an exec. After vfork they are left in the parent's memory, for it to free. */
 	struct channel *successor;
 	void *exec_arguments;
 	size_t exec_arguments_size;
+	char name[TASK_NAME_BYTES + 1];
+	struct probe_state probes;
 	struct signal_state signals;
 	struct process own_process;
 };
@@ -96,6 +114,10 @@ void thread_adopt(struct thread *thread);
 
 /* In the child of a fork, which holds the lock. */
 void thread_forget_others(struct thread *survivor);
+
+/* Lists memory that outlives a detach. `area` is part of it, or static. */
+void residue_add(struct residue_area *area, uint64_t start, uint64_t size);
+void residue_mark_left(void);
 
 /* Prints "backtrail: WHAT: DETAIL" and exits with 125. */
 NORETURN void runtime_fail(const char *what, const char *detail);

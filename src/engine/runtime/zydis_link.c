@@ -48,7 +48,11 @@ bool zydis_load(const char *path, bool has_fs_instructions)
 		return false;
 	long result = elf_image_map((int)file, (struct elf_wish){0}, &image);
 	SYS(close, file);
-	if (result < 0 || !elf_image_relocate(&image, imports))
+	if (result < 0)
+		return false;
+	static struct residue_area area;
+	residue_add(&area, image.start, image.end - image.start);
+	if (!elf_image_relocate(&image, imports))
 		return false;
 
 	bool complete = true;

@@ -28,6 +28,7 @@ enum insn_kind {
 	INSN_SYSCALL,
 	INSN_SYSCALL_32,
 	INSN_CPUID,
+	INSN_CONTROL, /* the no-op of backtrail/control.h */
 	INSN_INTERRUPT_RETURN,
 	INSN_UNSUPPORTED,
 };

@@ -3,6 +3,7 @@
 #include <backtrail/code.h>
 
 #include "engine/translator/change_check.h"
+#include "engine/protocol.h"
 #include "engine/translator/relocate.h"
 
 #define BRANCHES_MAX 8
@@ -62,6 +63,12 @@ static enum trail_ending ending_of(const struct insn *insn)
 	}
 }
 
+static bool is_control(const struct insn *insn)
+{
+	static const uint8_t no_op[] = {0x0f, 0x1f, 0x84, 0x37, 0x42, 0x54, 0x52, 0x4c};
+	return insn->length == sizeof(no_op) && !__builtin_memcmp(insn->bytes, no_op, sizeof(no_op));
+}
+
 static enum decode_status decode_block(struct builder *builder)
 {
 	const struct block_source *source = builder->source;
@@ -74,6 +81,8 @@ static enum decode_status decode_block(struct builder *builder)
 			decode_insn(source->bytes + size, source->available - size, insn);
 		if (status != DECODE_OK && count == 0)
 			return status;
+		if (status == DECODE_OK && is_control(insn))
+			insn->kind = INSN_CONTROL;
 		if (status != DECODE_OK || (is_emulated(insn) && count > 0))
 			break;
 		count++;
@@ -212,6 +221,47 @@ static void emit_push_address(struct builder *builder, uint64_t address)
 	emit_distance(&builder->out, builder->result->literal++);
 }
 
+/* Clobbers rax and rdx. The second word is stored first, so that is what meets a guard page. */
+static void emit_stamp(struct emitter *out)
+{
+	EMIT(out, 0x0f, 0x31);		   /* rdtsc */
+	EMIT(out, 0x0f, 0xca);		   /* bswap %edx */
+	EMIT(out, 0x88, 0xc6);		   /* mov %al, %dh */
+	EMIT(out, 0xb2, STAMP_FIRST);	   /* mov $, %dl */
+	EMIT(out, 0xb0, STAMP_SECOND);	   /* mov $, %al */
+	EMIT(out, 0x41, 0x89, 0x43, 0x04); /* mov %eax, 4(%r11) */
+	EMIT(out, 0x41, 0x89, 0x13);	   /* mov %edx, (%r11) */
+	EMIT(out, 0x4d, 0x8d, 0x5b, 0x08); /* lea 8(%r11), %r11 */
+}
+
+static void emit_direct_stamp(struct emitter *out)
+{
+	emit_borrow(out, RAX);
+	emit_borrow(out, RDX);
+	emit_stamp(out);
+	emit_give_back(out, RAX);
+	emit_give_back(out, RDX);
+}
+
+/* A branch to beyond user space may yet be undone, which a stamp after its run would prevent. So
+ * there is none unless the top 17 bits of the target, in rax, are 0. */
+static void emit_indirect_stamp(struct emitter *out)
+{
+	emit_borrow(out, RDX);
+	EMIT(out, 0x48, 0x89, 0xc1);		       /* mov %rax, %rcx */
+	EMIT(out, 0x48, 0x8d, 0x14, 0x00);	       /* lea (%rax,%rax), %rdx */
+	EMIT(out, 0x48, 0x0f, 0xc9, 0x48, 0x0f, 0xca); /* bswap both */
+	EMIT(out, 0x0f, 0xb7, 0xc9, 0x0f, 0xb7, 0xd2); /* movzwl both */
+	EMIT(out, 0x8d, 0x0c, 0x11);		       /* lea (%rcx,%rdx), %ecx */
+	EMIT(out, 0xe3, 2, 0xeb, 0);		       /* jrcxz over a jmp */
+	uint8_t *skipped = out->at;
+	EMIT(out, 0x48, 0x89, 0xc1); /* mov %rax, %rcx */
+	emit_stamp(out);
+	EMIT(out, 0x48, 0x89, 0xc8); /* mov %rcx, %rax */
+	skipped[-1] = (uint8_t)(out->at - skipped);
+	emit_give_back(out, RDX);
+}
+
 static void emit_indirect(struct builder *builder, unsigned index, uint64_t next_pc)
 {
 	const uint32_t borrowed = 1u << RAX | 1u << RCX;
@@ -237,6 +287,8 @@ static void emit_indirect(struct builder *builder, unsigned index, uint64_t next
 	}
 
 	take_r11_back(builder);
+	if (builder->source->logs_stamps && insn->kind != INSN_INDIRECT_JUMP)
+		emit_indirect_stamp(out);
 	EMIT(out, 0x0f, 0xb7, 0xc8); /* movzwl %ax, %ecx */
 	emit_jump_padding(out, 7);
 	EMIT(out, 0xff, 0x24, 0xcd); /* jmp *table(,%rcx,8) */
@@ -267,6 +319,8 @@ static void emit_direct(struct builder *builder, unsigned index, uint64_t next_p
 		break;
 	case INSN_CALL:
 		emit_push_address(builder, next_pc);
+		if (builder->source->logs_stamps)
+			emit_direct_stamp(out);
 		break;
 	case INSN_BEGIN_TRANSACTION:
 		/* A transaction may always abort, and one that did would undo its log. */
@@ -386,6 +440,9 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 	out->popped = 0;
 	out->ending = (uint8_t)ending_of(last);
 	out->emulated = is_emulated(last);
+	if (source->probed)
+		emit_exit(&builder, EXIT_PROBE, source->pc, 0);
+	out->probe_size = (uint8_t)(builder.out.at - builder.start);
 	if (out->emulated)
 		emit_emulated(&builder);
 	else

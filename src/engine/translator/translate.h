@@ -38,6 +38,7 @@ enum exit_kind {
 	EXIT_BRANCH,  /* may be linked straight to its target's block */
 	EXIT_CHANGED, /* the guest's code is no longer what was translated, from `detail` on */
 	EXIT_EMULATE, /* `detail` is the enum insn_kind; nothing has been logged */
+	EXIT_PROBE,   /* before the block, which the runtime then resumes just after this jump */
 };
 
 struct block_exit {
@@ -55,6 +56,8 @@ struct block_source {
 	uint32_t number;
 	uint32_t lookup_table; /* its address, below 2 GiB */
 	bool logs_nothing;
+	bool logs_stamps;
+	bool probed;
 	bool may_change; /* so the block compares its bytes before it runs them */
 	bool on_stack;	 /* so even a push may change it */
 };
@@ -67,6 +70,7 @@ struct translation {
 	uint32_t exit_count;
 	uint16_t popped; /* by the final return, besides its address */
 	uint8_t ending;	 /* an enum trail_ending */
+	uint8_t probe_size; /* of the code before the block proper */
 	bool emulated;	 /* its one instruction has no op */
 	struct op ops[BLOCK_INSNS_MAX];
 	struct block_exit exits[BLOCK_EXITS_MAX];

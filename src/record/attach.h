@@ -1,0 +1,16 @@
+/* Bringing the runtime into a running process, and asking it to leave. */
+#ifndef RECORD_ATTACH_H
+#define RECORD_ATTACH_H
+
+#include "record/segment.h"
+#include "record/target.h"
+
+/* After a failure the process goes on as it was. Nothing is traced once this returns. */
+struct trail_error *attach(const struct target *target, const struct segment *segment,
+			   const char *runtime_path);
+
+/* Interrupts the process that has the segment, wherever it waits, so that it looks at the channel.
+ * `other_pid` is its number if the one that it knows is from another namespace. */
+void attach_kick(const struct segment *segment, pid_t other_pid);
+
+#endif

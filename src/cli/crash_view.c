@@ -79,8 +79,9 @@ static void print_frame(FILE *out, struct symbols *symbols, const struct call_st
 		if (level + 1 < frame.level_count)
 			print_newline(out);
 	}
-	if (index > 0 && (stack->frames[index - 1].flags & (STACK_TAIL_CALLED | STACK_FILTERED)) ==
-				 STACK_TAIL_CALLED)
+	if (index > 0 && !(flags & STACK_FILTERED) &&
+	    (stack->frames[index - 1].flags & (STACK_TAIL_CALLED | STACK_FILTERED)) ==
+		    STACK_TAIL_CALLED)
 		print_styled(out, STYLE_FAINT, "  (made a tail call)");
 	if (flags & STACK_SIGNAL)
 		print_styled(out, STYLE_EVENT, "  (signal handler)");

@@ -12,7 +12,7 @@ struct stream;
 /* The stretch that the thread is in, if any. A forked child goes on with its parent's. */
 struct hidden_stretch {
 	bool open;
-	int seen;      /* the marks of its whole runs, or'ed */
+	int seen;      /* MARK_LEAPS, if any whole run had it */
 	int last;      /* the mark of its latest run, or 0 if that was not whole */
 	int64_t depth; /* of calls, from its start, before the latest run */
 	int64_t least;

@@ -8,7 +8,7 @@ static bool grow(struct flow_aliases *aliases)
 {
 	uint32_t slot_count = aliases->slot_count ? 2 * aliases->slot_count : SLOTS_MIN;
 	struct flow_alias *by_number =
-		reallocarray(aliases->by_number, slot_count / 2, sizeof(*by_number));
+		reallocarray(aliases->by_number, slot_count / 4, sizeof(*by_number));
 	if (!by_number)
 		return false;
 	aliases->by_number = by_number;
@@ -27,7 +27,7 @@ static bool grow(struct flow_aliases *aliases)
 uint32_t flow_alias_add(struct flow_aliases *aliases, uint32_t word, uint32_t passage)
 {
 	if (aliases->count == FLOW_ALIASES_MAX ||
-	    (aliases->count == aliases->slot_count / 2 && !grow(aliases)))
+	    (aliases->count == aliases->slot_count / 4 && !grow(aliases)))
 		return 0;
 	struct flow_alias added = {word, passage,
 				   FLOW_WORD(FLOW_ALIAS_FIRST + aliases->count, word & 0xff)};

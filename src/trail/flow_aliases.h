@@ -19,7 +19,7 @@ struct flow_aliases {
 	struct flow_alias *slots;
 	struct flow_alias *by_number;
 	uint32_t count;
-	uint32_t slot_count; /* a power of two, and at least twice `count` */
+	uint32_t slot_count; /* a power of two, and at least four times `count` */
 };
 
 static inline struct flow_alias *flow_alias_slot(const struct flow_aliases *aliases, uint32_t word,

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 
 from experiments import LONG_WORKLOAD, Length, Report, Startup, Workload
+from ring import FULL_SECONDS, History, Ring
 
 FULL_SIZE = 100
 LONG_INSTRUCTIONS = 10**10
 # Growth below this many MB is buffers filling up, not a cost of length.
 FLAT_MEGABYTES = 16
 CORE_SHARE_MIN = 0.8
+RING_INSTRUCTIONS = 3 * 10**9
 ROW_NAMES = {
     "backtrail": "`backtrail record`",
     "valgrind": "Valgrind `--tool=none`",
@@ -28,6 +30,7 @@ class Results:
     reports: dict[str, Report] = field(default_factory=dict)
     startup: Startup | None = None
     lengths: list[Length] = field(default_factory=list)
+    ring: Ring | None = None
 
 
 @dataclass
@@ -49,6 +52,17 @@ class Figure:
 
 def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def ring_figures(ring: Ring) -> Iterator[Figure]:
+    if ring.histories:
+        shares = (h.held / min(h.executed, RING_INSTRUCTIONS) for h in ring.histories.values())
+        yield Figure("history in a 64 MB ring, over 3 billion instructions or the whole run if "
+                     "shorter, geomean", round(geometric_mean(shares), 6), "x", 1, True)
+    yield Figure(f"memory added in the last third of a {ring.seconds} s ring run",
+                 ring.memory[2] - ring.memory[1], " MB", FLAT_MEGABYTES,
+                 judged=ring.seconds >= FULL_SECONDS)
+    yield Figure("the program's longest pause around a snapshot", ring.pause, " ms", 10)
 
 
 def measured_figures(results: Results) -> Iterator[Figure]:
@@ -79,6 +93,8 @@ def measured_figures(results: Results) -> Iterator[Figure]:
         peaks += long.memory.values()
     if peaks:
         yield Figure("peak memory of the recorder or a reader, worst", max(peaks), " MB", 300)
+    if results.ring:
+        yield from ring_figures(results.ring)
 
 
 def figures(results: Results) -> list[Figure]:
@@ -135,6 +151,24 @@ def length_table(short: Length, long: Length) -> str:
     return table([LONG_WORKLOAD, *heading], map(row, long.memory))
 
 
+def history_table(histories: dict[str, History]) -> str:
+    each = histories.values()
+    return geomean_table(histories, {
+        "instructions executed (10⁹)": [h.executed / 1e9 for h in each],
+        "instructions held (10⁹)": [h.held / 1e9 for h in each],
+        "snapshot (MB)": [h.snapshot_bytes / 1e6 for h in each],
+    })
+
+
+def ring_section(ring: Ring) -> str:
+    return (
+        (f"{history_table(ring.histories)}\n" if ring.histories else "")
+        + f"The recorder's peak memory in each third of {ring.seconds} s: "
+        f"{', '.join(map(number, ring.memory))} MB. "
+        f"The program's longest pause with no snapshot: {number(ring.pause_without)} ms.\n"
+    )
+
+
 def markdown(results: Results) -> str:
     targets = table(["figure", "measured", "target", ""], (
         [f.name, number(f.value) + f.unit,
@@ -152,4 +186,6 @@ def markdown(results: Results) -> str:
         parts.append(f"### `report`\n\n{report_table(results.reports)}")
     if results.lengths:
         parts.append(f"### Long runs\n\n{length_table(*results.lengths)}")
+    if results.ring:
+        parts.append(f"### A 64 MB ring\n\n{ring_section(results.ring)}")
     return "\n".join(parts)

@@ -17,8 +17,9 @@ from pathlib import Path
 from experiments import PEERS, WORKLOADS_SCRIPT, Bench
 from measure import BenchError, Runner
 from results import FULL_SIZE, Results, figures, markdown
+from ring import FULL_SECONDS, measure_ring
 
-PARTS = ["record", "startup", "report", "length"]
+PARTS = ["record", "startup", "report", "length", "ring"]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -52,6 +53,8 @@ def parse_options() -> argparse.Namespace:
                         help="of the full workloads (default: %(default)s)")
     parser.add_argument("--repeats", type=positive, default=3, metavar="N",
                         help="runs behind each median (default: %(default)s)")
+    parser.add_argument("--ring-seconds", type=positive, metavar="N",
+                        help=f"of the long ring run (default: {FULL_SECONDS}, scaled by --size)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every sample there")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="copy the tables there")
     parser.add_argument("--check", action="store_true", help="fail if a target is missed")
@@ -80,6 +83,9 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
         results.reports = {w: bench.report(w) for w in options.workloads}
     if "length" in options.parts:
         results.lengths = bench.lengths()
+    if "ring" in options.parts:
+        seconds = options.ring_seconds or FULL_SECONDS * min(bench.size, FULL_SIZE) // FULL_SIZE
+        results.ring = measure_ring(bench, options.workloads, seconds)
     return results
 
 

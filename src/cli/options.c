@@ -15,8 +15,8 @@
 static const struct command_option json_option = {"json", .help = "Print JSON."};
 
 static const struct command_option reader_options[] = {
-	{"stream", .kind = OPTION_NUMBER, .value = "N", .minimum = 1,
-	 .help = "Read only this stream (a thread). `backtrail info` lists them."},
+	{"stream", .kind = OPTION_TEXT, .value = "N[,N]...",
+	 .help = "Read only these streams (threads). `backtrail info` lists them."},
 	{"pid", .kind = OPTION_NUMBER, .value = "PID", .minimum = 1,
 	 .help = "Read only the threads of this process."},
 	{"from", .kind = OPTION_TEXT, .value = "POSITION",
@@ -292,7 +292,8 @@ struct trail_error *arguments_parse(const struct command *command, char **words,
 	size_t count = 1;
 	while (option_at(command, count))
 		count++;
-	*out = (struct arguments){command, words, 0, calloc(2 * count, sizeof(char *)), calloc(count, sizeof(char **))};
+	*out = (struct arguments){command, words, 0, calloc(2 * count, sizeof(char *)),
+				  calloc(count, sizeof(char **))};
 	if (!out->values || !out->lists)
 		return error_no_memory();
 

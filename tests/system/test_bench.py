@@ -10,7 +10,8 @@ class Bench(SystemTest):
     def bench(self, backtrail, **options):
         return self.execute(
             sys.executable, "-B", SOURCE / "bench/run.py", "--backtrail", backtrail, "--size", "1",
-            "--repeats", "1", "--workloads", "gzip", "--tools", "none", "--json", "results.json",
+            "--ring-seconds", "1", "--repeats", "1",
+            "--workloads", "gzip", "--tools", "none", "--json", "results.json",
             **options,
         )
 
@@ -18,7 +19,7 @@ class Bench(SystemTest):
         self.assertIn(b"| gzip | geomean |", self.bench(self.backtrail).stdout)
         results = json.loads((self.folder / "results.json").read_text())
         self.assertGreater(results["workloads"]["gzip"]["instructions"], 10**7)
-        self.assertEqual([figure["verdict"] for figure in results["figures"]], ["not judged"] * 10)
+        self.assertEqual([figure["verdict"] for figure in results["figures"]], ["not judged"] * 13)
 
     def test_changed_output_is_refused(self):
         script = f'#!/bin/sh\n[ "$1" != record ] || echo noise\nexec "{self.backtrail}" "$@"\n'

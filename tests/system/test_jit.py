@@ -55,6 +55,19 @@ class Jit(SystemTest):
         self.assertEqual(self.info()["crash"]["stack"][0], "doomed")
         self.assertIn("main", self.info()["crash"]["stack"])
 
+    def test_snapshot_holds_the_names(self):
+        self.execute(self.backtrail, "record", "-o", self.trail, "--ring", "1M", "--snapshot-on", "crash",
+                     "--", JIT, "crash", status=128 + signal.SIGILL)
+        (self.trail,) = self.folder.glob("*.trail")
+        self.assertEqual(self.functions()[SECOND]["calls"], 20)
+        self.assertEqual(self.info()["crash"]["stack"][0], "doomed")
+
+    def test_cut_holds_the_names(self):
+        self.record(JIT, "early")
+        self.read("cut", "--from", "1:1000", "-o", "cut.trail")
+        self.trail = self.folder / "cut.trail"
+        self.assertEqual(self.functions()[SECOND]["calls"], 20)
+
     def test_map_written_at_exit(self):
         self.record(JIT, "late")
         self.assertEqual(self.functions()["first"]["calls"], 10)

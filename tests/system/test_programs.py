@@ -1,5 +1,6 @@
 """Every kind of executable is recorded, unmodified."""
 
+import os
 import shutil
 
 from harness import EXACT_COUNT, PROGRAMS, SOURCE, SystemTest, cases, cpu_has
@@ -39,6 +40,20 @@ class Programs(SystemTest):
     def test_script_without_interpreter_line(self):
         script = self.write_program("plain", b"echo run by the shell\n")
         self.assertEqual(self.record("sh", "-c", script).stdout, b"run by the shell\n")
+
+    def test_removed_program_finds_its_name(self):
+        program = self.folder / "python"
+        shutil.copy(os.path.realpath("/usr/bin/python3"), program)
+        script = "import os; os.unlink('python'); print(os.readlink('/proc/self/exe'))"
+        self.assertEqual(self.record(program, "-c", script).stdout, b"%s (deleted)\n" % bytes(program))
+
+    def test_replaced_program_executes_itself(self):
+        if self.execute("sh", "-c", "stat -L /proc/$$/map_files/*; exit $?", status=None).returncode:
+            self.skipTest("it needs CAP_CHECKPOINT_RESTORE")
+        shutil.copy("/bin/sh", self.folder / "shell")
+        script = "rm shell; cp /bin/false shell; exec /proc/self/exe -c 'echo the original'"
+        self.assertEqual(self.record("./shell", "-c", script).stdout, b"the original\n")
+        self.assert_whole()
 
     def test_vdso(self):
         base = int(self.record(PROGRAMS / "vdso").stdout, 16)

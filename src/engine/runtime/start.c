@@ -92,6 +92,7 @@ static void load_program(struct thread *thread, const struct launch *launch, uin
 	load(thread, launch->program, launch->name,
 	     is_dynamic ? below_libraries() : above_vdso(stack), &program);
 	thread->context.pc = program.headers.file.e_entry + program.bias;
+	identity_set_mapping(regions_code_at(thread->context.pc));
 	uint64_t interpreter_base = is_dynamic ? load_interpreter(thread, interpreter, stack) : 0;
 	SYS(close, launch->program);
 	add_vdso(thread, initial_stack_value(stack, AT_SYSINFO_EHDR));

@@ -62,6 +62,7 @@ struct attachment {
 /* A thread can't unmap the code and the stack that it leaves by. So these stay after a detach, and
  * are listed at a fixed address for the next attach to remove. Every version keeps this layout. */
 #define RESIDUE_ADDRESS 0x7dfff000
+#define RUNTIME_START (RESIDUE_ADDRESS - 0x1000) /* the ELF header comes first */
 #define RESIDUE_MAGIC 0x6575646973657274
 
 struct residue_area {

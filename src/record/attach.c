@@ -62,7 +62,7 @@ static bool read_residue(const struct tracees *tracees, struct residue *out)
 
 static bool is_in_runtime(const struct residue *residue, uint64_t pc)
 {
-	return pc >= RESIDUE_ADDRESS && pc < (uint64_t)residue->image_end;
+	return pc >= RUNTIME_START && pc < (uint64_t)residue->image_end;
 }
 
 /* A runtime whose recorder has died leaves when it is kicked. The process is stopped, so one that
@@ -93,16 +93,17 @@ static void remove_runtime(struct tracees *tracees)
 			break;
 		CALL(tracees, munmap, area.start, area.size);
 	}
-	CALL(tracees, munmap, RESIDUE_ADDRESS, (uint64_t)residue.image_end - RESIDUE_ADDRESS);
+	CALL(tracees, munmap, RUNTIME_START, (uint64_t)residue.image_end - RUNTIME_START);
 }
 
 static struct trail_error *find_syscall_instruction(struct tracees *tracees, uint64_t vdso)
 {
 	uint8_t code[PAGE_BYTES];
 	for (uint64_t at = vdso; vdso && at < vdso + 2 * PAGE_BYTES; at += PAGE_BYTES) {
-		const uint8_t *found = peek(tracees, at, code, sizeof(code))
-					       ? memmem(code, sizeof(code), "\x0f\x05", SYSCALL_BYTES)
-					       : NULL;
+		const uint8_t *found =
+			peek(tracees, at, code, sizeof(code))
+				? memmem(code, sizeof(code), "\x0f\x05", SYSCALL_BYTES)
+				: NULL;
 		if (found) {
 			tracees->syscall_address = at + (uint64_t)(found - code);
 			return NULL;
@@ -132,20 +133,22 @@ static struct trail_error *copy_runtime(struct tracees *tracees, const char *pat
 		return error_new(TRAIL_ERROR_SYSTEM, "can't read %s; reinstall Backtrail", path);
 	uint64_t end = 0;
 	for (unsigned i = 0; i < headers.file.e_phnum; i++) {
-		if (headers.segments[i].p_type == PT_LOAD)
-			end = headers.segments[i].p_vaddr + headers.segments[i].p_memsz;
+		const Elf64_Phdr *segment = &headers.segments[i];
+		if (segment->p_type == PT_LOAD && segment->p_vaddr + segment->p_memsz > end)
+			end = segment->p_vaddr + segment->p_memsz;
 	}
-	if (CALL(tracees, mmap, RESIDUE_ADDRESS, end - RESIDUE_ADDRESS, PROT_READ | PROT_WRITE,
-		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, UINT64_MAX) != RESIDUE_ADDRESS)
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "its memory is short, or it uses the addresses from %#x, which the "
-				 "runtime needs; start it under `backtrail record` instead",
-				 RESIDUE_ADDRESS);
+	if (CALL(tracees, mmap, RUNTIME_START, end - RUNTIME_START, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, UINT64_MAX) != RUNTIME_START)
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"its memory is short, or it uses the addresses from %#x, which the "
+			"runtime needs; start it under `backtrail record` instead",
+			RUNTIME_START);
 	for (unsigned i = 0; i < headers.file.e_phnum; i++) {
 		if (headers.segments[i].p_type != PT_LOAD ||
 		    copy_segment(tracees, file, &headers.segments[i]))
 			continue;
-		CALL(tracees, munmap, RESIDUE_ADDRESS, end - RESIDUE_ADDRESS);
+		CALL(tracees, munmap, RUNTIME_START, end - RUNTIME_START);
 		return error_new(TRAIL_ERROR_SYSTEM, "a security policy forbids it new code");
 	}
 	*entry = headers.file.e_entry;
@@ -205,9 +208,10 @@ static struct trail_error *start_runtime(struct tracees *tracees, uint64_t entry
 	AUTO_FREE struct attachment *attachment = malloc(size);
 	if (!attachment)
 		return error_no_memory();
-	*attachment = (struct attachment){channel, (uint32_t)tracees->count,
-					  (uint32_t)mappings->count, 0, mappings->vdso,
-					  getauxval(AT_HWCAP2), 0};
+	*attachment =
+		(struct attachment){channel, (uint32_t)tracees->count, (uint32_t)mappings->count,
+				    0,	     mappings->vdso,	       getauxval(AT_HWCAP2),
+				    0};
 	struct attached_thread *threads = (void *)(attachment + 1);
 	for (size_t i = 0; i < tracees->count; i++)
 		threads[i] = describe_thread(&tracees->items[i]);
@@ -261,7 +265,8 @@ struct trail_error *attach(const struct target *target, const struct segment *se
 			return err ? error_wrap(err, "can't attach to %d", target->pid) : NULL;
 		usleep(RETRY_MICROSECONDS);
 	}
-	return error_new(TRAIL_ERROR_ARGUMENT,
-			 "can't attach to %d: it is being recorded already; end that recording first",
-			 target->pid);
+	return error_new(
+		TRAIL_ERROR_ARGUMENT,
+		"can't attach to %d: it is being recorded already; end that recording first",
+		target->pid);
 }

@@ -50,3 +50,4 @@ add_plugin(triple 3)
 add_plugin(quintuple 5)
 
 add_subdirectory(stacks)
+add_subdirectory(steering)

@@ -21,7 +21,7 @@ ORACLE = BUILD / "tests/oracle/single_step"
 EXACT_COUNT = 11510
 EXIT_RECORDER_FAILED = 125
 # Only there to end a hang; no test depends on how long anything takes.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))
 NOBODY = 65534
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
 

@@ -149,7 +149,7 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 	uint64_t pc = (uint64_t)host[REG_RIP];
 	if (is_within(pc, guarded_copy, guarded_failed)) {
 		host[REG_RIP] = (greg_t)guarded_failed;
-		return true;
+		signal_frame_return_quietly(ucontext);
 	}
 	if (!cache_contains(pc))
 		runtime_fail("the runtime crashed",

@@ -275,8 +275,7 @@ void signal_frame_go_native(struct thread *thread, const siginfo_t *last)
 	save_vectors((uint64_t)vector_area, &description);
 	struct frame frame = {.ucontext = make_ucontext(thread, (uint64_t)vector_area)};
 	SYS(arch_prctl, ARCH_SET_GS, thread->context.gs_base);
-	if (!last && thread->context.registers[RAX] == SYS_restart_syscall &&
-	    thread->signals.restart == RESTART_UNLESS_HANDLED) {
+	if (!last && thread->context.registers[RAX] == SYS_restart_syscall) {
 		SYS(sigaltstack, &frame.ucontext.stack, NULL);
 		signal_frame_return_quietly(&frame.ucontext);
 	}

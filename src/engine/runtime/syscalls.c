@@ -227,7 +227,8 @@ static bool only_kicked(const struct thread *thread)
 		if (thread->signals.caught[slot].si_signo)
 			return false;
 	}
-	return thread->signals.kicked;
+	/* A kick to the process can wake one thread and be taken by another. */
+	return thread->signals.kicked || thread->channel->leave;
 }
 
 void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)

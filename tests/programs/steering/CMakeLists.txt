@@ -1,0 +1,5 @@
+add_compile_options(-O2 -g -fno-builtin)
+include_directories(${PROJECT_SOURCE_DIR}/include)
+add_program(steered steered.c)
+add_program(steered_static steered.c LINK -static)
+add_program(resident resident.c)

@@ -4,7 +4,7 @@ set(skip_checksums FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 
 # Its own format.c takes the place of the library's, so that mutations get past the checksums.
 add_unit_test(fuzz_trail SOURCES trail_driver.c trail_target.c ${PROJECT_SOURCE_DIR}/src/trail/format.c
-  LIBRARIES bt_trail_model)
+  LIBRARIES bt_timed_model)
 target_compile_definitions(test_fuzz_trail PRIVATE ${skip_checksums})
 
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)

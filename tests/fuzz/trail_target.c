@@ -1,6 +1,6 @@
 #include "trail_target.h"
 
-#include <backtrail/cursor.h>
+#include <backtrail/clock.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,6 +9,7 @@
 
 #define MOVES_MAX 250
 #define STREAMS_MAX 8
+#define TIME_PARTS 8
 
 #define PROMISE(condition) \
 	do { \
@@ -69,6 +70,23 @@ static size_t walk(struct trail_cursor *cursor, const struct trail_stream *strea
 	return runs;
 }
 
+static void read_times(const struct trail *trail, const struct trail_stream *stream)
+{
+	struct trail_clock *clock = NULL;
+	PROMISE(!trail_clock_create(trail, &clock));
+	for (uint64_t part = 0; part <= TIME_PARTS; part++) {
+		uint64_t length = stream->end - stream->first;
+		struct trail_position at = {stream->id, stream->end - length / TIME_PARTS * part};
+		struct trail_moment moment = {0};
+		struct trail_error *err = trail_clock_read(
+			clock, at, part % 2 ? TRAIL_BEFORE_EVENTS : TRAIL_AFTER_EVENTS, &moment);
+		PROMISE(!err || trail_error_code(err) != TRAIL_ERROR_RANGE);
+		PROMISE(moment.time <= INT64_MAX && moment.off_cpu <= INT64_MAX);
+		trail_error_destroy(err);
+	}
+	trail_clock_destroy(clock);
+}
+
 static size_t read_stream(const struct trail *trail, const struct trail_stream *stream)
 {
 	PROMISE(stream->first >= 1 && stream->first <= stream->end);
@@ -88,6 +106,7 @@ static size_t read_stream(const struct trail *trail, const struct trail_stream *
 		runs += walk(cursor, stream, forwards);
 	}
 	trail_cursor_destroy(cursor);
+	read_times(trail, stream);
 	return runs;
 }
 

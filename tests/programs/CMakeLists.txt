@@ -38,7 +38,7 @@ add_program(ring_load ring_load.c LINK -static)
 foreach(name ending signals)
   add_program(${name} ${name}.c LINK -static)
 endforeach()
-foreach(name children crowd inspect jit plugin_host threads vdso worker)
+foreach(name children crowd inspect jit plugin_host threads timed vdso worker)
   add_program(${name} ${name}.c)
 endforeach()
 

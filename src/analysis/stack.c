@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analysis/beginning.h"
 #include "analysis/stack_pass.h"
 
 /* How often a walk lets go of the code that it has read. */
@@ -194,8 +193,7 @@ struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 		.frames = frames,
 		.depth = lane->depth,
 		.place = ran ? piece_place(last) : known_place(&last->last),
-		.joined_late = !tracker->damaged && (!tracker->notes.saw_start ||
-						     beginning_is_missing(stacks->trail, at)),
+		.joined_late = !tracker->damaged && !tracker->notes.saw_start,
 		.truncated = lane->truncated,
 		.damaged = tracker->damaged,
 		.stray = tracker->notes.stray,

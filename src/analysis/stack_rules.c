@@ -461,7 +461,8 @@ static void take_signal(struct tracker *tracker, const struct cue *cue, uint64_t
 	bool fatal = cue->signal.fatal;
 	struct piece *previous = &tracker->notes.previous;
 	struct piece point = cutter_point(tracker->cutter, previous, pc);
-	bool after_hidden = previous->traits & PIECE_HIDDEN;
+	bool after_hidden = (previous->traits & PIECE_HIDDEN) ||
+			    (tracker->notes.was_filtered && !tracker->lane.depth);
 	if ((point.traits & PIECE_WILD) &&
 	    (after_hidden || (tracker->expects_passages && !cue->signal.unfetched)))
 		point = hidden_piece(tracker, previous, TRAIL_ENDING_NONE);
@@ -524,10 +525,12 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 		out->tid = event->context.tid;
 		return out->tid != 0;
 	case TRAIL_EVENT_SIGNAL_RETURN:
-	case TRAIL_EVENT_EXEC:
 		return true;
+	case TRAIL_EVENT_EXEC:
+		return !event->exec.restated;
 	case TRAIL_EVENT_GAP:
-		out->passage = event->gap.passage;
+		out->gap.passage = event->gap.passage;
+		out->gap.filtered = event->gap.reason == TRAIL_GAP_FILTERED;
 		return true;
 	case TRAIL_EVENT_START:
 		return event->position.index == 1 && (event->start.origin == TRAIL_ORIGIN_LAUNCH ||
@@ -558,11 +561,13 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 		tracker->notes.tid = cue->tid;
 		break;
 	case TRAIL_EVENT_GAP:
-		if (cue->passage)
+		if (cue->gap.passage) {
 			tracker->notes.previous = tracker_cross(tracker, &tracker->notes.previous,
-								cue->passage, position);
-		else
-			tracker_reset(tracker, position);
+								cue->gap.passage, position);
+			break;
+		}
+		tracker_reset(tracker, position);
+		tracker->notes.was_filtered = cue->gap.filtered;
 		break;
 	default:
 		tracker_reset(tracker, position);

@@ -25,7 +25,10 @@ struct cue {
 			uint64_t saved;
 		} masks;
 		uint32_t tid;
-		uint32_t passage; /* of a gap */
+		struct {
+			uint32_t passage;
+			bool filtered;
+		} gap;
 	};
 };
 

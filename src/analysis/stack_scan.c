@@ -298,11 +298,11 @@ static struct trail_error *take_piece(struct scanner *scanner, uint64_t limit)
 	if (limit - action.position < run.count - scanner->done)
 		wanted.count = scanner->done + (uint32_t)(limit - action.position);
 	struct trail_error *err = cutter_cut(scanner->cutter, wanted, scanner->done, &action.piece);
-	struct cue gap = {TRAIL_EVENT_GAP,
-			  .passage = flow_passage(&scanner->scan->flow, current_run(scanner))};
-	if (!err && gap.passage && !scanner->done)
+	struct cue cue = {TRAIL_EVENT_GAP,
+			  .gap.passage = flow_passage(&scanner->scan->flow, current_run(scanner))};
+	if (!err && cue.gap.passage && !scanner->done)
 		err = add_action(scanner->scan,
-				 (struct action){ACTION_CUE, action.position, .cue = gap});
+				 (struct action){ACTION_CUE, action.position, .cue = cue});
 	if (err)
 		return err;
 

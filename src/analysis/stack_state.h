@@ -72,7 +72,8 @@ struct tracker_notes {
 	struct unwinding unwinding;
 	uint32_t space;
 	uint32_t tid;
-	bool saw_start; /* of the thread or the program, with no gap since */
+	bool was_filtered; /* the stack was last discarded for a filtered gap */
+	bool saw_start;	   /* of the thread or the program, with no gap since */
 };
 
 struct tracker {

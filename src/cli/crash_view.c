@@ -88,8 +88,8 @@ static void print_frame(FILE *out, struct symbols *symbols, const struct call_st
 	if (flags & STACK_FILTERED)
 		print_styled(out, STYLE_FAINT,
 			     frame.place.address
-				     ? "  (filtered, as are any callers up to the next frame)"
-				     : "  (calls in modules that were left out)");
+				     ? "  (not recorded; its direct callers may be missing)"
+				     : "  (calls that were not recorded)");
 	else if (flags & STACK_INFERRED)
 		print_styled(out, STYLE_FAINT, "  (inferred)");
 	print_newline(out);

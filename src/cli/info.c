@@ -2,9 +2,13 @@
 #include "cli/info_view.h"
 #include "cli/terminal.h"
 
+/* Checking this much takes some tens of milliseconds. */
+#define UNASKED_VERIFY_BYTES (64u << 20)
+
 static struct trail_error *read_info(struct reader *reader)
 {
-	if (argument_flag(reader->arguments, "verify") && !reader->damaged)
+	bool is_small = trail_info(reader->trail)->bytes <= UNASKED_VERIFY_BYTES;
+	if ((is_small || argument_flag(reader->arguments, "verify")) && !reader->damaged)
 		reader_note_damage(reader, trail_verify(reader->trail));
 
 	struct summary summary;
@@ -38,7 +42,7 @@ static int run_info(const struct arguments *arguments)
 
 static const struct command_option options[] = {
 	{"all", 'a', .help = "List every stream, more of the gaps, and the modules."},
-	{"verify", .help = "Check the whole file for damage, not only the parts that are read."},
+	{"verify", .help = "Check the whole file for damage, even if it is over 64 MB."},
 	{0},
 };
 

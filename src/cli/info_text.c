@@ -95,7 +95,7 @@ static void print_overview(const struct reader *reader, const struct summary *su
 	if (reader->narrowed)
 		print_styled(stdout, STYLE_PLAIN, " selected, of %s",
 			     format_count(info->instructions).text);
-	else if (info->instructions)
+	else if (info->instructions > info->bytes / 10)
 		print_styled(stdout, STYLE_FAINT, " (%.2g bytes each)",
 			     (double)info->bytes / (double)info->instructions);
 	print_newline(stdout);

@@ -34,12 +34,14 @@ static void print_summary(const struct record_options *options,
 			     format_size(outcome->bytes).text);
 		if (outcome->gaps)
 			print_notice("the trail has %s gap%s; `backtrail info` says where and why",
-				     format_count(outcome->gaps).text, format_plural(outcome->gaps));
+				     format_count(outcome->gaps).text,
+				     format_plural(outcome->gaps));
 	}
 }
 
 /* Returns a complaint, or NULL. */
-static const char *read_quantities(const struct arguments *arguments, struct record_options *options)
+static const char *read_quantities(const struct arguments *arguments,
+				   struct record_options *options)
 {
 	const char *ring = argument_text(arguments, "ring");
 	const char *timeout = argument_text(arguments, "timeout");
@@ -88,7 +90,8 @@ static int run(const struct arguments *arguments)
 		.command = arguments->operands,
 		.output = argument_text(arguments, "output"),
 		.level = argument_choice(arguments, "level", RECORD_LEVEL_WRITE),
-		.times_all = argument_flag(arguments, "timing") && !*argument_list(arguments, "timing"),
+		.times_all =
+			argument_flag(arguments, "timing") && !*argument_list(arguments, "timing"),
 		.measures_costs = stats != NULL,
 		.start = argument_list(arguments, "start"),
 		.stop = argument_list(arguments, "stop"),
@@ -96,6 +99,7 @@ static int run(const struct arguments *arguments)
 		.timed_functions = argument_list(arguments, "timing"),
 		.processes = argument_list(arguments, "process"),
 		.threads = argument_list(arguments, "thread"),
+		.modules = argument_list(arguments, "module"),
 		.notify = notify,
 	};
 	const char *complaint = read_quantities(arguments, &options);
@@ -139,6 +143,10 @@ static const struct command_option option_table[] = {
 	{"thread", 0, OPTION_LIST, "NAME",
 	 .help = "Record only threads with this name, pattern or id. `main` is a process's first, "
 		 "and #N its Nth."},
+	{"module", 0, OPTION_LIST, "NAME",
+	 .help = "Record only code from the files with this path, name or pattern. A name may "
+		 "leave "
+		 "out its version, as libc does."},
 	{"ring", 0, OPTION_TEXT, "SIZE",
 	 .help = "Keep only the newest SIZE bytes of history, such as 64M, in memory, and write "
 		 "them as NAME.N.trail at each snapshot."},
@@ -165,11 +173,14 @@ const struct command command_record = {
 	.name = "record",
 	.summary = "Run a program and record every instruction that it executes",
 	.description =
-		"Runs PROGRAM unmodified, or attaches to a running one, and records all its threads "
+		"Runs PROGRAM unmodified, or attaches to a running one, and records all its "
+		"threads "
 		"and the processes that they start. If it dies of a signal, prints the true call "
 		"stack.\n"
-		"WHEN is a function (parse), its Nth call (parse#100), an address (0x401136), a time "
-		"since the start (2s), or a signal (SIGUSR1) to the recorder or the program. Options "
+		"WHEN is a function (parse), its Nth call (parse#100), an address (0x401136), a "
+		"time "
+		"since the start (2s), or a signal (SIGUSR1) to the recorder or the program. "
+		"Options "
 		"that take WHEN, NAME or FUNCTION take a list, with commas, and may be repeated.\n"
 		"Exits as the program did, with 128 plus the signal if one killed it; with 125 if "
 		"recording failed, 126 if PROGRAM can't be run, and 127 if it was not found.",
@@ -180,10 +191,12 @@ const struct command command_record = {
 			{"backtrail record -- ./crashy", "Record into crashy.trail."},
 			{"backtrail record --process cc1 -o build.trail -- make -j2",
 			 "Record only the compilers in a tree of processes."},
-			{"backtrail record -p 4242 --timeout 5s", "Record five seconds of a server."},
+			{"backtrail record -p 4242 --timeout 5s",
+			 "Record five seconds of a server."},
 			{"backtrail record --start handle#100 --stop handle#101 -- ./server",
 			 "Record one request."},
-			{"backtrail record --ring 64M --snapshot-on crash,slow:handle:20ms -- ./server",
+			{"backtrail record --ring 64M --snapshot-on crash,slow:handle:20ms -- "
+			 "./server",
 			 "Keep the history that leads to a crash or a slow request."},
 			{0},
 		},

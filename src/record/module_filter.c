@@ -42,7 +42,7 @@ static char *resolve(const char *name)
 	return NULL;
 }
 
-struct trail_error *module_filter_create(const char *const *names, struct module_filter **out)
+struct trail_error *module_filter_create(char *const *names, struct module_filter **out)
 {
 	size_t count = 0;
 	while (names[count])

@@ -10,7 +10,7 @@
 struct module_filter;
 
 /* Borrows `names`, which ends with NULL. */
-struct trail_error *module_filter_create(const char *const *names, struct module_filter **out);
+struct trail_error *module_filter_create(char *const *names, struct module_filter **out);
 
 /* Accepts NULL. */
 void module_filter_destroy(struct module_filter *filter);

@@ -69,6 +69,8 @@ static struct trail_error *close_recording(struct recording *recording, struct r
 		return err;
 	triggers_explain_idle(&recording->triggers, recording->options->notify);
 	task_filter_explain_idle(&recording->filter);
+	if (recording->module_filter)
+		module_filter_report(recording->module_filter, recording->options->notify);
 
 	uint64_t used = read_clock(CLOCK_PROCESS_CPUTIME_ID);
 	out->costs = recording->costs;
@@ -148,8 +150,12 @@ struct trail_error *record_run(const struct record_options *options, struct reco
 	struct trail_error *err = triggers_parse(options, &recording.triggers);
 	if (!err)
 		err = task_filter_init(&recording.filter, options);
+	if (!err && options->modules && *options->modules)
+		err = module_filter_create(options->modules, &recording.module_filter);
 	if (!err)
-		err = options->pid ? record_process(&recording, out) : record_program(&recording, out);
+		err = options->pid ? record_process(&recording, out)
+				   : record_program(&recording, out);
 	triggers_release(&recording.triggers);
+	module_filter_destroy(recording.module_filter);
 	return err;
 }

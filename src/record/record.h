@@ -42,6 +42,7 @@ struct record_options {
 	char *const *timed_functions;
 	char *const *processes;
 	char *const *threads;
+	char *const *modules;
 	/* For what the user should hear before the end. Any thread may call it. */
 	void (*notify)(const char *message);
 };
@@ -70,7 +71,7 @@ struct record_outcome {
 	uint64_t written_bytes;	    /* in all files */
 	uint64_t write_nanoseconds; /* spent inside write(2) */
 	struct record_costs costs;
-	bool crashed;		    /* the first process died of a signal */
+	bool crashed; /* the first process died of a signal */
 };
 
 /* Returns when the program and all its recorded descendants have ended. Unlike other results,

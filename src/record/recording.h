@@ -11,6 +11,7 @@
 struct recording {
 	const struct record_options *options;
 	struct store *store;
+	struct module_filter *module_filter; /* NULL if every module is recorded */
 	struct encoder_pool pool;
 	struct settings settings;
 	struct triggers triggers;

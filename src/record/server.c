@@ -206,7 +206,8 @@ static void prepare(struct server *server, struct server *requester, enum reques
 	server->follows_exec = requester && kind == REQUEST_EXEC;
 	if (!server->follows_exec)
 		server->stream = new_stream(recording);
-	bool is_attaching = kind == REQUEST_ATTACHED_THREAD || (!requester && recording->options->pid);
+	bool is_attaching =
+		kind == REQUEST_ATTACHED_THREAD || (!requester && recording->options->pid);
 	if (!requester || is_attaching)
 		server->reader.start = (struct trail_event){
 			.kind = TRAIL_EVENT_START,
@@ -223,7 +224,8 @@ static void prepare(struct server *server, struct server *requester, enum reques
 	if (kind == REQUEST_EXEC) {
 		channel->settings = recording->settings;
 		server->process->is_first = !requester || requester->process->is_first;
-		server->process->is_launched = server->process->is_first && !recording->options->pid;
+		server->process->is_launched =
+			server->process->is_first && !recording->options->pid;
 	} else if (requester) {
 		store_enter_space(recording->store, server->stream.id, requester->space->id);
 	}
@@ -236,6 +238,9 @@ static void prepare(struct server *server, struct server *requester, enum reques
 	if (!requester && is_attaching)
 		server->space->anonymous.file.since =
 			perf_map_file_process_start((uint32_t)recording->options->pid);
+	server->own_space.filter = recording->module_filter;
+	if (requester && (kind == REQUEST_FORK || kind == REQUEST_SHARING_PROCESS))
+		server->stream.sieve.hidden = requester->stream.sieve.hidden;
 	sem_init(&server->ready, 0, 0);
 }
 

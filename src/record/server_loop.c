@@ -74,6 +74,10 @@ static int64_t add_module(struct server *server, const struct request *request)
 	};
 	memcpy(module.build_id, request->build_id, sizeof(module.build_id));
 	module.id = store_add_module(server->recording->store, &module);
+	if (server->recording->module_filter)
+		store_fail(server->recording->store,
+			   module_filter_meet(server->recording->module_filter, module.id,
+					      module.path));
 	triggers_find_in_module(&server->recording->triggers, &module, server->segment.channel);
 	return module.id;
 }
@@ -173,7 +177,8 @@ static enum log_end serve_until_end(struct server *server)
 			pause = HURRIED_POLL_MICROSECONDS;
 		else if (pause < POLL_MICROSECONDS)
 			pause += pause / 2;
-		idle = !bell_wait(&channel->recorder_bell, seen, hurries ? pause : POLL_MICROSECONDS);
+		idle = !bell_wait(&channel->recorder_bell, seen,
+				  hurries ? pause : POLL_MICROSECONDS);
 	}
 	return LOG_END_GROWING;
 }

@@ -12,6 +12,7 @@ uint64_t stretch_gaps(const struct stretch *stretch)
 {
 	uint64_t gaps = 0;
 	for (size_t i = 0; i < stretch->event_count; i++)
-		gaps += stretch->events[i].kind == TRAIL_EVENT_GAP;
+		gaps += stretch->events[i].kind == TRAIL_EVENT_GAP &&
+			!stretch->events[i].gap.passage;
 	return gaps;
 }

@@ -198,13 +198,14 @@ class Info(ReaderTest):
         self.assertNotIn("\x1b", b"".join(outputs).decode())
         self.assertEqual(self.info()["streams"][0]["name"], name.decode(errors="replace"))
 
-    def test_verify_finds_damage_that_info_would_not_read(self):
+    def test_damage_is_found_in_parts_that_info_does_not_use(self):
         self.record(PROGRAMS / "worker", input=b"300000\n")
         self.read("info", "--verify")
         data = bytearray(self.trail.read_bytes())
         data[len(data) // 2] ^= 1
         self.trail.write_bytes(data)
-        result = self.read("info", "--verify", "--json", status=1)
+        self.read("info", "--verify", status=1)
+        result = self.read("info", "--json", status=1)
         self.assert_says(result, "damaged")
         self.assertTrue(json.loads(result.stdout)["damaged"])
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #define LANES 8u
+#define WORDS_AHEAD 512u /* the log is in another core's cache */
 #define AVX2 __attribute__((target("avx2,popcnt")))
 
 struct split {
@@ -77,6 +78,7 @@ AVX2 static size_t split_groups(struct split *split, const uint32_t *words, size
 	__m256i before = _mm256_set1_epi32((int)split->instructions);
 	size_t taken = 0;
 	for (; taken + LANES <= count; taken += LANES) {
+		__builtin_prefetch(words + taken + WORDS_AHEAD);
 		__m256i group = *(const volatile __m256i_u *)(words + taken);
 		__m256i kinds = _mm256_and_si256(group, _mm256_set1_epi32(0xff));
 		__m256i is_first = _mm256_cmpeq_epi32(kinds, _mm256_set1_epi32(STAMP_FIRST));

@@ -8,12 +8,11 @@
 
 #include "engine/protocol.h"
 
-
 #define STAMP_CYCLE_BITS 48
 
 /* The most words that are split at once; few enough to stay in the first-level cache. */
 #define STAMP_BATCH_WORDS 2048u
-#define STAMP_BATCH_SLACK 16u
+#define STAMP_BATCH_SLACK 32u /* for vectors that run over the end */
 
 struct stamp_batch {
 	uint32_t run_count;

@@ -1,7 +1,10 @@
 #include "record/timeline.h"
 
+#include <emmintrin.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "base/array.h"
 
 /* Points past this are dropped, which leaves room for the reading that ends a chunk. A stream takes
  * its chunks long before. */
@@ -12,6 +15,9 @@
 
 /* Over a year of cycles. A counter that seems to be further ahead is behind. */
 #define TICKS_AHEAD_MAX (UINT64_C(1) << 57)
+
+#define WRAP (UINT64_C(1) << STAMP_CYCLE_BITS)
+#define GROUP 16u
 
 static size_t interval_count(const struct timeline *timeline)
 {
@@ -72,41 +78,89 @@ void timeline_add_point(struct timeline *timeline, uint64_t position, uint64_t t
 		add_interval(timeline, position, ticks);
 }
 
+static uint64_t cycles_at(const struct stamp_batch *batch, size_t i)
+{
+	return stamp_cycles(batch->firsts[i], batch->seconds[i]);
+}
+
+/* The counters of two cores may differ a little, but time never goes back. There must be room. */
+static void add_stamps_singly(struct timeline *timeline, uint64_t position,
+			      const struct stamp_batch *batch, size_t from, size_t to)
+{
+	for (size_t i = from; i < to; i++) {
+		uint64_t ticks = (cycles_at(batch, i) - timeline->ticks) % WRAP;
+		uint64_t reached = position + batch->offsets[i];
+		if (ticks >= WRAP / 2)
+			ticks = 0;
+		store_interval(timeline, interval_count(timeline), reached - timeline->position,
+			       ticks);
+		move_on(timeline, 1, reached, timeline->ticks + ticks);
+	}
+}
+
+/* Stores the differences between GROUP + 1 values as bytes, with TIME_ESCAPE for the large ones. */
+static inline __m128i store_differences(const uint32_t *values, uint8_t *to)
+{
+	__m128i steps[4];
+#pragma GCC unroll 4
+	for (unsigned i = 0; i < 4; i++)
+		steps[i] = _mm_sub_epi32(_mm_loadu_si128((const __m128i *)(values + 4 * i + 1)),
+					 _mm_loadu_si128((const __m128i *)(values + 4 * i)));
+	__m128i low = _mm_packs_epi32(steps[0], steps[1]);
+	__m128i high = _mm_packs_epi32(steps[2], steps[3]);
+	__m128i negative = _mm_cmpgt_epi8(_mm_setzero_si128(), _mm_packs_epi16(low, high));
+	__m128i bytes = _mm_or_si128(_mm_packus_epi16(low, high), negative);
+	_mm_storeu_si128((__m128i *)to, bytes);
+	return bytes;
+}
+
+/* Adds the stamps after the first, which is the latest point, for as long as the low half of the
+ * counter will do. Returns the first that it did not add. There must be room, and a GROUP more. */
+static size_t add_stamps_in_groups(struct timeline *timeline, uint64_t position,
+				   const struct stamp_batch *batch)
+{
+	size_t count = batch->stamp_count - 1;
+	if (cycles_at(batch, 0) != timeline->ticks % WRAP ||
+	    (cycles_at(batch, count) - cycles_at(batch, 0)) % WRAP > INT32_MAX)
+		return 1;
+	uint32_t cycles[ARRAY_LENGTH(batch->firsts)];
+	for (size_t i = 0; i <= count; i++)
+		cycles[i] = (uint32_t)cycles_at(batch, i);
+
+	const size_t first = interval_count(timeline);
+	uint8_t *instructions = timeline->columns[TIME_COLUMN_INSTRUCTIONS].data + first;
+	uint8_t *ticks = timeline->columns[TIME_COLUMN_TICKS].data + first;
+	for (size_t at = 0; at < count; at += GROUP) {
+		__m128i larger =
+			_mm_max_epu8(store_differences(batch->offsets + at, instructions + at),
+				     store_differences(cycles + at, ticks + at));
+		unsigned escapes = (unsigned)_mm_movemask_epi8(
+			_mm_cmpeq_epi8(larger, _mm_set1_epi8((char)TIME_ESCAPE)));
+		for (size_t i; escapes && (i = at + (size_t)__builtin_ctz(escapes)) < count;
+		     escapes &= escapes - 1) {
+			if (cycles[i + 1] - cycles[i] >= UINT32_MAX / STAMP_BATCH_WORDS)
+				count = i; /* it went back, or so far on that the batch may wrap */
+			else
+				store_interval(timeline, first + i,
+					       batch->offsets[i + 1] - batch->offsets[i],
+					       cycles[i + 1] - cycles[i]);
+		}
+	}
+	move_on(timeline, count, position + batch->offsets[count],
+		timeline->ticks + (cycles[count] - cycles[0]));
+	return count + 1;
+}
+
 void timeline_add_stamps(struct timeline *timeline, uint64_t position,
 			 const struct stamp_batch *batch)
 {
-	const size_t count = batch->stamp_count;
-	const size_t first = interval_count(timeline);
-	if (!timeline->position || first >= INTERVALS_MAX || !make_room(timeline, count))
+	if (batch->stamp_count == 0 || !timeline->position ||
+	    interval_count(timeline) >= INTERVALS_MAX ||
+	    !make_room(timeline, batch->stamp_count + GROUP))
 		return;
-
-	uint8_t *short_instructions = timeline->columns[TIME_COLUMN_INSTRUCTIONS].data + first;
-	uint8_t *short_ticks = timeline->columns[TIME_COLUMN_TICKS].data + first;
-	const uint64_t wrap = UINT64_C(1) << STAMP_CYCLE_BITS;
-	uint64_t offset = timeline->position - position;
-	uint64_t last = timeline->ticks % wrap;
-	uint64_t gained = 0;
-	for (size_t i = 0; i < count; i++) {
-		uint64_t cycles = stamp_cycles(batch->firsts[i], batch->seconds[i]);
-		uint64_t ticks = cycles - last;
-		uint64_t instructions = batch->offsets[i] - offset;
-		offset = batch->offsets[i];
-		if (__builtin_expect(MAX(ticks, instructions) < TIME_ESCAPE, 1)) {
-			short_instructions[i] = (uint8_t)instructions;
-			short_ticks[i] = (uint8_t)ticks;
-		} else {
-			/* The counters of two cores may differ a little; time never goes back. */
-			ticks %= wrap;
-			if (ticks >= wrap / 2) {
-				ticks = 0;
-				cycles = last;
-			}
-			store_interval(timeline, first + i, instructions, ticks);
-		}
-		last = cycles;
-		gained += ticks;
-	}
-	move_on(timeline, count, position + offset, timeline->ticks + gained);
+	add_stamps_singly(timeline, position, batch, 0, 1);
+	add_stamps_singly(timeline, position, batch,
+			  add_stamps_in_groups(timeline, position, batch), batch->stamp_count);
 }
 
 static void add_waits(struct timeline *timeline, const struct off_cpu_window *window)

@@ -1,10 +1,12 @@
 /* Stamps, from the log to the trail's clock. */
 #include <backtrail/clock.h>
+#include <sys/param.h>
 
 #include "record/timeline.h"
 #include "support/trail_builder.h"
 #include "timed_model.h"
 #include "trail/files.h"
+#include "trail/flow.h"
 #include "trail/testing.h"
 
 #define LOG_WORDS 3000
@@ -216,6 +218,45 @@ TEST(time_never_goes_back_and_survives_a_reset_of_the_counter)
 	expect_points(&timeline, expected, ARRAY_LENGTH(expected));
 }
 
+TEST(odd_cycles_inside_a_batch)
+{
+	static const int64_t oddities[] = {-1,
+					   -300,
+					   254,
+					   255,
+					   256,
+					   40000,
+					   1 << 21,
+					   INT64_C(1) << 31,
+					   INT64_C(1) << 32,
+					   (INT64_C(1) << 32) + 5};
+	static struct stamp_batch batch;
+	for (uint64_t number = 0; number < 400; number++) {
+		uint64_t seed = number;
+		struct time_point expected[101] = {{1, 0, 0}};
+		uint32_t words[300];
+		uint32_t half = 0;
+		uint64_t cycles = 0;
+		for (size_t i = 1; i <= 100; i++) {
+			cycles += i > 20 && random_below(&seed, 40) == 0
+					  ? (uint64_t)oddities[random_below(&seed,
+									    ARRAY_LENGTH(oddities))]
+					  : 100;
+			words[3 * i - 3] = FLOW_WORD(0, 1);
+			make_stamp(cycles, &words[3 * i - 2]);
+			expected[i] =
+				(struct time_point){1 + i, MAX(cycles, expected[i - 1].time), 0};
+		}
+		struct timeline timeline = {0};
+		uint64_t end = expected[100].time;
+		timeline_add_reading(&timeline, &(struct clock_reading){1, 0, 0, 0});
+		stamps_split(words, ARRAY_LENGTH(words), &half, &batch);
+		timeline_add_stamps(&timeline, 1, &batch);
+		timeline_add_reading(&timeline, &(struct clock_reading){101, end, end, end});
+		expect_points(&timeline, expected, ARRAY_LENGTH(expected));
+	}
+}
+
 TEST(a_sleep_longer_than_the_stamps_can_count)
 {
 	const uint64_t days = UINT64_C(3) << 47;
@@ -243,6 +284,7 @@ int main(void)
 		cmocka_unit_test(a_damaged_chunk_is_named_once_and_then_estimated),
 		cmocka_unit_test(without_timing_events_are_the_anchors),
 		cmocka_unit_test(time_never_goes_back_and_survives_a_reset_of_the_counter),
+		cmocka_unit_test(odd_cycles_inside_a_batch),
 		cmocka_unit_test(a_sleep_longer_than_the_stamps_can_count),
 		cmocka_unit_test(stamps_with_no_rate_are_dropped),
 	};

@@ -117,3 +117,13 @@ class Timing(SystemTest):
         [end] = re.findall(rb"^(1:\d+) .*-- end of main  \[\d", tree, re.M)
         main = self.functions()["main"]["slowest"]
         self.assertEqual(int(end[2:]), int(main["position"][2:]) + main["instructions"])
+
+    def test_many_stamps_fill_many_buffers(self):
+        command = ["sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo $i"]
+        timed = self.execute(self.backtrail, "record", "--timing", "-o", self.trail, "--", *command)
+        self.assertEqual(timed.stdout, b"20000\n")
+        self.assert_whole()
+        functions = self.functions().values()
+        self.assertGreater(sum(function["calls"] for function in functions), 10**6)
+        busiest = max(functions, key=lambda function: function["calls"])
+        self.assertGreater(busiest["total_time"]["ns"], busiest["calls"])

@@ -74,6 +74,21 @@ class Cut(SystemTest):
         self.cut("--from", str(self.info()["instructions"] - 10))
         self.assertEqual(self.info()["crash"]["stack"][0], "doomed")
 
+    def test_measured_times_are_kept(self):
+        self.execute(self.backtrail, "record", "--timing", "-o", self.trail, "--",
+                     PROGRAMS / "worker", input=b"500\n")
+
+        def calls():
+            items = json.loads(self.read("history", "--calls", "--json").stdout)["items"]
+            return [(item["position"], item["time"], item["duration"]) for item in items
+                    if item["kind"] == "call" and item["function"] in ("heads", "tails")]
+
+        whole = calls()
+        self.assertGreater(len(whole), 200)
+        self.cut("--from", whole[100][0])
+        # The cut does not show the first of them being called.
+        self.assertEqual(calls()[-100:], whole[-100:])
+
     def test_incomplete_input(self):
         self.record(PROGRAMS / "worker", input=b"3000000\n")
         data = self.trail.read_bytes()

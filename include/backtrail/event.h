@@ -130,6 +130,8 @@ struct trail_event {
 			 * no instruction of the others is missing. The format's page gives the
 			 * bits. */
 			uint32_t passage;
+			/** It is stored in the flow, so `time` is only a lower bound. */
+			bool in_flow;
 		} gap;
 	};
 };

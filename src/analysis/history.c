@@ -116,6 +116,13 @@ void history_add_event(struct history_pass *pass, const struct trail_event *even
 
 	struct history_item item = {HISTORY_ITEM_EVENT, event->position, .depth = depth,
 				    .event = event};
+	/* A passage in the flow has only its chunk's time. */
+	struct trail_event timed = *event;
+	if (pass->timing && event->kind == TRAIL_EVENT_GAP && event->gap.in_flow) {
+		stopwatch_move(&pass->watch, event->position.index);
+		timed.time = history_moment(pass).time;
+		item.event = &timed;
+	}
 	const struct stack_place *block = &pass->last_block;
 	if (event->kind == TRAIL_EVENT_SIGNAL &&
 	    event->signal.pc - block->address < pass->last_block_reach) {

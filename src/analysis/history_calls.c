@@ -125,6 +125,7 @@ static void name_after_stub(struct open_call *call, const struct open_call *stub
 	    !(call->frame.flags & STACK_TAIL_CALLED))
 		return;
 	call->frame = stub->frame;
+	call->start = stub->start;
 	call->frame.flags = (stub->frame.flags & ~(uint32_t)STACK_STUB) | STACK_FILTERED;
 }
 

@@ -84,8 +84,9 @@ void sieve_end_stretch(struct stream *stream)
 	if (!sieve->hidden.open)
 		return;
 	sieve->stamp_words = 0;
-	struct trail_event gap = {.kind = TRAIL_EVENT_GAP,
-				  .gap = {TRAIL_GAP_FILTERED, close_stretch(&sieve->hidden)}};
+	struct trail_event gap = {
+		.kind = TRAIL_EVENT_GAP,
+		.gap = {TRAIL_GAP_FILTERED, .passage = close_stretch(&sieve->hidden)}};
 	stream_add_event(stream, &gap);
 }
 

@@ -110,7 +110,7 @@ static void pass_passage(struct trail_cursor *cursor, uint32_t passage)
 		.position = trail_cursor_position(cursor),
 		.time = cursor->loaded->start_time,
 		.text = "",
-		.gap = {TRAIL_GAP_FILTERED, passage},
+		.gap = {TRAIL_GAP_FILTERED, passage, true},
 	};
 	cursor->past_passage = cursor->heading == FORWARDS;
 	set_event_step(cursor, &cursor->gap);

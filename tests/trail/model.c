@@ -144,11 +144,11 @@ static void random_run(struct generator *generator, uint32_t id)
 		while (!random_below(seed, 12))
 			builder_event(model->builder, id, random_event(generator, id));
 		if (passage && i == 0) {
-			expect_event(model, id,
-				     (struct trail_event){.kind = TRAIL_EVENT_GAP,
-							  .text = "",
-							  .gap = {TRAIL_GAP_FILTERED, passage}});
-			stream->items[stream->count - 1].in_flow = true;
+			expect_event(
+				model, id,
+				(struct trail_event){.kind = TRAIL_EVENT_GAP,
+						     .text = "",
+						     .gap = {TRAIL_GAP_FILTERED, passage, true}});
 		}
 		add_item(stream,
 			 (struct item){++stream->instructions, block, i, .address = address});
@@ -257,7 +257,7 @@ static bool details_equal(const struct trail_event *a, const struct trail_event 
 	case TRAIL_EVENT_UNMAP:
 		return SAME(map.address) && SAME(map.size) && SAME(map.offset) && SAME(map.module);
 	case TRAIL_EVENT_GAP:
-		return SAME(gap.reason) && SAME(gap.passage);
+		return SAME(gap.reason) && SAME(gap.passage) && SAME(gap.in_flow);
 	default:
 		return true;
 	}

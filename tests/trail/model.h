@@ -16,7 +16,6 @@ struct item {
 	uint32_t in_block;
 	uint64_t address;
 	struct trail_event event;
-	bool in_flow; /* a passage, which only a cursor gives */
 };
 
 struct model_stream {
@@ -38,6 +37,12 @@ struct model {
 /* With threads, forks, execs, partial runs, and events of all kinds, some inside runs. */
 struct model *model_create(uint64_t seed, uint32_t actions, uint32_t chunk_limit);
 void model_destroy(struct model *model);
+
+/* Only a cursor gives such an item. */
+static inline bool item_is_in_flow(const struct item *item)
+{
+	return item->event.kind == TRAIL_EVENT_GAP && item->event.gap.in_flow;
+}
 
 bool events_equal(const struct trail_event *a, const struct trail_event *b);
 

@@ -31,7 +31,7 @@ static int make_sample(void **state)
 		sample.instructions += stream->instructions;
 		sample.events += stream->count - stream->instructions;
 		for (size_t i = 0; i < stream->count; i++)
-			sample.passages += stream->items[i].in_flow;
+			sample.passages += item_is_in_flow(&stream->items[i]);
 	}
 	*state = &sample;
 	return sample.model->stream_count > 1 ? 0 : 1;

@@ -110,7 +110,7 @@ static void check_events(const struct trail *trail, const struct model_stream *e
 		size_t at = model_place(expected, from.index, side);
 		while (at != (forwards ? expected->count : 0)) {
 			const struct item *item = &expected->items[forwards ? at++ : --at];
-			if (item->block || item->in_flow)
+			if (item->block || item_is_in_flow(item))
 				continue;
 			succeeds(
 				(forwards ? trail_events_next : trail_events_prev)(events, &event));

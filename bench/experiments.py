@@ -10,6 +10,7 @@ from measure import BenchError, Command, Cost, Runner
 
 WORKLOADS_SCRIPT = Path(__file__).resolve().with_name("workloads.sh")
 PEERS = {"valgrind": ["valgrind", "-q", "--tool=none"], "qemu": ["qemu-x86_64"]}
+RECORDERS = {"backtrail": [], "timing": ["--timing"]}
 # Its memory does not grow with its size, and at full size it passes 10 billion instructions.
 LONG_WORKLOAD = "lua"
 STARTUP_COMMAND = ["/bin/ls", "-l", "/usr"]
@@ -46,6 +47,13 @@ class Report:
     wall: float
     cpu: float
     memory: float
+
+
+@dataclass
+class Timed:
+    slowdown: float
+    trail_bytes: int
+    report: Report
 
 
 @dataclass
@@ -87,11 +95,11 @@ class Bench:
 
     def under(self, tool: str, command: Command) -> Command:
         """Also clears the way, so that no run profits from, or pays for, the one before."""
-        if tool != "backtrail":
+        if tool not in RECORDERS:
             return [*PEERS.get(tool, []), *command]
         self.trail.unlink(missing_ok=True)
         self.forget()
-        return [self.backtrail, "record", "-o", self.trail, "--", *command]
+        return [self.backtrail, "record", *RECORDERS[tool], "-o", self.trail, "--", *command]
 
     def reader(self, name: str) -> Command:
         return [self.backtrail, *READERS[name], self.trail]
@@ -104,11 +112,12 @@ class Bench:
             raise BenchError("the trail is incomplete or has gaps, so its cost means nothing")
         return int(info["instructions"])
 
-    def interleave(self, command: Command, peers: list[str], rounds: int) -> dict[str, list[Cost]]:
+    def interleave(self, command: Command, peers: list[str], rounds: int,
+                   recorder: str = "backtrail") -> dict[str, list[Cost]]:
         """Each round starts with another tool, and every output must be the native one."""
         self.runner.time(command)
         expected = self.runner.output_digest()
-        tools = ["native", "backtrail", *peers]
+        tools = ["native", recorder, *peers]
         runs: dict[str, list[Cost]] = {tool: [] for tool in tools}
         for number in range(rounds):
             first = number % len(tools)
@@ -116,7 +125,7 @@ class Bench:
                 runs[tool].append(self.runner.time(self.under(tool, command)))
                 if self.runner.output_digest() != expected:
                     raise BenchError(f"{command[0]} printed something else under {tool}")
-                if tool == "backtrail":
+                if tool == recorder:
                     self.instructions()
         return runs
 
@@ -130,6 +139,15 @@ class Bench:
     def report(self, name: str) -> Report:
         print(f"bench: report on {name}", file=sys.stderr)
         self.runner.time(self.under("backtrail", self.command(name, self.size)))
+        return self.report_on_trail()
+
+    def timed(self, name: str) -> Timed:
+        print(f"bench: timing {name}", file=sys.stderr)
+        runs = self.interleave(self.command(name, self.size), [], self.repeats, "timing")
+        slowdown = median_cost(runs["timing"]).wall / median_cost(runs["native"]).wall
+        return Timed(slowdown, self.trail.stat().st_size, self.report_on_trail())
+
+    def report_on_trail(self) -> Report:
         costs = []
         for _ in range(self.repeats):
             self.forget()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 
-from experiments import LONG_WORKLOAD, Length, Report, Startup, Workload
+from experiments import LONG_WORKLOAD, Length, Report, Startup, Timed, Workload
 from ring import FULL_SECONDS, History, Ring
 
 FULL_SIZE = 100
@@ -28,6 +28,7 @@ class Results:
     repeats: int
     workloads: dict[str, Workload] = field(default_factory=dict)
     reports: dict[str, Report] = field(default_factory=dict)
+    timed: dict[str, Timed] = field(default_factory=dict)
     startup: Startup | None = None
     lengths: list[Length] = field(default_factory=list)
     ring: Ring | None = None
@@ -73,6 +74,9 @@ def measured_figures(results: Results) -> Iterator[Figure]:
         yield Figure("recording over native, worst", max(slowdowns), "x", 4)
         density = geometric_mean(w.trail_bytes / w.instructions for w in workloads)
         yield Figure("size of an instruction, geomean", density, " bytes", 0.02)
+    if results.timed:
+        timed = geometric_mean(t.slowdown for t in results.timed.values())
+        yield Figure("`--timing` on all functions over native, geomean", timed, "x", 4)
     if results.startup:
         added = results.startup.recorded - results.startup.native
         yield Figure("added to `ls -l`", added * 1000, " ms", 40)
@@ -131,6 +135,16 @@ def recording_table(workloads: dict[str, Workload]) -> str:
     })
 
 
+def timing_table(timed: dict[str, Timed]) -> str:
+    each = timed.values()
+    return geomean_table(timed, {
+        "`record --timing` (x native)": [t.slowdown for t in each],
+        "bytes an instruction": [t.trail_bytes / t.report.instructions for t in each],
+        "`report`, instructions a CPU second (10⁹)":
+            [t.report.instructions / t.report.cpu / 1e9 for t in each],
+    })
+
+
 def report_table(reports: dict[str, Report]) -> str:
     each = reports.values()
     return geomean_table(reports, {
@@ -182,6 +196,8 @@ def markdown(results: Results) -> str:
     ]
     if results.workloads:
         parts.append(f"### Recording\n\n{recording_table(results.workloads)}")
+    if results.timed:
+        parts.append(f"### Timing\n\n{timing_table(results.timed)}")
     if results.reports:
         parts.append(f"### `report`\n\n{report_table(results.reports)}")
     if results.lengths:

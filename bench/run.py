@@ -19,7 +19,7 @@ from measure import BenchError, Runner
 from results import FULL_SIZE, Results, figures, markdown
 from ring import FULL_SECONDS, measure_ring
 
-PARTS = ["record", "startup", "report", "length", "ring"]
+PARTS = ["record", "timing", "startup", "report", "length", "ring"]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -77,6 +77,8 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
     results = Results(describe_machine(), len(os.sched_getaffinity(0)), bench.size, bench.repeats)
     if "record" in options.parts:
         results.workloads = {w: bench.workload(w, options.tools) for w in options.workloads}
+    if "timing" in options.parts:
+        results.timed = {w: bench.timed(w) for w in options.workloads}
     if "startup" in options.parts:
         results.startup = bench.startup()
     if "report" in options.parts:

@@ -10,6 +10,12 @@
 
 #define STAMP_CYCLE_BITS 48
 
+/* The low half of stamp_cycles(), in a form that compilers vectorise. */
+static inline uint32_t stamp_low_cycles(uint32_t first, uint32_t second)
+{
+	return (second & ~0xffu) | (first >> 8 & 0xff);
+}
+
 /* The most words that are split at once; few enough to stay in the first-level cache. */
 #define STAMP_BATCH_WORDS 2048u
 #define STAMP_BATCH_SLACK 32u /* for vectors that run over the end */

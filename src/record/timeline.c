@@ -125,7 +125,7 @@ static size_t add_stamps_in_groups(struct timeline *timeline, uint64_t position,
 		return 1;
 	uint32_t cycles[ARRAY_LENGTH(batch->firsts)];
 	for (size_t i = 0; i <= count; i++)
-		cycles[i] = (uint32_t)cycles_at(batch, i);
+		cycles[i] = stamp_low_cycles(batch->firsts[i], batch->seconds[i]);
 
 	const size_t first = interval_count(timeline);
 	uint8_t *instructions = timeline->columns[TIME_COLUMN_INSTRUCTIONS].data + first;

@@ -152,7 +152,9 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 		flow->scratch = calloc(1, sizeof(*flow->scratch));
 	struct flow_scratch *scratch = flow->scratch;
 	struct bytes_in columns[FLOW_COLUMNS] = {0};
-	struct trail_error *err = scratch ? get_columns(&in, scratch, columns) : error_no_memory();
+	if (!scratch)
+		return error_no_memory();
+	struct trail_error *err = get_columns(&in, scratch, columns);
 	if (err)
 		return err;
 

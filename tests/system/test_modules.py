@@ -167,7 +167,7 @@ class Modules(SystemTest):
         self.record_modules("crossing", CROSSING, "2000", options=["--timing"])
         self.assertTrue((self.counts(self.rows(), ("crossing",)), self.gap_positions()) == expected)
         calls = [item for item in self.history("--calls") if item.get("function") == "signal@plt"]
-        self.assertEqual([item["duration"]["time"] > 0 for item in calls], [True])
+        self.assertEqual([item["duration"]["ns"] > 0 for item in calls], [True])
 
     def test_a_cut_keeps_the_gaps(self):
         self.record_modules("crossing", CROSSING)

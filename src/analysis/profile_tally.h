@@ -86,8 +86,8 @@ bool profiler_can_fold(const struct profiler *profiler);
 bool profiler_wants(const struct profiler *profiler, const struct symbol_function *function);
 
 /* Each sets `rows`, `count` and the sums. */
-struct trail_error *profile_functions(struct profiler profiler, struct profile *out);
-struct trail_error *profile_lines(struct profiler profiler, struct profile *out);
-struct trail_error *profile_modules(struct profiler profiler, struct profile *out);
+struct trail_error *profile_functions(struct profiler base, struct profile *out);
+struct trail_error *profile_lines(struct profiler base, struct profile *out);
+struct trail_error *profile_modules(struct profiler base, struct profile *out);
 
 #endif

@@ -4,4 +4,4 @@ target_link_libraries(bt_record PUBLIC bt_engine bt_symbols bt_isa bt_trail bt_i
 add_dependencies(bt_record backtrail-runtime)
 
 # At -O2, GCC leaves the loop over stamps scalar.
-set_source_files_properties(timeline.c PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-fvect-cost-model=dynamic")
+set_source_files_properties(timeline.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

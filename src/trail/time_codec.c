@@ -93,7 +93,7 @@ static struct trail_error *undecodable(void)
 	return error_new(TRAIL_ERROR_CORRUPT, "the times do not decode");
 }
 
-/* The columns lie in `room`. */
+/* Puts the columns in `room`, one after another, and gives only their sizes. */
 static struct trail_error *get_columns(struct bytes_in *in, struct bytes_out *room,
 				       struct bytes_in columns[TIME_COLUMNS])
 {
@@ -111,8 +111,6 @@ static struct trail_error *get_columns(struct bytes_in *in, struct bytes_out *ro
 		if (!frame || ZSTD_decompress(to, size, frame, stored) != size)
 			return undecodable();
 	}
-	for (size_t i = 0, offset = 0; i < TIME_COLUMNS; offset += columns[i++].left)
-		columns[i].next = room->data + offset;
 	return in->failed ? undecodable() : NULL;
 }
 
@@ -190,8 +188,11 @@ struct trail_error *time_decode(const struct time_payload *payload, struct bytes
 	struct trail_error *err = get_columns(&in, &room, columns);
 	if (err)
 		return err;
+	const uint8_t *next = room.data;
+	for (unsigned i = 0; i < TIME_COLUMNS; next += columns[i++].left)
+		columns[i].next = next;
 	uint32_t count = payload->points;
-	if (encoding == 0 || count > TIME_POINTS_MAX ||
+	if (encoding == 0 || !room.data || count > TIME_POINTS_MAX ||
 	    columns[TIME_COLUMN_INSTRUCTIONS].left + 1 != count ||
 	    columns[TIME_COLUMN_TICKS].left + 1 != count)
 		return undecodable();

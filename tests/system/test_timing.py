@@ -99,7 +99,8 @@ class Timing(SystemTest):
         found = self.functions("--function", "doze")["doze"]
         self.assertEqual(found["total_time"], {**doze["duration"], "off_cpu_ns": None})
         self.assertRegex(self.read("report", "-f", "doze").stdout, rb"It took ~\d")
-        self.assertRegex(self.read("history", "--times", "-n", "1").stdout, rb"^1:\d+ +~\d+\.\d{9} ")
+        last = self.read("history", "--times", "--last", "1").stdout
+        self.assertRegex(last, rb"^1:\d+ +~\d+\.\d{9} ")
         self.assert_says(self.read("report", "--sort", "off-cpu", status=1), "record with --timing")
 
     def test_timing_changes_no_instruction(self):

@@ -129,6 +129,18 @@ static void name_after_stub(struct open_call *call, const struct open_call *stub
 	call->frame.flags = (stub->frame.flags & ~(uint32_t)STACK_STUB) | STACK_FILTERED;
 }
 
+/* The function that a recording starts or resumes in is listed, even if it is the runtime's. That
+ * which a new thread starts in is always the same. */
+static bool starts_recording(const struct call_walk *walk, const struct stack_frame *frame)
+{
+	if (walk->depth || (frame->flags & STACK_INHERITED))
+		return false;
+	const struct trail_stream *stream =
+		trail_stream_find(walk->pass->sources->trail, frame->entered.stream);
+	return stream->origin != TRAIL_ORIGIN_THREAD || frame->entered.index > 1 ||
+	       !(frame->flags & STACK_INFERRED);
+}
+
 static struct open_call classify(struct call_walk *walk, const struct stack_frame *frame)
 {
 	const struct history_query *query = walk->pass->query;
@@ -140,6 +152,7 @@ static struct open_call classify(struct call_walk *walk, const struct stack_fram
 	bool runtime = traits & TRAIT_RUNTIME;
 	bool plumbing = traits & TRAIT_LOADER || frame->flags & STACK_STUB;
 	bool from_program = !caller->folds_runtime ||
+			    (!plumbing && starts_recording(walk, frame)) ||
 			    (caller->passes_through && frame->flags & STACK_TAIL_CALLED);
 
 	struct open_call call = {

@@ -200,6 +200,11 @@ class Late(SystemTest):
         self.record_with("--start", "sort_backwards", "--stop", "library_sort")
         self.assertEqual(self.functions()["sort_backwards()"]["calls"], 6)
 
+    def test_the_runtime_function_that_a_recording_starts_in_is_listed(self):
+        self.record_with("--start", "qsort")
+        items = json.loads(self.read("history", "--calls", "--json").stdout)["items"]
+        self.assertEqual([item["function"] for item in items if item["kind"] == "call"][0], "qsort")
+
     def test_a_crash_says_whether_outer_frames_are_known(self):
         crashing = {"command": [CROSSING, "crash"], "status": 128 + signal.SIGSEGV}
         self.record_with(**crashing)

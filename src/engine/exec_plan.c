@@ -9,8 +9,6 @@
 #include "engine/sys.h"
 #include "engine/text.h"
 
-#define CHANNEL_BITS 31
-
 bool exec_read_headers(int file, struct elf_headers *out)
 {
 	const Elf64_Ehdr *header = &out->file;
@@ -200,27 +198,29 @@ const char *exec_verdict_text(enum exec_verdict verdict)
 }
 
 /* Before the file's name comes "./" for each 1 and "/" for each 0, lowest bit first. */
-void exec_spell_channel(const char *runtime_path, int channel, char out[RUNTIME_PATH_BYTES])
+void exec_spell_ticket(const char *runtime_path, const struct exec_ticket *ticket,
+		       char out[RUNTIME_PATH_BYTES])
 {
 	const char *name = text_file_name(runtime_path);
+	const uint8_t *bytes = (const uint8_t *)ticket;
 	size_t folder = (size_t)(name - runtime_path);
 	memcpy(out, runtime_path, folder);
 	char *at = out + folder;
-	for (unsigned bit = 0; bit < CHANNEL_BITS; bit++)
-		at = text_append(at, (unsigned)channel >> bit & 1 ? "./" : "/");
+	for (unsigned bit = 0; bit < 8 * sizeof(*ticket); bit++)
+		at = text_append(at, bytes[bit / 8] >> bit % 8 & 1 ? "./" : "/");
 	text_append(at, name);
 }
 
-int exec_spelled_channel(const char *path)
+bool exec_read_ticket(const char *path, struct exec_ticket *out)
 {
 	const char *at = text_file_name(path);
-	unsigned channel = 0;
-	for (unsigned bit = 0; bit < CHANNEL_BITS; bit++) {
+	uint8_t *bytes = (uint8_t *)out;
+	for (unsigned bit = 8 * sizeof(*out); bit-- > 0;) {
 		if (at - path < 2 || at[-1] != '/')
-			return -1;
+			return false;
 		bool one = at[-2] == '.';
-		channel = channel << 1 | one;
+		bytes[bit / 8] = (uint8_t)((bit % 8 == 7 ? 0 : bytes[bit / 8] << 1) | one);
 		at -= one ? 2 : 1;
 	}
-	return (int)channel;
+	return true;
 }

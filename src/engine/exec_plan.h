@@ -1,8 +1,9 @@
 /* Decides, before exec, whether the runtime can load a program. The recorder uses this for the
  * first program and the runtime for later ones, so it needs no libc.
  *
- * The kernel is asked to run the runtime with the program's own arguments and environment. The
- * channel's number is spelled in the runtime's path, so neither has to carry anything of ours. */
+ * The kernel is asked to run the runtime with the program's own arguments and environment. A
+ * ticket is spelled in the runtime's path, with / and ./ for bits, so neither has to carry anything
+ * of ours. */
 #ifndef ENGINE_EXEC_PLAN_H
 #define ENGINE_EXEC_PLAN_H
 
@@ -14,7 +15,7 @@
 #define SCRIPT_LINE_BYTES 256
 #define SCRIPT_WORDS_MAX (2 * SCRIPT_DEPTH_MAX + 1)
 #define ELF_SEGMENTS_MAX 73 /* a page of them, as in the kernel */
-#define RUNTIME_PATH_BYTES (PATH_BYTES + 72)
+#define RUNTIME_PATH_BYTES (PATH_BYTES + 16 * sizeof(struct exec_ticket))
 
 enum exec_verdict {
 	EXEC_LOADABLE,
@@ -54,9 +55,16 @@ bool exec_read_headers(int file, struct elf_headers *out);
 /* Leaves `path` empty for a static program. Returns false if the entry is malformed. */
 bool exec_read_interpreter(int file, const struct elf_headers *headers, char path[PATH_BYTES]);
 
-void exec_spell_channel(const char *runtime_path, int channel, char out[RUNTIME_PATH_BYTES]);
+/* What the runtime needs even if the recorder dies during the exec, and takes the channel along. */
+struct exec_ticket {
+	int32_t channel;
+	int32_t program; /* an open descriptor, which the runtime closes */
+	uint64_t signal_mask;
+	uint16_t ignored_faults; /* the kernel keeps the other ignored signals */
+} __attribute__((packed));
 
-/* Returns -1 if the path spells none. */
-int exec_spelled_channel(const char *path);
+void exec_spell_ticket(const char *runtime_path, const struct exec_ticket *ticket,
+		       char out[RUNTIME_PATH_BYTES]);
+bool exec_read_ticket(const char *path, struct exec_ticket *out);
 
 #endif

@@ -8,9 +8,10 @@
  *                  channel, and writes a block there before any thread can run it;
  *   the log        a ring of buffers, each ended by a guard page.
  *
- * The log is a sequence of 32-bit words: runs (see FLOW_WORD), stamps and records. The recorder zeroes what
- * it has drained, and a record's first word is written last, so the first zero word is the end even
- * after SIGKILL. Until something follows it, the last item may still be changed or taken back.
+ * The log is a sequence of 32-bit words: runs (see FLOW_WORD), stamps and records. The recorder
+ * zeroes what it has drained, and a record's first word is written last, so the first zero word is
+ * the end even after SIGKILL. Until something follows it, the last item may still be changed or
+ * taken back.
  *
  * Each side bumps the other's bell after it changes anything, and sleeps on its own. The program
  * can overwrite all of this by accident, so the recorder checks what it reads. */
@@ -123,14 +124,6 @@ enum kick_state {
 #define KICK_SIGNAL 8 /* SIGFPE */
 #define KICK_MARK 0x6b63616274726169
 
-/* From the side that calls exec to the runtime that it starts. */
-struct launch {
-	int32_t program; /* an open descriptor, which the runtime closes */
-	uint64_t signal_mask;
-	uint64_t ignored_signals; /* beyond those that the kernel keeps ignored */
-	char name[PATH_BYTES];	  /* as given to exec */
-};
-
 struct bell {
 	uint32_t rings;
 	uint32_t sleeping;
@@ -148,7 +141,7 @@ struct channel {
 	uint32_t dismissed; /* the recorder reads no more */
 	uint32_t leave;	    /* the recorder asks the process to go on natively */
 	uint32_t kick;
-	uint32_t pid; /* as the process knows it */
+	uint32_t pid;	  /* as the process knows it */
 	uint32_t armed;	  /* the triggers that would do something now */
 	uint32_t reached; /* those whose place has run */
 	uint32_t urgent;  /* how many records have asked for a snapshot */
@@ -170,8 +163,9 @@ struct channel {
 	uint32_t probe_count;
 	struct module_probe probes[MODULE_PROBES_MAX];
 
-	struct launch launch;
-	struct settings settings; /* only where `launch` is used */
+	/* For the runtime that an exec starts. */
+	char program_name[PATH_BYTES]; /* as given to exec */
+	struct settings settings;
 };
 
 _Static_assert(sizeof(struct channel) <= CHANNEL_HEADER_BYTES, "the header must fit");
@@ -289,7 +283,7 @@ struct record_gap {
 
 struct record_probe {
 	uint64_t stack_pointer;
-	uint32_t triggers;  /* that were set off */
+	uint32_t triggers; /* that were set off */
 	uint8_t is_return; /* a span may end here */
 	uint8_t is_jump;   /* so one that begins here is a tail call */
 };

@@ -149,12 +149,12 @@ struct trail_error *program_launch(const struct program *program, const struct s
 				   const struct inheritance *inheritance, pid_t *out)
 {
 	struct channel *channel = segment->channel;
-	channel->launch.program = program->plan.program;
-	memcpy(&channel->launch.signal_mask, &inheritance->mask, sizeof(uint64_t));
-	snprintf(channel->launch.name, PATH_BYTES, "%s",
+	struct exec_ticket ticket = {segment->number, program->plan.program,
+				     inheritance->mask.__val[0], 0};
+	snprintf(channel->program_name, PATH_BYTES, "%s",
 		 program->needs_shell ? _PATH_BSHELL : program->path);
 	char path[RUNTIME_PATH_BYTES];
-	exec_spell_channel(channel->settings.runtime_path, segment->number, path);
+	exec_spell_ticket(channel->settings.runtime_path, &ticket, path);
 
 	AUTO_FREE const char **arguments = make_arguments(program);
 	int ends[2];

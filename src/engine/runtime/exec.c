@@ -111,13 +111,11 @@ static void exec_runtime(struct thread *thread, const struct exec_plan *plan,
 	if (!channel)
 		return;
 
-	channel->launch.program = plan->program;
-	channel->launch.signal_mask = thread->signals.mask;
-	channel->launch.ignored_signals = signal_ignored_faults(thread->process);
-	text_append(channel->launch.name, call->name);
-
+	struct exec_ticket ticket = {number, plan->program, thread->signals.mask,
+				     (uint16_t)signal_ignored_faults(thread->process)};
 	char path[RUNTIME_PATH_BYTES];
-	exec_spell_channel(settings.runtime_path, number, path);
+	exec_spell_ticket(settings.runtime_path, &ticket, path);
+	text_append(channel->program_name, call->name);
 	uint64_t arguments[] = {
 		(uint64_t)AT_FDCWD, (uint64_t)path, call->argv, call->envp, 0, 0, 0};
 	gate_call(call->number, arguments + (call->number == SYS_execve));

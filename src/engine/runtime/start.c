@@ -81,23 +81,22 @@ static void allow_code_on_stack(struct thread *thread, const struct elf_image *p
 	call_mprotect(thread, SYS_mprotect, arguments);
 }
 
-static void load_program(struct thread *thread, const struct launch *launch, uint64_t *stack)
+static void load_program(struct thread *thread, int file, const char *name, uint64_t *stack)
 {
 	struct elf_image program;
-	identity_set_program(launch->program, launch->name);
+	identity_set_program(file, name);
 	char interpreter[PATH_BYTES];
-	bool is_dynamic = exec_read_headers(launch->program, &program.headers) &&
-			  exec_read_interpreter(launch->program, &program.headers, interpreter) &&
+	bool is_dynamic = exec_read_headers(file, &program.headers) &&
+			  exec_read_interpreter(file, &program.headers, interpreter) &&
 			  interpreter[0];
-	load(thread, launch->program, launch->name,
-	     is_dynamic ? below_libraries() : above_vdso(stack), &program);
+	load(thread, file, name, is_dynamic ? below_libraries() : above_vdso(stack), &program);
 	thread->context.pc = program.headers.file.e_entry + program.bias;
 	identity_set_mapping(regions_code_at(thread->context.pc));
 	uint64_t interpreter_base = is_dynamic ? load_interpreter(thread, interpreter, stack) : 0;
-	SYS(close, launch->program);
+	SYS(close, file);
 	add_vdso(thread, initial_stack_value(stack, AT_SYSINFO_EHDR));
 
-	stack = initial_stack_rebuild(stack, &program, interpreter_base, launch->name);
+	stack = initial_stack_rebuild(stack, &program, interpreter_base, name);
 	allow_code_on_stack(thread, &program, stack);
 	thread->context.registers[RSP] = (uint64_t)stack;
 	thread->context.flags = FLAGS_INITIAL;
@@ -113,14 +112,33 @@ static uint64_t affordable_cache_bytes(void)
 	return share < settings.cache_bytes ? share : settings.cache_bytes;
 }
 
+NORETURN static void run_natively(const struct exec_ticket *ticket, uint64_t *stack)
+{
+	char path[PATH_BYTES];
+	uint64_t *arguments = stack + 1;
+	uint64_t *environment = arguments + stack[0] + 1;
+	for (int number = 1; number <= SIGSEGV; number++) {
+		if (ticket->ignored_faults & SIGNAL_BIT(number))
+			signal_set_real_action(number, &(struct action){.handler = HANDLER_IGNORE});
+	}
+	identity_path_of(ticket->program, path);
+	SYS(fcntl, ticket->program, F_SETFD, FD_CLOEXEC);
+	signal_set_real_mask(ticket->signal_mask);
+	SYS(execve, path, arguments, environment);
+	SYS(execveat, ticket->program, "", arguments, environment, AT_EMPTY_PATH);
+	runtime_fail(path, "can't be run, and the recorder is gone");
+}
+
 /* Every signal is blocked until the end. */
 void runtime_start(uint64_t *stack)
 {
 	const char *own_path = (const char *)initial_stack_value(stack, AT_EXECFN);
-	struct channel *channel = channel_attach(exec_spelled_channel(own_path));
+	struct exec_ticket ticket;
+	if (!exec_read_ticket(own_path, &ticket))
+		runtime_fail("the runtime is not a command", "use `backtrail record`");
+	struct channel *channel = channel_attach(ticket.channel);
 	if (!channel)
-		runtime_fail("the runtime found no recorder of its own version",
-			     "it is not a command; use `backtrail record`");
+		run_natively(&ticket, stack);
 	channel_keep_from_children(channel);
 	channel_use_code_ring(channel);
 	settings = channel->settings;
@@ -137,15 +155,15 @@ void runtime_start(uint64_t *stack)
 		runtime_fail("can't make the code cache",
 			     "memory is short (see ulimit -v), or may not be executable");
 
-	SYS(prctl, PR_SET_NAME, text_file_name(channel->launch.name));
+	SYS(prctl, PR_SET_NAME, text_file_name(channel->program_name));
 	thread->process = &thread->own_process;
 	thread->process->threads = 1;
-	thread->signals.mask = channel->launch.signal_mask;
+	thread->signals.mask = ticket.signal_mask;
 	thread_adopt(thread);
-	signal_take_over(thread->process, channel->launch.ignored_signals);
+	signal_take_over(thread->process, ticket.ignored_faults);
 	log_start(thread, channel);
-	log_record(thread, RECORD_EXEC, NULL, 0, channel->launch.name);
-	load_program(thread, &channel->launch, stack);
+	log_record(thread, RECORD_EXEC, NULL, 0, channel->program_name);
+	load_program(thread, ticket.program, channel->program_name, stack);
 	channel->costs.starting = costs_since(start);
 	signal_apply_mask(thread);
 	enter_interrupted();

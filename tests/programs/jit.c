@@ -4,7 +4,8 @@
  *   jit early    names each in /tmp/perf-PID.map before it runs, and removes the file at the end
  *   jit crash    the same, and then calls a named function that faults
  *   jit late     runs only the first, and names it afterwards
- *   jit wait     runs only the first, names nothing, and waits for the end of its input */
+ *   jit wait     runs only the first, names nothing, and runs it again for each byte of its input
+ */
 #include <unistd.h>
 
 #include "code_page.h"
@@ -37,14 +38,17 @@ int main(int argc, char **argv)
 	uint8_t *code = map_pages(NULL, 1, READ_WRITE | PROT_EXEC, 0, -1);
 	char path[32];
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-	if (!strcmp(mode, "wait") || !strcmp(mode, "late")) {
+	bool waits = !strcmp(mode, "wait");
+	if (waits || !strcmp(mode, "late")) {
 		compile(code, 1);
 		run(code, 1);
 	}
 	printf("%d %p\n", getpid(), (void *)code);
 	fflush(stdout);
-	if (!strcmp(mode, "wait"))
-		return getchar() != EOF;
+	while (waits && getchar() != EOF)
+		run(code, 1);
+	if (waits)
+		return 0;
 
 	FILE *map = fopen(path, "w");
 	require(path, map && unlink(path) == 0);

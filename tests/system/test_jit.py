@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from continuity import assert_continuous
-from harness import NOBODY, PROGRAMS, SOURCE, SystemTest, cases, read_line
+from harness import NOBODY, PROGRAMS, SOURCE, SystemTest, cases, read_line, wait_until
+from test_attach import is_recorded
 
 JIT = PROGRAMS / "jit"
 SECOND = "JS:*second @scope/a b.js:1"
@@ -56,8 +57,8 @@ class Jit(SystemTest):
         self.assertIn("main", self.info()["crash"]["stack"])
 
     def test_snapshot_holds_the_names(self):
-        self.execute(self.backtrail, "record", "-o", self.trail, "--ring", "1M", "--snapshot-on", "crash",
-                     "--", JIT, "crash", status=128 + signal.SIGILL)
+        self.execute(self.backtrail, "record", "-o", self.trail, "--ring", "1M", "--snapshot-on",
+                     "crash", "--", JIT, "crash", status=128 + signal.SIGILL)
         (self.trail,) = self.folder.glob("*.trail")
         self.assertEqual(self.functions()[SECOND]["calls"], 20)
         self.assertEqual(self.info()["crash"]["stack"][0], "doomed")
@@ -89,6 +90,17 @@ class Jit(SystemTest):
 
     def test_map_written_by_another_process(self):
         self.assertTrue(self.record_with_outside_map(Path.write_text))
+
+    def test_map_from_before_an_attach(self):
+        process = self.start(JIT, "wait")
+        pid, address = read_line(process.stdout.fileno()).decode().split()
+        self.map_of(pid).write_text(f"{address} 8 earlier\n")
+        recorder = self.start(self.backtrail, "record", "-o", self.trail, "-p", pid)
+        wait_until(lambda: recorder.poll() is not None or is_recorded(pid), "it attaches")
+        self.finish(process, b"xx", status=0)
+        if b"ptrace is not permitted" in self.finish(recorder).stderr:
+            self.skipTest("ptrace is not permitted here")
+        self.assertEqual(self.functions()["earlier"]["calls"], 20)
 
     def test_huge_map_is_read_in_part(self):
         def make(path, line):

@@ -45,10 +45,12 @@ class Programs(SystemTest):
         program = self.folder / "python"
         shutil.copy(os.path.realpath("/usr/bin/python3"), program)
         script = "import os; os.unlink('python'); print(os.readlink('/proc/self/exe'))"
-        self.assertEqual(self.record(program, "-c", script).stdout, b"%s (deleted)\n" % bytes(program))
+        output = self.record(program, "-c", script).stdout
+        self.assertEqual(output, b"%s (deleted)\n" % bytes(program))
 
     def test_replaced_program_executes_itself(self):
-        if self.execute("sh", "-c", "stat -L /proc/$$/map_files/*; exit $?", status=None).returncode:
+        probe = "stat -L /proc/$$/map_files/*; exit $?"
+        if self.execute("sh", "-c", probe, status=None).returncode:
             self.skipTest("it needs CAP_CHECKPOINT_RESTORE")
         shutil.copy("/bin/sh", self.folder / "shell")
         script = "rm shell; cp /bin/false shell; exec /proc/self/exe -c 'echo the original'"

@@ -157,7 +157,7 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 
 	/* A stamp takes two words, so it can meet the guard page with one to spare. */
 	const uint32_t *cursor = (const uint32_t *)host[REG_R11];
-	if (info->si_addr == thread->log_end &&
+	if (info->si_addr >= (void *)thread->log_end && info->si_addr <= (void *)(cursor + 1) &&
 	    (cursor == thread->log_end || cursor + 1 == thread->log_end)) {
 		bool just_probed = thread->probes.cursor == cursor;
 		log_next_buffer(thread);

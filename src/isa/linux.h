@@ -5,6 +5,8 @@
 #include <backtrail/code.h>
 #include <stdbool.h>
 
+#include "isa/syscall_rule.h"
+
 enum syscall_value {
 	SYSCALL_INT = 'i',	 /* 32 bits, signed */
 	SYSCALL_LONG = 'l',	 /* 64 bits, signed: sizes and offsets */
@@ -20,6 +22,7 @@ struct syscall_info {
 	const char *name;
 	const char *arguments; /* an enum syscall_value for each */
 	bool returns_pointer;
+	struct syscall_rule rule;
 };
 
 const struct syscall_info *linux_syscall(enum trail_isa isa, uint32_t number);

@@ -18,6 +18,16 @@
 
 #include "isa/syscall_table.h"
 
+/* Modifiers that make a wake or an unlock clear the lock, and the robust list's pending entry. */
+enum {
+	ROBUST_64 = 512,
+	ROBUST_32 = 512 | 1024,
+};
+
+#define ROBUST(command) \
+	CASE(ROBUST_64 | (command), WRITES(ALWAYS(0, 4), ALWAYS(4, 8))), \
+		CASE(ROBUST_32 | (command), WRITES(ALWAYS(0, 4), ALWAYS(4, 4)))
+
 /* A priority-inheriting lock's word changes even if the call fails. */
 static const struct syscall_case futex_cases[] = {
 	CASE(FUTEX_WAKE),
@@ -31,6 +41,9 @@ static const struct syscall_case futex_cases[] = {
 	CASES(FUTEX_UNLOCK_PI, FUTEX_TRYLOCK_PI, WRITES(ALWAYS(0, 4))),
 	CASE(FUTEX_WAIT_REQUEUE_PI, BLOCKS, WRITES(ALWAYS(4, 4))),
 	CASE(FUTEX_CMP_REQUEUE_PI, WRITES(ALWAYS(4, 4))),
+	ROBUST(FUTEX_WAKE),
+	ROBUST(FUTEX_WAKE_BITSET),
+	ROBUST(FUTEX_UNLOCK_PI),
 };
 CHOICE(futex, 1, ~(uint32_t)(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME));
 
@@ -82,7 +95,7 @@ static const struct syscall_case prctl_cases[] = {
 	CASE(PR_GET_CHILD_SUBREAPER, WRITES(FIXED(1, 4))),
 	CASE(PR_GET_TID_ADDRESS, WRITES(FIXED(1, 8))),
 	CASE(62 /* PR_SCHED_CORE */, CHOOSE(sched_core)),
-	CASES(0, 79 /* PR_RSEQ_SLICE_EXTENSION */),
+	CASES(0, 81 /* PR_SET_CFI */),
 	CASE(0x41555856 /* PR_GET_AUXV */, WRITES(BYTES(1, 2))),
 	CASE(0x53564d41 /* PR_SET_VMA */),
 	CASE(PR_SET_PTRACER),

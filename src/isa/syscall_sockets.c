@@ -188,3 +188,19 @@ static const struct syscall_case getsockopt_cases[] = {
 	OTHERWISE(CODE(option_whole)),
 };
 CHOICE(getsockopt, 1, UINT32_MAX);
+
+/* Replacing a firewall table returns its old counters through a pointer. */
+static const struct syscall_case set_ip_option_cases[] = {
+	CASE(64 /* IPT_SO_SET_REPLACE */, UNKNOWABLE),
+	CASE(96 /* ARPT_SO_SET_REPLACE */, UNKNOWABLE),
+	CASE(128 /* EBT_SO_SET_ENTRIES */, UNKNOWABLE),
+	OTHERWISE(),
+};
+static CHOICE(set_ip_option, 2, UINT32_MAX);
+
+static const struct syscall_case setsockopt_cases[] = {
+	CASE(IPPROTO_IP, CHOOSE(set_ip_option)),
+	CASE(IPPROTO_IPV6, CHOOSE(set_ip_option)),
+	OTHERWISE(),
+};
+CHOICE(setsockopt, 1, UINT32_MAX);

@@ -59,7 +59,8 @@ extern const struct syscall_choice syscall_choice_arch_prctl, syscall_choice_bpf
 	syscall_choice_keyctl, syscall_choice_modify_ldt, syscall_choice_msgctl,
 	syscall_choice_prctl, syscall_choice_process_madvise, syscall_choice_ptrace,
 	syscall_choice_quotactl, syscall_choice_quotactl_fd, syscall_choice_seccomp,
-	syscall_choice_semctl, syscall_choice_shmctl, syscall_choice_sysfs, syscall_choice_syslog;
+	syscall_choice_semctl, syscall_choice_setsockopt, syscall_choice_shmctl,
+	syscall_choice_sysfs, syscall_choice_syslog;
 
 extern const struct syscall_code syscall_code_bpf_load, syscall_code_capget,
 	syscall_code_file_handle, syscall_code_futex2, syscall_code_futex_requeue,

@@ -87,13 +87,20 @@ static void system_calls_match_the_kernel_headers(void **state)
 	(void)state;
 	FILE *macros = oracle_start("cc -E -dM -include asm/unistd_64.h -xc /dev/null | "
 				    "sed -n 's/^#define __NR_//p'");
+	const char *never_or_no_longer =
+		"create_module get_kernel_syms query_module nfsservctl getpmsg putpmsg afs_syscall "
+		"tuxcall security lookup_dcookie epoll_ctl_old epoll_wait_old vserver";
 	size_t known = 0;
 	for (char *line; (line = oracle_line(macros));) {
 		const char *name = strsep(&line, " ");
 		const struct syscall_info *info =
 			linux_syscall(TRAIL_ISA_X86_64, (uint32_t)strtoul(line, NULL, 10));
-		if (!info)
+		if (!info) {
+			const char *listed = strstr(never_or_no_longer, name);
+			if (!listed || (listed[strlen(name)] != ' ' && listed[strlen(name)]))
+				fail_msg("%s is not in the table", name);
 			continue;
+		}
 		assert_string_equal(info->name, name);
 		assert_in_range(strlen(info->arguments), 0, 6);
 		assert_int_equal(strspn(info->arguments, "ilxopsdg"), strlen(info->arguments));

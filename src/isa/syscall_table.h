@@ -7,8 +7,8 @@
 #define BLOCKS .rule.may_block = true
 #define UNKNOWABLE .rule.unknowable = true
 #define WRITES(...) .rule.outputs = {__VA_ARGS__}
-#define CODE(name) .rule.code = &syscall_code_##name
-#define CHOOSE(name) .rule.choice = &syscall_choice_##name
+#define CODE(name) .rule.code = (&syscall_code_##name)
+#define CHOOSE(name) .rule.choice = (&syscall_choice_##name)
 
 /* clang-format off */
 #define FIELD(outcome, pointer, offset, size) {EXTENT_FIXED, outcome, pointer, 0, offset, size}

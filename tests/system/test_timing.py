@@ -97,7 +97,10 @@ class Timing(SystemTest):
         [doze] = self.calls("doze")
         self.assertTrue(60_000_000 <= doze["duration"]["ns"] <= requests[SLEEPER].around)
         found = self.functions("--function", "doze")["doze"]
-        self.assertEqual(found["total_time"], {**doze["duration"], "off_cpu_ns": None})
+        self.assertEqual(found["slowest_by_time"]["duration"], doze["duration"])
+        self.assertIsNone(doze["duration"]["off_cpu_ns"])
+        # The total is a sum of two estimates, each rounded down to a whole nanosecond.
+        self.assertIn(doze["duration"]["ns"] - found["total_time"]["ns"], (0, 1))
         self.assertRegex(self.read("report", "-f", "doze").stdout, rb"It took ~\d")
         last = self.read("history", "--times", "--last", "1").stdout
         self.assertRegex(last, rb"^1:\d+ +~\d+\.\d{9} ")

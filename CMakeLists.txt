@@ -21,13 +21,16 @@ set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
 file(RELATIVE_PATH runtime_from_bindir
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
+file(RELATIVE_PATH runtime_from_libdir
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${BACKTRAIL_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE BACKTRAIL_VERSION="${PROJECT_VERSION}"
-  BACKTRAIL_RUNTIME_FROM_BINDIR="${runtime_from_bindir}")
+  BACKTRAIL_RUNTIME_FROM_BINDIR="${runtime_from_bindir}"
+  BACKTRAIL_RUNTIME_FROM_LIBDIR="${runtime_from_libdir}")
 include_directories(include src)
 
 function(add_existing_subdirectories parent)
@@ -38,7 +41,7 @@ function(add_existing_subdirectories parent)
   endforeach()
 endfunction()
 
-set(layers base isa trail symbols engine record analysis export cli)
+set(layers base isa trail symbols engine record replay analysis export cli)
 add_existing_subdirectories(src ${layers})
 add_existing_subdirectories(. examples)
 

@@ -18,6 +18,8 @@ enum trail_error_code {
 	TRAIL_ERROR_UNSUPPORTED, /**< it needs a newer release, or something the trail lacks */
 	TRAIL_ERROR_CORRUPT,	 /**< the part that was asked for is damaged */
 	TRAIL_ERROR_RANGE,	 /**< that stream or position was not recorded */
+	TRAIL_ERROR_DIVERGED,	 /**< a replay did not do what was recorded */
+	TRAIL_ERROR_CANCELLED,	 /**< the caller asked to stop */
 };
 
 /** An error, owned by whoever receives it. */

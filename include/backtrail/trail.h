@@ -29,6 +29,7 @@ enum trail_part {
 	TRAIL_PART_FLOW = 1 << 1,   /**< the path through them */
 	TRAIL_PART_EVENTS = 1 << 2, /**< system calls, signals, mappings */
 	TRAIL_PART_TIME = 1 << 3,   /**< times are nanoseconds, not a mere counter */
+	TRAIL_PART_STATE = 1 << 4,  /**< what replay needs: see replay.h */
 };
 
 /** Facts about the whole trail. */

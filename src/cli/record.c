@@ -1,6 +1,7 @@
 #include "record/record.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
@@ -70,6 +71,32 @@ static const char *read_quantities(const struct arguments *arguments,
 	return NULL;
 }
 
+/* Returns a complaint, or NULL. */
+static const char *read_state_options(const struct arguments *arguments,
+				      struct record_options *options)
+{
+	bool has_chaos = argument_flag(arguments, "chaos");
+	options->logs_state = has_chaos || argument_flag(arguments, "state");
+	if (argument_flag(arguments, "seed") && !has_chaos)
+		return "--seed needs --chaos";
+	if (options->logs_state && options->ring_bytes)
+		return "--state can't be used with --ring yet, since replay starts from the "
+		       "beginning; use one or the other";
+	if (options->logs_state && (*options->start || *options->stop || *options->processes ||
+				    *options->threads || argument_flag(arguments, "module")))
+		return "--state needs every instruction, so it can't be used with --start, --stop, "
+		       "--process, --thread or --module; attach with -p to start late";
+	if (options->logs_state && options->level >= RECORD_LEVEL_LOG)
+		return "--state needs --level write or compress";
+	if (!has_chaos)
+		return NULL;
+	uint64_t seed = argument_number(arguments, "seed", arc4random());
+	options->chaos_seed = seed + 1 ? seed + 1 : 1;
+	if (!argument_flag(arguments, "seed") && !argument_flag(arguments, "quiet"))
+		print_notice("scheduling with --seed %" PRIu64, seed);
+	return NULL;
+}
+
 static int finish_stats(FILE *file, const char *path, const struct record_outcome *outcome)
 {
 	const char *extension = strrchr(path, '.');
@@ -103,6 +130,7 @@ static int run(const struct arguments *arguments)
 		.notify = notify,
 	};
 	const char *complaint = read_quantities(arguments, &options);
+	complaint = complaint ? complaint : read_state_options(arguments, &options);
 	if (complaint)
 		return usage_error(arguments->command, "%s", complaint);
 	FILE *stats_file = stats && *stats ? fopen(stats, "we") : stderr;
@@ -134,6 +162,11 @@ static const struct command_option option_table[] = {
 	 .help = "Attach to this running process, until Ctrl-C, --timeout or its end."},
 	{"timeout", 0, OPTION_TEXT, "TIME",
 	 .help = "Detach after this long, such as 30s, and leave the program running natively."},
+	{"state",
+	 .help = "Also log all that is not deterministic, so that the trail can be replayed for "
+		 "registers and memory. The threads of a process then take turns."},
+	{"chaos", .help = "Switch threads at random places, to bring races out. Implies --state."},
+	{"seed", 0, OPTION_NUMBER, "N", .help = "Seed those choices. The default is random."},
 	{"start", 0, OPTION_LIST, "WHEN",
 	 .help = "Record nothing until then. With `manual`, wait for the program to call "
 		 "backtrail_start()."},

@@ -1,9 +1,10 @@
 file(GLOB translator CONFIGURE_DEPENDS translator/*.c)
-file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S)
+file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S state/*.c machine/*.c
+  ${PROJECT_SOURCE_DIR}/src/isa/syscall*.c)
 
 # What the recorder and the tests share with the runtime, built as ordinary code.
-add_library(bt_engine STATIC exec_plan.c ${translator})
-target_link_libraries(bt_engine PUBLIC dep::zydis)
+add_library(bt_engine STATIC exec_plan.c installation.c processor.c ${translator})
+target_link_libraries(bt_engine PUBLIC bt_base dep::zydis)
 
 # The runtime lives inside the program, so it may touch neither libc, nor %fs, nor vector
 # registers. Translated code reaches its tables by 32-bit addresses, and seccomp filters know it by

@@ -2,7 +2,8 @@
  *
  * It stops every thread with ptrace, copies the runtime's image in, and has one thread call the
  * image's entry with a `struct attachment`. That ends by calling getpid with ATTACH_DONE. The
- * recorder then points each thread at `thread_entry`, and lets go. */
+ * recorder then points each thread at `thread_entry`, with its `state` and the three arguments of
+ * its rseq registration, and lets go. */
 #ifndef ENGINE_ATTACHMENT_H
 #define ENGINE_ATTACHMENT_H
 

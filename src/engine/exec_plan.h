@@ -63,6 +63,9 @@ struct exec_ticket {
 	uint16_t ignored_faults; /* the kernel keeps the other ignored signals */
 } __attribute__((packed));
 
+/* In place of a channel. `program` is then the memory of engine/replay_protocol.h. */
+#define TICKET_FOR_REPLAY (-1)
+
 void exec_spell_ticket(const char *runtime_path, const struct exec_ticket *ticket,
 		       char out[RUNTIME_PATH_BYTES]);
 bool exec_read_ticket(const char *path, struct exec_ticket *out);

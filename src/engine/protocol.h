@@ -22,6 +22,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "engine/processor.h"
+
 #define PROTOCOL_VERSION 1u
 #define PAGE_BYTES ((uint64_t)4096)
 #define PATH_BYTES 4096
@@ -45,6 +47,7 @@ enum channel_state {
 
 enum request_kind {
 	REQUEST_MODULE = 1, /* answer: the module's id, and the channel's `probes` */
+	REQUEST_FILE,	    /* answer: the file's id; narrows the range to what is not kept yet */
 	REQUEST_DRAIN,	    /* answered once the log's end has taken effect on every thread */
 	/* These answer with a new channel's number, or -errno. The log is final up to its end. */
 	REQUEST_THREAD,
@@ -54,11 +57,24 @@ enum request_kind {
 	REQUEST_EXEC,
 };
 
+#define FILE_PIECE_BYTES ((uint64_t)STATE_DATA_MAX)
+
+struct file_version {
+	uint64_t device;
+	uint64_t inode;
+	uint64_t size;
+	uint64_t modified;
+	uint64_t changed;
+};
+
 struct request {
 	uint32_t kind;
 	uint32_t owner; /* the user who must be able to attach the new channel */
 	uint64_t file_size;
 	uint64_t modified;
+	struct file_version file;
+	uint64_t first_piece;
+	uint64_t end_piece;
 	uint32_t build_id_size;
 	uint8_t build_id[TRAIL_BUILD_ID_MAX];
 	char path[PATH_BYTES];
@@ -96,6 +112,10 @@ struct settings {
 	bool watches_names;
 	bool was_attached;
 	bool allows_rseq; /* the program had it before the runtime came */
+	bool logs_state;
+	bool replays;
+	uint64_t chaos_seed; /* 0 for an ordinary schedule */
+	struct processor processor;
 	struct trigger_plan triggers;
 	char runtime_path[PATH_BYTES];
 	char decoder_path[PATH_BYTES];
@@ -226,6 +246,9 @@ enum record_kind {
 	RECORD_CLOCKS,
 	RECORD_PROBE,
 	RECORD_CONTROL, /* record_control, the program's text */
+	/* These two are long. Each is a record_bulk and that many bytes, and has no time. */
+	RECORD_STATE, /* a state entry's body */
+	RECORD_FILE,
 	RECORD_KINDS,
 };
 
@@ -291,6 +314,15 @@ struct record_probe {
 struct record_control {
 	uint32_t action; /* an enum backtrail_action */
 };
+
+struct record_bulk {
+	uint32_t word;
+	uint32_t size;
+	uint32_t file;
+	uint32_t piece;
+};
+
+#define RECORD_BULK_BYTES_MAX (STATE_DATA_MAX + 256)
 
 struct record_block_base {
 	uint32_t base;

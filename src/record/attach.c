@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 
 #include "base/cleanup.h"
 #include "engine/bell.h"
@@ -193,7 +194,12 @@ static void redirect_threads(struct tracees *tracees, const struct attachment *a
 	for (size_t i = 0; i < tracees->count; i++) {
 		struct tracee *tracee = &tracees->items[i];
 		tracee->registers.rip = attachment->thread_entry;
+		struct __ptrace_rseq_configuration rseq = {0};
+		ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof(rseq), &rseq);
 		tracee->registers.rdi = threads[i].state;
+		tracee->registers.rsi = rseq.rseq_abi_pointer;
+		tracee->registers.rdx = rseq.rseq_abi_size;
+		tracee->registers.rcx = rseq.signature;
 		tracee->registers.rsp = threads[i].state - sizeof(uint64_t);
 		tracee->registers.eflags = FLAGS_INITIAL;
 		tracee->signal_mask = UINT64_MAX;
@@ -232,7 +238,7 @@ static struct trail_error *start_runtime(struct tracees *tracees, uint64_t entry
 }
 
 static struct trail_error *inject(struct tracees *tracees, const struct segment *segment,
-				  const char *runtime_path)
+				  const struct settings *settings)
 {
 	pid_t tid = tracees->items[0].tid;
 	struct trail_error *err = find_syscall_instruction(tracees, task_vdso(tid));
@@ -240,10 +246,10 @@ static struct trail_error *inject(struct tracees *tracees, const struct segment 
 		return err;
 	remove_runtime(tracees);
 
-	struct target_mappings mappings = {0};
+	struct target_mappings mappings = {.wants_all = settings->logs_state};
 	uint64_t entry = 0;
 	err = target_read_mappings(tid, tracees->memory, &mappings);
-	err = err ? err : copy_runtime(tracees, runtime_path, &entry);
+	err = err ? err : copy_runtime(tracees, settings->runtime_path, &entry);
 	err = err ? err : start_runtime(tracees, entry, segment->number, &mappings);
 	if (err)
 		remove_runtime(tracees);
@@ -252,14 +258,16 @@ static struct trail_error *inject(struct tracees *tracees, const struct segment 
 }
 
 struct trail_error *attach(const struct target *target, const struct segment *segment,
-			   const char *runtime_path)
+			   const struct settings *settings)
 {
 	for (unsigned tries = 0; tries < TRIES_MAX; tries++) {
 		struct tracees tracees;
 		struct trail_error *err = tracees_stop(target, &tracees);
 		bool must_wait = !err && earlier_runtime_runs(&tracees, target->pid, tries == 0);
+		if (!err && !must_wait && settings->logs_state)
+			tracees_leave_vdso(&tracees);
 		if (!err && !must_wait)
-			err = inject(&tracees, segment, runtime_path);
+			err = inject(&tracees, segment, settings);
 		tracees_release(&tracees);
 		if (!must_wait)
 			return err ? error_wrap(err, "can't attach to %d", target->pid) : NULL;

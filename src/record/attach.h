@@ -7,7 +7,7 @@
 
 /* After a failure the process goes on as it was. Nothing is traced once this returns. */
 struct trail_error *attach(const struct target *target, const struct segment *segment,
-			   const char *runtime_path);
+			   const struct settings *settings);
 
 /* Interrupts the process that has the segment, wherever it waits, so that it looks at the channel.
  * `other_pid` is its number if the one that it knows is from another namespace. */

@@ -208,12 +208,46 @@ static void act_on(struct log_reader *reader, uint32_t kind, const struct record
 	}
 }
 
+static void note_end_of_state(struct log_reader *reader, const uint8_t *body, size_t size)
+{
+	char text[256];
+	int prefix = snprintf(text, sizeof(text), "the state ends here: ");
+	snprintf(text + prefix, sizeof(text) - (size_t)prefix, "%.*s", (int)size - 2, body + 2);
+	stream_add_event(reader->stream, &(struct trail_event){.kind = TRAIL_EVENT_MARK, .text = text});
+	reader->listener->end_of_state(reader, text + prefix);
+}
+
+static size_t read_bulk(struct log_reader *reader, const uint32_t *words, size_t available)
+{
+	struct record_bulk bulk = {0};
+	if (available >= sizeof(bulk) / sizeof(*words))
+		memcpy(&bulk, words, sizeof(bulk));
+	const uint8_t *bytes = (const uint8_t *)words + sizeof(bulk);
+	size_t length = RECORD_WORDS(bulk.word);
+	if (!reader->files || bulk.size > RECORD_BULK_BYTES_MAX || length > available ||
+	    sizeof(bulk) + bulk.size > length * sizeof(*words))
+		return 0;
+	if (RECORD_KIND(bulk.word) == RECORD_FILE) {
+		kept_files_add(reader->files, reader->stream->store, &reader->file_part, bulk, bytes);
+		return length;
+	}
+	if (bulk.size < 2)
+		return 0;
+	file_part_flush(&reader->file_part, reader->stream->store);
+	if (bytes[0] == STATE_END)
+		note_end_of_state(reader, bytes, bulk.size);
+	stream_add_state(reader->stream, bytes, bulk.size);
+	return length;
+}
+
 /* Returns its length in words, or 0 if it is no record. */
 static size_t read_record(struct log_reader *reader, const uint32_t *words, size_t available)
 {
 	uint32_t word = SHARED_LOAD(words[0]);
 	size_t length = RECORD_WORDS(word);
 	uint32_t kind = RECORD_KIND(word);
+	if (kind == RECORD_STATE || kind == RECORD_FILE)
+		return read_bulk(reader, words, available);
 	if (kind == 0 || kind >= RECORD_KINDS || length > available || length > RECORD_WORDS_MAX ||
 	    length <= RECORD_HEADER_WORDS + kinds[kind].size / sizeof(word))
 		return 0;
@@ -300,7 +334,7 @@ static void drain_full_buffer(struct log_reader *reader)
 		reader->offset = LOG_BUFFER_WORDS;
 	read_items(reader, words, LOG_BUFFER_WORDS);
 	/* A buffer is handed over early only for a record that does not fit. */
-	if (reader->offset + RECORD_WORDS_MAX < LOG_BUFFER_WORDS)
+	if (reader->offset + RECORD_BULK_BYTES_MAX / 2 < LOG_BUFFER_WORDS)
 		fail_overwritten(reader);
 	note_time(reader, channel->filled_at[reader->buffers_drained % LOG_BUFFERS]);
 	if (!reader->returns_memory || madvise(words, LOG_BUFFER_BYTES, MADV_REMOVE) < 0)

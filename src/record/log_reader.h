@@ -3,6 +3,7 @@
 #define RECORD_LOG_READER_H
 
 #include "record/gate.h"
+#include "record/kept_files.h"
 #include "record/stream.h"
 #include "record/task_filter.h"
 
@@ -23,6 +24,7 @@ struct log_listener {
 	void (*control)(struct log_reader *reader, uint32_t action, const char *text);
 	void (*event)(struct log_reader *reader, const struct trail_event *event);
 	void (*snapshot)(struct log_reader *reader);
+	void (*end_of_state)(struct log_reader *reader, const char *why);
 };
 
 struct log_reader {
@@ -34,6 +36,8 @@ struct log_reader {
 	struct trail_event start; /* waits for the first record's time, unless its kind is 0 */
 	const struct log_listener *listener;
 	struct task_filter *filter;
+	struct kept_files *files; /* NULL without `--state` */
+	struct file_part file_part;
 	struct gate gate;
 	bool snapshot_follows_run; /* so that a trigger's function has begun in it */
 

@@ -8,8 +8,8 @@
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "engine/installation.h"
 #include "record/attach.h"
-#include "record/installation.h"
 #include "record/server.h"
 #include "record/supervise.h"
 
@@ -38,6 +38,10 @@ static void choose_settings(struct recording *recording)
 	settings->measures_costs = options->measures_costs || settings->logs_clocks;
 	settings->watches_names = options->threads && *options->threads;
 	settings->was_attached = options->pid != 0;
+	settings->logs_state = options->logs_state;
+	settings->chaos_seed = options->chaos_seed;
+	if (options->logs_state)
+		processor_describe(&settings->processor);
 	settings->triggers = recording->triggers.plan;
 	recording->is_on = !recording->triggers.of_action[TRIGGER_START];
 }
@@ -54,6 +58,7 @@ static struct trail_error *open_recording(struct recording *recording, char *con
 	struct writer_header header = {
 		.isa = TRAIL_ISA_X86_64,
 		.timed = true,
+		.has_state = recording->options->logs_state,
 		.started = read_clock(CLOCK_REALTIME),
 		.source = "native",
 		.command = (const char *const *)command,
@@ -97,7 +102,7 @@ static struct trail_error *record(struct recording *recording, const struct prog
 			   &segment);
 	if (!err)
 		err = program ? program_launch(program, &segment, &inheritance, &launched)
-			      : attach(target, &segment, recording->settings.runtime_path);
+			      : attach(target, &segment, &recording->settings);
 	supervise(recording, launched);
 	encoder_pool_release(&recording->pool);
 	if (err) {
@@ -142,6 +147,7 @@ struct trail_error *record_run(const struct record_options *options, struct reco
 	struct recording recording = {
 		.options = options,
 		.pool = ENCODER_POOL_EMPTY,
+		.files = KEPT_FILES_EMPTY,
 		.wake_main = wake_main,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
@@ -156,6 +162,7 @@ struct trail_error *record_run(const struct record_options *options, struct reco
 		err = options->pid ? record_process(&recording, out)
 				   : record_program(&recording, out);
 	triggers_release(&recording.triggers);
+	kept_files_release(&recording.files);
 	module_filter_destroy(recording.module_filter);
 	return err;
 }

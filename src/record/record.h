@@ -33,6 +33,8 @@ struct record_options {
 	unsigned snapshot_limit; /* 0 for the default */
 	int pid;		 /* to attach to, in place of `command` */
 	uint64_t timeout;	 /* nanoseconds until it detaches, or 0 */
+	bool logs_state;
+	uint64_t chaos_seed; /* 0 for an ordinary schedule */
 	bool times_all;
 	bool measures_costs;
 	/* Each list ends with NULL, or is NULL. The first three hold what when.h parses. */

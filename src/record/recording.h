@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "record/kept_files.h"
 #include "record/stream.h"
 #include "record/task_filter.h"
 #include "record/triggers.h"
@@ -16,6 +17,7 @@ struct recording {
 	struct settings settings;
 	struct triggers triggers;
 	struct task_filter filter;
+	struct kept_files files;
 	uint64_t identity;
 	uint64_t epoch; /* the monotonic clock when it began */
 	int wake_main;	/* an eventfd, written when the last server ends */

@@ -160,6 +160,7 @@ static void serve(struct server *server)
 		store_enter_space(server->recording->store, server->stream.id, server->space->id);
 	}
 	server->stream.space = server->space;
+	stream_leave_state(&server->stream);
 	server_serve(server);
 	server->recording->triggers.reached |= server->segment.channel->reached;
 	add_costs(server, server->reader.latest_time - server->reader.first_time);
@@ -202,6 +203,7 @@ static void prepare(struct server *server, struct server *requester, enum reques
 				    .epoch = recording->epoch,
 				    .discards = recording->options->level >= RECORD_LEVEL_LOG,
 				    .listener = &server_listener,
+				    .files = recording->settings.logs_state ? &recording->files : NULL,
 				    .filter = &recording->filter};
 	server->follows_exec = requester && kind == REQUEST_EXEC;
 	if (!server->follows_exec)

@@ -82,6 +82,16 @@ static int64_t add_module(struct server *server, const struct request *request)
 	return module.id;
 }
 
+static int64_t ask_for_file(struct server *server, struct request *request)
+{
+	struct request *shared = &server->segment.channel->request;
+	log_reader_drain(&server->reader, LOG_END_FINAL);
+	uint32_t id = kept_files_ask(&server->recording->files, request);
+	shared->first_piece = request->first_piece;
+	shared->end_piece = request->end_piece;
+	return id;
+}
+
 static int64_t add_channel(struct server *server, const struct request *request)
 {
 	log_reader_drain(&server->reader, LOG_END_FINAL);
@@ -118,6 +128,8 @@ static bool answer_request(struct server *server)
 	int64_t answer = -EINVAL;
 	if (request.kind == REQUEST_MODULE)
 		answer = add_module(server, &request);
+	else if (request.kind == REQUEST_FILE)
+		answer = ask_for_file(server, &request);
 	else if (request.kind == REQUEST_DRAIN)
 		log_reader_drain(&server->reader, LOG_END_FINAL);
 	else if (request.kind >= REQUEST_THREAD && request.kind <= REQUEST_EXEC)
@@ -197,6 +209,7 @@ void server_serve(struct server *server)
 		stream_add_gap(&server->stream, TRAIL_GAP_FILTERED, "the recording was stopped");
 		server->reader.ends_in_gap = true;
 	}
+	file_part_flush(&server->reader.file_part, server->stream.store);
 	if (server->reader.snapshot_follows_run)
 		server_listener.snapshot(&server->reader);
 	stream_flush(&server->stream);

@@ -259,8 +259,20 @@ static void on_event(struct log_reader *reader, const struct trail_event *event)
 		stream_add_event(reader->stream, event);
 }
 
+static void on_end_of_state(struct log_reader *reader, const char *why)
+{
+	const struct recording *recording = server_of(reader)->recording;
+	struct trail_position at = stream_position(reader->stream);
+	char message[512];
+	snprintf(message, sizeof(message),
+		 "the state of process %u ends at %u:%" PRIu64 ", since %s; its flow is still recorded",
+		 reader->task.ids.pid, at.stream, at.index, why);
+	if (!recording->detaching)
+		recording->options->notify(message);
+}
+
 const struct log_listener server_listener = {server_add_lost_child, on_probe, on_control, on_event,
-					     on_snapshot};
+					     on_snapshot, on_end_of_state};
 
 void recording_note_end_of_process(struct recording *recording, const struct process *process,
 				   uint32_t stream)

@@ -146,6 +146,13 @@ void store_add_stretch(struct store *store, const struct stretch *stretch)
 	}
 }
 
+void store_add_file(struct store *store, uint32_t file, uint64_t offset,
+ const struct bytes_out *bytes)
+{
+	if (!store->failure)
+		store_fail(store, writer_add_file(store->writer, file, offset, bytes));
+}
+
 void store_enter_space(struct store *store, uint32_t stream, uint32_t space)
 {
 	if (store->ring)

@@ -24,6 +24,10 @@ void store_add_blocks(struct store *store, uint32_t space, const struct trail_bl
 		      size_t count);
 void store_add_stretch(struct store *store, const struct stretch *stretch);
 
+/* Not for a ring. */
+void store_add_file(struct store *store, uint32_t file, uint64_t offset,
+ const struct bytes_out *bytes);
+
 /* A ring must hear which code may still run, to drop the rest. Without one, these do nothing.
  *
  * A stream is live from its first store_enter_space() or stretch until store_end_stream(), and a

@@ -6,6 +6,7 @@
 
 #define STRETCH_EVENTS_MAX 4096
 #define STRETCH_EXTRAS_MAX (1u << 20)
+#define STRETCH_STATE_BYTES (1u << 20)
 #define STRETCH_INTERVALS_MAX (1u << 19)
 
 struct trail_position stream_position(const struct stream *stream)
@@ -49,7 +50,12 @@ static void write_stretch(struct stream *stream)
 	}
 	store_fail(stream->store, timeline_take(&stream->timeline, &stretch.times));
 	point_into_extras(stream);
+	if (stream->has_state && stretch.flow.instructions)
+		state_payload_add(&stream->state, stream->first + stretch.flow.instructions,
+				  (const uint8_t[]){STATE_PROGRESS, 0}, 2);
+	stretch.state = &stream->state;
 	store_add_stretch(stream->store, &stretch);
+	state_payload_clear(&stream->state);
 	stream->first += stretch.flow.instructions;
 	stream->start_time = stream->time;
 	stream->event_count = stream->extras_size = 0;
@@ -155,6 +161,22 @@ void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const c
 		&(struct trail_event){.kind = TRAIL_EVENT_GAP, .text = why, .gap.reason = reason});
 }
 
+void stream_add_state(struct stream *stream, const uint8_t *body, size_t size)
+{
+	stream->has_state = body[0] != STATE_LEAVE && body[0] != STATE_END;
+	if (stream->has_state)
+		stream->state.space = stream->space->id;
+	state_payload_add(&stream->state, stream_position(stream).index, body, size);
+	if (stream->state.bytes.size >= STRETCH_STATE_BYTES || !stream->has_state)
+		write_stretch(stream);
+}
+
+void stream_leave_state(struct stream *stream)
+{
+	if (stream->has_state)
+		stream_add_state(stream, (const uint8_t[]){STATE_LEAVE, 0}, 2);
+}
+
 void stream_set_block_base(struct stream *stream, uint32_t base)
 {
 	if (stream->encoder)
@@ -165,7 +187,7 @@ void stream_set_block_base(struct stream *stream, uint32_t base)
 
 bool stream_has_news(const struct stream *stream)
 {
-	return stream->encoder || stream->event_count || timeline_ready(&stream->timeline);
+	return stream->encoder || stream->event_count || stream->state.count || timeline_ready(&stream->timeline);
 }
 
 void stream_flush(struct stream *stream)
@@ -188,9 +210,11 @@ void stream_close(struct stream *stream)
 {
 	sieve_end_stretch(stream);
 	timeline_settle(&stream->timeline);
+	stream_leave_state(stream);
 	stream_flush(stream);
 	store_end_stream(stream->store, stream->id);
 	flow_aliases_release(&stream->sieve.aliases);
+	bytes_release(&stream->state.bytes);
 	free(stream->events);
 	free(stream->extras);
 	stream->events = NULL;

@@ -29,6 +29,8 @@ struct stream {
 	uint8_t *extras;
 	size_t extras_size;
 	size_t extras_capacity;
+	struct state_payload state;
+	bool has_state; /* in its present address space */
 
 	struct timeline timeline;
 	uint32_t half_stamp; /* for stamps_split() */
@@ -55,6 +57,10 @@ size_t stream_add_sifted_runs(struct stream *stream, const uint32_t *words, size
 /* Copies the event, and gives it the stream's position and time. */
 void stream_add_event(struct stream *stream, const struct trail_event *event);
 void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const char *why);
+
+/* `body` is a state entry's, and is not empty. */
+void stream_add_state(struct stream *stream, const uint8_t *body, size_t size);
+void stream_leave_state(struct stream *stream);
 
 void stream_set_block_base(struct stream *stream, uint32_t base);
 

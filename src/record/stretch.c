@@ -5,6 +5,8 @@ struct trail_error *stretch_write(const struct stretch *stretch, struct trail_wr
 	struct trail_error *err = writer_add_flow(writer, &stretch->where, &stretch->flow);
 	if (!err)
 		err = writer_add_events(writer, stretch->events, stretch->event_count);
+	if (!err && stretch->state)
+		err = writer_add_state(writer, stretch->where.first.stream, stretch->state);
 	return err ? err : writer_add_times(writer, stretch->where.first.stream, &stretch->times);
 }
 

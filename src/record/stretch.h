@@ -11,6 +11,7 @@ struct stretch {
 	const struct trail_event *events;
 	size_t event_count;
 	struct time_payload times; /* may lag a little behind the flow */
+	const struct state_payload *state; /* or NULL */
 };
 
 struct trail_error *stretch_write(const struct stretch *stretch, struct trail_writer *writer);

@@ -38,7 +38,8 @@ bool process_has_segment(pid_t pid, int number);
 /* target_mappings.c */
 
 struct target_mappings {
-	struct attached_mapping *items; /* those that are executable or shared */
+	bool wants_all; /* in: else only those that are executable or shared */
+	struct attached_mapping *items;
 	size_t count;
 	size_t capacity;
 	uint64_t vdso;

@@ -78,7 +78,7 @@ static struct attached_mapping describe(const struct line *line, const struct li
 					int memory)
 {
 	struct attached_mapping mapping = {line->start, line->end, line->offset,
-					   (line->permissions[1] == 'w' ? PROT_WRITE : 0u) |
+					   (line->permissions[0] == 'r' ? PROT_READ : 0u) | (line->permissions[1] == 'w' ? PROT_WRITE : 0u) |
 						   (line->permissions[2] == 'x' ? PROT_EXEC : 0u),
 					   .is_shared = line->permissions[3] == 's'};
 	struct request *module = &mapping.module;
@@ -125,8 +125,8 @@ static struct trail_error *read_lines(FILE *maps, int memory, struct target_mapp
 			file_start = line;
 		if (strcmp(line.path, "[vdso]") == 0)
 			out->vdso = line.start;
-		if ((line.permissions[2] != 'x' && line.permissions[3] != 's') ||
-		    line.start >= KERNEL_ADDRESSES)
+		bool matters = out->wants_all || line.permissions[2] == 'x' || line.permissions[3] == 's';
+		if (!matters || line.start >= KERNEL_ADDRESSES || strncmp(line.path, "[vvar", 5) == 0)
 			continue;
 		if (!ARRAY_RESERVE(out->items, out->capacity, out->count + 1))
 			return error_no_memory();

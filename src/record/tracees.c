@@ -16,6 +16,7 @@
 #define STOP_PATIENCE_NANOSECONDS ((uint64_t)5000000000)
 #define NO_CALL ((unsigned long long)-1)
 #define CALL_STOP (SIGTRAP | 0x80)
+#define VDSO_BYTES (2 * PAGE_BYTES)
 #define USER_CODE_64 0x33
 
 /* The kernel's own errors, from include/linux/errno.h. */
@@ -187,6 +188,25 @@ static bool start(const struct tracee *tracee, struct user_regs_struct *register
 	registers->eflags = FLAGS_INITIAL;
 	return ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(all), &all) == 0 &&
 	       ptrace(PTRACE_SETREGS, tracee->tid, 0, registers) == 0;
+}
+
+void tracees_leave_vdso(struct tracees *tracees)
+{
+	uint64_t vdso = task_vdso(tracees->items[0].tid);
+	uint64_t all_but_trap = ~((uint64_t)1 << (SIGTRAP - 1));
+	for (size_t i = 0; vdso && i < tracees->count; i++) {
+		struct tracee *tracee = &tracees->items[i];
+		int status;
+		while (tracee->registers.rip - vdso < VDSO_BYTES &&
+		       ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(uint64_t), &all_but_trap) == 0 &&
+		       ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->registers) == 0 &&
+		       ptrace(PTRACE_SINGLESTEP, tracee->tid, 0, 0) == 0 &&
+		       waitpid(tracee->tid, &status, __WALL) > 0 && WIFSTOPPED(status)) {
+			tracees->owes_stop |= WSTOPSIG(status) == SIGSTOP;
+			ptrace(PTRACE_GETREGS, tracee->tid, 0, &tracee->registers);
+			tracee->registers.orig_rax = NO_CALL;
+		}
+	}
 }
 
 /* A dead first thread is reported only after the others have been reaped. */

@@ -30,6 +30,9 @@ struct trail_error *tracees_stop(const struct target *target, struct tracees *ou
 /* Lets each go on with its `registers` and `signal_mask`. */
 void tracees_release(struct tracees *tracees);
 
+/* Steps on each thread that is inside the vDSO, whose loads could not be replayed. */
+void tracees_leave_vdso(struct tracees *tracees);
+
 /* Returns the call's result, or -ESRCH if the thread has died. */
 long tracees_call(struct tracees *tracees, long number, const uint64_t arguments[6]);
 

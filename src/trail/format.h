@@ -31,7 +31,9 @@ enum chunk_type {
 	CHUNK_INDEX,
 	CHUNK_END,
 	CHUNK_TIME,
+	CHUNK_STATE,
 	CHUNK_NAMES = 13,
+	CHUNK_FILE,
 };
 
 enum chunk_flag {
@@ -53,6 +55,8 @@ enum chunk_flag {
  *   EVENTS  stream   gaps    event number    events        positions
  *   END                      index's offset                low: identity
  *   TIME    stream           point number    points        positions
+ *   STATE   stream   space   entry number    entries       positions
+ *   FILE    file             offset          bytes
  *   NAMES   module                           names
  */
 struct chunk {

@@ -32,7 +32,7 @@ struct trail_error *seal_as_is(struct sealed_chunk *sealed, const uint8_t *paylo
 	return NULL;
 }
 
-struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct bytes_out *raw)
+static struct trail_error *seal_at_level(struct sealed_chunk *sealed, const struct bytes_out *raw, int level)
 {
 	if (raw->failed || sealed->landmarks.failed)
 		return error_no_memory();
@@ -43,7 +43,7 @@ struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct by
 	uint8_t *room = bytes_room(&sealed->compressed, raw->size - 1);
 	if (!room)
 		return error_no_memory();
-	size_t size = ZSTD_compress(room, raw->size - 1, raw->data, raw->size, 1);
+	size_t size = ZSTD_compress(room, raw->size - 1, raw->data, raw->size, level);
 	if (ZSTD_isError(size))
 		return seal_as_is(sealed, raw->data, raw->size);
 
@@ -51,6 +51,16 @@ struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct by
 	sealed->chunk.flags |= CHUNK_ZSTD;
 	sealed->chunk.raw_size = (uint32_t)raw->size;
 	return err;
+}
+
+struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct bytes_out *raw)
+{
+	return seal_at_level(sealed, raw, 1);
+}
+
+struct trail_error *seal_quickly(struct sealed_chunk *sealed, const struct bytes_out *raw)
+{
+	return seal_at_level(sealed, raw, -7);
 }
 
 static struct trail_error *sink_fail(struct sink *sink, struct trail_error *failure)

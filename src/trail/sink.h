@@ -21,6 +21,9 @@ void sealed_release(struct sealed_chunk *sealed);
 struct trail_error *seal_as_is(struct sealed_chunk *sealed, const uint8_t *payload, size_t size);
 struct trail_error *seal_compressed(struct sealed_chunk *sealed, const struct bytes_out *raw);
 
+/* For what a program may be waiting behind, at a gigabyte a second. */
+struct trail_error *seal_quickly(struct sealed_chunk *sealed, const struct bytes_out *raw);
+
 struct sink {
 	int descriptor;		  /* -1 to do all but write */
 	struct bytes_out *packed; /* if set, chunks go there, and there is no file or index */

@@ -47,7 +47,7 @@ static struct trail_error *write_header(struct sink *sink, const struct writer_h
 
 	AUTO_BYTES struct bytes_out raw = {0};
 	put_varint(&raw, TRAIL_PART_CODE | TRAIL_PART_FLOW | TRAIL_PART_EVENTS |
-				 (header->timed ? TRAIL_PART_TIME : 0));
+				 (header->timed ? TRAIL_PART_TIME : 0) | (header->has_state ? TRAIL_PART_STATE : 0));
 	put_varint(&raw, header->isa);
 	put_varint(&raw, header->started);
 	put_string(&raw, header->source);
@@ -394,6 +394,34 @@ struct trail_error *writer_add_events(struct trail_writer *writer, const struct 
 	for (size_t done = 0, taken = 0; done < count && !err; done += taken)
 		err = write_events(writer, events + done, count - done, &taken);
 	return err;
+}
+
+static struct trail_error *add_bulk(struct trail_writer *writer, struct chunk chunk,
+				    const struct bytes_out *raw)
+{
+	AUTO_SEALED struct sealed_chunk sealed = {.chunk = chunk};
+	sealed.chunk.flags = CHUNK_OPTIONAL;
+	struct trail_error *err = seal_quickly(&sealed, raw);
+	if (err)
+		return err;
+	HOLD_LOCK(&writer->lock);
+	return sink_append(&writer->sink, &sealed);
+}
+
+struct trail_error *writer_add_state(struct trail_writer *writer, uint32_t stream,
+				     const struct state_payload *payload)
+{
+	struct chunk chunk = {.type = CHUNK_STATE, .owner = stream, .link = payload->space,
+			      .first = payload->first, .count = payload->count,
+			      .low = payload->low, .high = payload->high};
+	return payload->count ? add_bulk(writer, chunk, &payload->bytes) : NULL;
+}
+
+struct trail_error *writer_add_file(struct trail_writer *writer, uint32_t file, uint64_t offset,
+				    const struct bytes_out *bytes)
+{
+	struct chunk chunk = {.type = CHUNK_FILE, .owner = file, .first = offset, .count = bytes->size};
+	return add_bulk(writer, chunk, bytes);
 }
 
 struct trail_error *writer_add_times(struct trail_writer *writer, uint32_t stream,

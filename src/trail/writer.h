@@ -13,6 +13,7 @@
 
 #include "trail/code_names.h"
 #include "trail/flow.h"
+#include "trail/state_log.h"
 #include "trail/time_codec.h"
 
 struct trail_writer;
@@ -25,6 +26,7 @@ struct writer_header {
 	uint64_t started;	    /* nanoseconds since 1970 */
 	const char *source;	    /* for people only, such as "native" */
 	const char *const *command; /* ends with NULL */
+	bool has_state;
 };
 
 /* Where a flow chunk belongs. A stream's chunks come in order. An empty one is not written. */
@@ -76,6 +78,14 @@ struct trail_error *writer_add_events(struct trail_writer *writer, const struct 
 /* A stream's chunks come in order. One with no points is not written. */
 struct trail_error *writer_add_times(struct trail_writer *writer, uint32_t stream,
 				     const struct time_payload *payload);
+
+/* A stream's chunks come in order, each after the flow that it reaches. */
+struct trail_error *writer_add_state(struct trail_writer *writer, uint32_t stream,
+				     const struct state_payload *payload);
+
+/* Part of a file that was mapped. The caller numbers files, from 1. */
+struct trail_error *writer_add_file(struct trail_writer *writer, uint32_t file, uint64_t offset,
+				    const struct bytes_out *bytes);
 
 /* Writes the index, which marks the trail complete. */
 struct trail_error *writer_finish(struct trail_writer *writer);

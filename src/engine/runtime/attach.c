@@ -1,6 +1,8 @@
 /* Taking over a process that is running already: see engine/attachment.h. */
 #include <asm/hwcap2.h>
+#include <linux/rseq.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -9,11 +11,15 @@
 #include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/zydis_link.h"
+#include "engine/state/state.h"
 #include "engine/sys.h"
 
 NORETURN void runtime_attach(struct attachment *attachment);
 
-NORETURN static void begin_thread(struct thread *thread)
+static uint64_t vdso;
+
+NORETURN static void begin_thread(struct thread *thread, uint64_t rseq_address, uint32_t rseq_size,
+ uint32_t rseq_signature)
 {
 	bool has_log = thread->context.cursor != NULL;
 	SYS(sigaltstack, NULL, &thread->signals.alternate);
@@ -23,7 +29,13 @@ NORETURN static void begin_thread(struct thread *thread)
 	space_unlock();
 	if (!has_log)
 		log_start(thread, thread->channel);
+	if (settings.logs_state && rseq_address)
+		SYS(rseq, rseq_address, rseq_size, RSEQ_FLAG_UNREGISTER, rseq_signature);
 	signal_cut_call_short(thread);
+	signal_set_real_mask(~FAULT_SIGNALS);
+	if (has_log)
+		state_log_snapshot(thread, vdso);
+	state_begin_thread(thread);
 	if (!thread->context.attention)
 		thread->signals.restart = RESTART_ALWAYS;
 	signal_apply_mask(thread);
@@ -58,6 +70,7 @@ static bool give_channel(struct thread *first, struct thread *thread, uint32_t t
 	if (!thread->channel) {
 		struct record_task lost = {first->pid, tid};
 		log_record(first, RECORD_LOST_CHILD, &lost, sizeof(lost), NULL);
+		state_end(first, "a thread could not be recorded");
 		thread->channel = channel_make_private();
 	}
 	if (thread->channel)
@@ -85,7 +98,7 @@ static enum attach_failure take_over(struct attachment *attachment, struct chann
 	clock_prepare(attachment->vdso);
 	uint64_t start = costs_start();
 	probes_start();
-	if (!zydis_load(settings.decoder_path, attachment->hardware_features & HWCAP2_FSGSBASE))
+	if (!zydis_load(settings.decoder_path, 0, attachment->hardware_features & HWCAP2_FSGSBASE))
 		return ATTACH_NO_DECODER;
 	if (!cache_create(settings.cache_bytes) || !make_threads(threads, attachment->thread_count))
 		return ATTACH_NO_MEMORY;
@@ -94,8 +107,14 @@ static enum attach_failure take_over(struct attachment *attachment, struct chann
 	first->pid = (uint32_t)SYS(getpid);
 	first->tid = (uint32_t)SYS(gettid);
 	log_start(first, channel);
-	for (uint32_t i = 0; i < attachment->mapping_count; i++)
-		add_mapping(first, &mappings[i]);
+	state_begin_image(first);
+	vdso = attachment->vdso;
+	for (uint32_t i = 0; i < attachment->mapping_count; i++) {
+		if (mappings[i].is_shared || (mappings[i].protection & PROT_EXEC))
+			add_mapping(first, &mappings[i]);
+		if (settings.logs_state && !state_note_mapping(&mappings[i]))
+			return ATTACH_NO_MEMORY;
+	}
 	for (uint32_t i = 1; i < attachment->thread_count; i++) {
 		if (!give_channel(first, (struct thread *)threads[i].state, threads[i].tid))
 			return ATTACH_NO_MEMORY;

@@ -6,6 +6,7 @@
 #include "engine/runtime/regions.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/vsyscall.h"
+#include "engine/state/vdso.h"
 #include "engine/sys.h"
 
 /* Code this close to the stack pointer is taken to be on the stack. */
@@ -71,6 +72,7 @@ bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *o
 		out->source.available = BLOCK_BYTES_MAX;
 		out->source.may_change |= may_change(next);
 	}
+	vdso_patch(pc, out->bytes, out->source.available);
 	return true;
 }
 

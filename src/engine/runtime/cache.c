@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "engine/bell.h"
+#include "engine/machine/machine.h"
 #include "engine/runtime/block_source.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
@@ -11,6 +12,7 @@
 #include "engine/runtime/probes.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/zydis_link.h"
+#include "engine/state/state.h"
 #include "engine/translator/emit.h"
 
 #define CACHE_BYTES_MIN ((uint64_t)1 << 20)
@@ -110,8 +112,7 @@ bool cache_create(uint64_t bytes)
 	for (bytes = bytes < CACHE_BYTES_MIN ? CACHE_BYTES_MIN : bytes; bytes >= CACHE_BYTES_MIN;
 	     bytes /= 2) {
 		uint64_t size = lay_out((uint8_t *)PAGE_BYTES, bytes);
-		long area = SYS(mmap, NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
-				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+		long area = runtime_map(size, PROT_READ | PROT_WRITE | PROT_EXEC);
 		if (sys_failed(area))
 			continue;
 
@@ -159,10 +160,7 @@ static void empty(void)
 {
 	SHARED_STORE(cache.emptying, 1);
 	clear_lookup_table();
-	for (uint32_t i = 1; i < cache.exit_count; i++) {
-		if (cache.exits[i].linked)
-			unlink_exit(i);
-	}
+	cache_unlink_all();
 	for (struct thread *thread = thread_list(); thread; thread = thread->next) {
 		while (SHARED_LOAD(thread->in_cache))
 			SYS(sched_yield);
@@ -188,7 +186,7 @@ void cache_enter(struct thread *thread)
 		space_lock();
 		space_unlock();
 	}
-	if (thread->block_base != cache.block_base) {
+	if (thread->block_base != cache.block_base && !settings.replays) {
 		struct record_block_base record = {cache.block_base};
 		log_record(thread, RECORD_BLOCK_BASE, &record, sizeof(record), NULL);
 		thread->block_base = record.base;
@@ -278,7 +276,7 @@ const struct block *cache_block_at(uint64_t host_pc)
 void cache_link(uint32_t index, struct block *target)
 {
 	struct exit *exit = &cache.exits[index];
-	if (exit->linked)
+	if (exit->linked || exit->stays_unlinked)
 		return;
 	exit->linked = true;
 	exit->next_incoming = target->incoming;
@@ -286,7 +284,7 @@ void cache_link(uint32_t index, struct block *target)
 	patch(exit->site, cache.code + target->code);
 }
 
-static void add_exit(const struct block_exit *made, uint32_t block)
+static void add_exit(const struct block_exit *made, uint32_t block, bool is_partial)
 {
 	uint32_t index = cache.exit_count++;
 	cache.exits[index] = (struct exit){
@@ -295,8 +293,9 @@ static void add_exit(const struct block_exit *made, uint32_t block)
 		.block = block,
 		.kind = made->kind,
 		.detail = made->detail,
+		.stays_unlinked = is_partial,
 	};
-	struct block *target = made->kind == EXIT_BRANCH ? cache_find(made->target) : NULL;
+	struct block *target = made->kind == EXIT_BRANCH && !is_partial && !settings.chaos_seed ? cache_find(made->target) : NULL;
 	if (target)
 		cache_link(index, target);
 	else
@@ -321,7 +320,8 @@ static void report_block(const struct guest_code *guest, const struct translatio
 }
 
 /* Other threads can find the block only once it is whole. */
-static struct block *install(uint64_t pc, const uint8_t *code, const struct translation *made)
+static struct block *install(uint64_t pc, const uint8_t *code, const struct translation *made,
+ bool is_partial)
 {
 	uint32_t index = cache.block_count + 1;
 	struct block *block = &cache.blocks[index];
@@ -343,15 +343,17 @@ static struct block *install(uint64_t pc, const uint8_t *code, const struct tran
 	cache.code_used = (uint32_t)(made->code - cache.code);
 	cache.literal_count = (uint32_t)(made->literal - cache.literals);
 	for (uint32_t i = 0; i < made->exit_count; i++)
-		add_exit(&made->exits[i], index - 1);
+		add_exit(&made->exits[i], index - 1, is_partial);
 
-	*page_bucket_of(pc) = index;
 	SHARED_PUBLISH(cache.block_count, index);
+	if (is_partial)
+		return block;
+	*page_bucket_of(pc) = index;
 	SHARED_PUBLISH(*bucket_of(pc), index);
 	return block;
 }
 
-static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
+static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_lookup, uint32_t count_limit,
 			       struct cache_failure *failure)
 {
 	static struct guest_code guest;
@@ -360,6 +362,12 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 		return NULL;
 	probes_shape_block(&guest);
 	guest.source.logs_stamps = settings.logs_stamps;
+	guest.source.observes = settings.logs_state || settings.replays;
+	guest.source.replays = settings.replays;
+	guest.source.ends_at_races = settings.chaos_seed != 0;
+	guest.source.count_limit = count_limit;
+	guest.source.probed &= !count_limit;
+	guest.source.miss_routine = (uint32_t)(uintptr_t)&exit_routines[2];
 	guest.source.number = cache.block_count;
 	guest.source.lookup_table = (uint32_t)(uintptr_t)lookup_table;
 
@@ -378,8 +386,12 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 		return NULL;
 	}
 
-	report_block(&guest, &made);
-	struct block *block = install(pc, code, &made);
+	if (settings.replays)
+		machine_note_block(guest.source.number, pc);
+	else
+		report_block(&guest, &made);
+	state_note_code(pc, guest.bytes, made.size);
+	struct block *block = install(pc, code, &made, count_limit != 0);
 	if (for_lookup) {
 		block->entry = (uint32_t)(entry - cache.code);
 		block->entry_miss_site = (uint32_t)(miss_site - cache.code);
@@ -440,12 +452,40 @@ struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
 	struct block *block = cache_find(pc);
 	if (!block) {
 		uint64_t start = costs_start();
-		block = translate(pc, stack_pointer, for_lookup, failure);
+		block = translate(pc, stack_pointer, for_lookup, 0, failure);
 		costs_add_translation(thread_current(), start);
 	}
 	if (block && for_lookup && !block->in_lookup)
 		add_to_lookup(block);
 	return block;
+}
+
+struct block *cache_get_partial(uint64_t pc, uint64_t stack_pointer, uint32_t count,
+				struct cache_failure *failure)
+{
+	if (!has_room())
+		empty();
+	return translate(pc, stack_pointer, false, count, failure);
+}
+
+void cache_unlink_all(void)
+{
+	for (uint32_t i = 1; i < cache.exit_count; i++) {
+		if (cache.exits[i].linked)
+			unlink_exit(i);
+	}
+	for (uint32_t i = 1; i <= cache.block_count; i++)
+		cache.blocks[i].incoming = 0;
+}
+
+void cache_forget_all(void)
+{
+	empty();
+}
+
+uint64_t cache_size(void)
+{
+	return (uint64_t)(cache.ops + cache.code_bytes / CODE_BYTES_PER_OP) - cache_start();
 }
 
 /* A thread that is inside it runs to its end, as a processor might with what it had fetched. */

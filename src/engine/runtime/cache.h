@@ -40,6 +40,7 @@ struct exit {
 	uint8_t kind;
 	uint8_t detail;
 	bool linked;
+	bool stays_unlinked;
 } __attribute__((packed, aligned(4)));
 
 /* Why there is no block. */
@@ -67,6 +68,7 @@ const struct exit *cache_exit(uint32_t index);
 const struct op *cache_ops(const struct block *block);
 uint64_t cache_host_pc(const struct block *block);
 uint64_t cache_start(void);
+uint64_t cache_size(void);
 bool cache_contains(uint64_t host_pc);
 
 /* The last block that starts at or before `host_pc`; NULL in the stubs. */
@@ -78,6 +80,13 @@ uint32_t cache_epoch(void);
 /* Under the lock, outside the cache. Finds or translates; may empty the cache. */
 struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
 			struct cache_failure *failure);
+
+/* The same for a block of at most `count` instructions, which leaves the cache wherever it ends and
+ * is never found again. */
+struct block *cache_get_partial(uint64_t pc, uint64_t stack_pointer, uint32_t count,
+				struct cache_failure *failure);
+void cache_unlink_all(void);
+void cache_forget_all(void);
 void cache_link(uint32_t exit, struct block *target);
 void cache_forget_block(struct block *block);
 void cache_forget_range(uint64_t start, uint64_t end);

@@ -8,6 +8,7 @@
 
 #include "engine/bell.h"
 #include "engine/runtime/costs.h"
+#include "engine/state/turn.h"
 
 /* How long a dead recorder can hold the program up. */
 #define PATIENCE_MICROSECONDS 20000
@@ -226,6 +227,7 @@ void log_next_buffer(struct thread *thread)
 	use_buffer(thread, next);
 	log_clocks(thread);
 	log_name_if_changed(thread);
+	turn_note_time(thread, filled_at);
 }
 
 static uint32_t *log_reserve(struct thread *thread, size_t words)
@@ -257,6 +259,27 @@ void log_record(struct thread *thread, enum record_kind kind, const void *fields
 	if (text_size)
 		memcpy(body + size, text, text_size);
 	SHARED_PUBLISH(record[0], RECORD_WORD(kind, words));
+	thread->last_record = record;
+}
+
+static size_t bulk_words(size_t size)
+{
+	return (sizeof(struct record_bulk) + size + sizeof(uint32_t) - 1) / sizeof(uint32_t);
+}
+
+uint8_t *log_open_bulk(struct thread *thread, size_t most)
+{
+	thread->context.cursor = log_reserve(thread, bulk_words(most));
+	return (uint8_t *)thread->context.cursor + sizeof(struct record_bulk);
+}
+
+void log_close_bulk(struct thread *thread, enum record_kind kind, struct record_bulk bulk)
+{
+	uint32_t *record = thread->context.cursor;
+	bulk.word = 0;
+	memcpy(record, &bulk, sizeof(bulk));
+	SHARED_PUBLISH(record[0], RECORD_WORD(kind, bulk_words(bulk.size)));
+	thread->context.cursor += bulk_words(bulk.size);
 	thread->last_record = record;
 }
 

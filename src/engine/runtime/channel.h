@@ -49,6 +49,11 @@ void log_next_buffer(struct thread *thread);
 void log_run(struct thread *thread, uint32_t word);
 void log_record(struct thread *thread, enum record_kind kind, const void *fields, size_t size,
 		const char *text);
+
+/* The first gives room for a long record's bytes. Those that it does not count must be left 0. */
+uint8_t *log_open_bulk(struct thread *thread, size_t most);
+void log_close_bulk(struct thread *thread, enum record_kind kind, struct record_bulk bulk);
+
 void log_gap(struct thread *thread, enum trail_gap_reason reason, const char *why);
 
 /* The last item must be of that sort. */

@@ -9,6 +9,8 @@
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
+#include "engine/state/state.h"
+#include "engine/state/turn.h"
 
 /* Any of the four calls, in a form whose stack can be replaced. */
 struct clone_call {
@@ -16,6 +18,9 @@ struct clone_call {
 	uint64_t *arguments;
 	uint64_t flags;
 	uint64_t stack; /* the guest's for the child, or 0 to go on with the parent's */
+	uint64_t parent_tid;
+	uint64_t child_tid;
+	uint64_t pidfd;
 	union {
 		struct clone_args fields;
 		uint8_t bytes[256];
@@ -33,6 +38,8 @@ static long parse(struct clone_call *call)
 	if (call->number == SYS_clone) {
 		call->flags = (uint32_t)arguments[0];
 		call->stack = arguments[1];
+		call->parent_tid = call->pidfd = arguments[2];
+		call->child_tid = arguments[3];
 	}
 	if (call->number != SYS_clone3)
 		return 0;
@@ -47,6 +54,9 @@ static long parse(struct clone_call *call)
 	if (!fields->stack != !fields->stack_size)
 		return -EINVAL;
 	call->flags = fields->flags;
+	call->parent_tid = fields->parent_tid;
+	call->child_tid = fields->child_tid;
+	call->pidfd = fields->pidfd;
 	call->stack = fields->stack + fields->stack_size;
 	arguments[0] = (uint64_t)&call->extended;
 	return 0;
@@ -84,6 +94,7 @@ void thread_begin(struct thread *thread)
 	thread->context.attention = thread->process->detaching;
 	space_unlock();
 	finish_child_setup(thread, thread->channel);
+	state_begin_thread(thread);
 	signal_apply_mask(thread);
 	enter_interrupted();
 }
@@ -102,6 +113,7 @@ static struct thread *make_sharing_child(const struct thread *parent, const stru
 	context->pc = parent->context.pc;
 	context->gs_base = parent->context.gs_base;
 
+	child->cleared_tid = call->flags & CLONE_CHILD_CLEARTID ? call->child_tid : 0;
 	child->signals.mask = parent->signals.mask;
 	child->parent_releases = (call->flags & (CLONE_VFORK | CLONE_THREAD)) == CLONE_VFORK;
 	child->clears_handlers = call->flags & CLONE_CLEAR_SIGHAND;
@@ -144,12 +156,17 @@ static long clone_sharing(struct thread *parent, struct clone_call *call, struct
 	}
 	child->channel = channel;
 	bool parent_releases = child->parent_releases;
+	chaos_note_new_thread();
 	space_unlock();
+	if (call->flags & CLONE_VFORK)
+		turn_give_up(parent);
 
 	uint64_t *stack = (uint64_t *)child->context.stack - 4;
 	stack[0] = (uint64_t)thread_entry;
 	stack[1] = (uint64_t)child;
 	long result = call_on_stack(call, (uint64_t)stack);
+	if (parent_releases)
+		turn_give_up(child); /* in case it was killed in its turn */
 	if (result < 0)
 		release_child(child, CHANNEL_CANCELLED);
 	else if (parent_releases)
@@ -181,8 +198,24 @@ static long clone_copying(struct thread *thread, struct clone_call *call, struct
 	if (call->stack)
 		thread->context.registers[RSP] = call->stack;
 	finish_child_setup(thread, channel);
+	thread->cleared_tid = call->flags & CLONE_CHILD_CLEARTID ? call->child_tid : 0;
+	state_begin_fork(thread, call->flags & CLONE_CHILD_SETTID ? call->child_tid : 0);
 	signal_apply_mask(thread);
 	enter_interrupted();
+}
+
+static void log_written_ids(struct thread *thread, const struct clone_call *call, uint32_t tid)
+{
+	turn_take(thread);
+	if (call->flags & CLONE_PARENT_SETTID)
+		state_log_memory(thread, call->parent_tid, sizeof(tid), STATE_BY_KERNEL);
+	if (call->flags & CLONE_PIDFD)
+		state_log_memory(thread, call->pidfd, sizeof(int), STATE_BY_KERNEL);
+	/* The kernel writes this one only when the child first runs. */
+	if ((call->flags & (CLONE_CHILD_SETTID | CLONE_VM | CLONE_VFORK)) ==
+		    (CLONE_CHILD_SETTID | CLONE_VM) &&
+	    state_is_on && guest_write(call->child_tid, &tid, sizeof(tid)))
+		state_log_memory(thread, call->child_tid, sizeof(tid), STATE_BY_KERNEL);
 }
 
 long call_clone(struct thread *thread, uint64_t number, uint64_t *arguments)
@@ -215,6 +248,10 @@ long call_clone(struct thread *thread, uint64_t number, uint64_t *arguments)
 		result = clone_copying(thread, &call, channel);
 	}
 
+	if (result > 0)
+		log_written_ids(thread, &call, (uint32_t)result);
+	if (is_lost && result > 0 && (call.flags & CLONE_VM))
+		state_end(thread, "a thread could not be recorded");
 	if (is_lost && result > 0) {
 		struct record_task lost = {call.flags & CLONE_THREAD ? thread->pid
 								     : (uint32_t)result,
@@ -230,6 +267,7 @@ long call_exit(struct thread *thread, uint64_t number, uint64_t *arguments)
 	if (!signal_block_unless_caught())
 		return CALL_NOT_STARTED;
 
+	state_leave(thread, number == SYS_exit_group);
 	space_lock();
 	struct process *process = thread->process;
 	bool is_last = number == SYS_exit_group || process->threads == 1;

@@ -9,6 +9,8 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
+#include "engine/state/state.h"
+#include "engine/state/vdso.h"
 
 bool detach_is_kick(const siginfo_t *info)
 {
@@ -41,6 +43,9 @@ void detach_notice_recorder(struct thread *thread)
 
 void detach_if_due(struct thread *thread)
 {
+	/* It is asked again at the stub's system call, or soon after. */
+	if (vdso_is_inside_stub(thread->context.pc))
+		return;
 	if (is_asked_to_leave(thread))
 		detach_thread(thread, TRAIL_GAP_FILTERED, "the recorder detached");
 	if (SHARED_LOAD(thread->process->detaching))
@@ -98,15 +103,6 @@ void detach_allow_kicks(struct thread *self, bool allowed)
 	SYS(getpid);
 }
 
-static bool has_space_to_itself(const struct process *process)
-{
-	for (const struct thread *thread = thread_list(); thread; thread = thread->next) {
-		if (thread->in_use && thread->process != process)
-			return false;
-	}
-	return true;
-}
-
 /* A thread that has not started yet has no tid, and looks at `detaching` itself. */
 static void kick_others(const struct thread *self)
 {
@@ -122,7 +118,7 @@ static void release_if_all_parked(struct process *process)
 {
 	if (!process->detaching || process->parked != process->threads)
 		return;
-	if (has_space_to_itself(process)) {
+	if (thread_has_space_to_itself(process)) {
 		residue_mark_left();
 		cache_destroy();
 		channel_release_code_ring();
@@ -145,6 +141,7 @@ void detach_thread(struct thread *thread, enum trail_gap_reason reason, const ch
 	struct process *process = thread->process;
 	signal_frame_prepare();
 	signal_set_real_mask(ALL_SIGNALS);
+	state_end(thread, why);
 	log_gap(thread, reason, why);
 
 	space_lock();

@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 
+#include "engine/machine/machine.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
@@ -10,11 +11,15 @@
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
+#include "engine/state/shared.h"
+#include "engine/state/state.h"
+#include "engine/state/turn.h"
 
 /* Of leaf 7, subleaf 1: AVX-VNNI, AVX512-BF16 and the fast rep strings. Zydis 4.0 can't decode the
  * other extensions there, so the program must not choose them. */
 #define DECODABLE_LEAF_7_1 0x1c30u
 
+#define CPUID_RESULTS (1u << RAX | 1u << RBX | 1u << RCX | 1u << RDX)
 #define USER_FLAGS 0x250dd5u
 
 /* How the thread came to want its next block, so that next time it goes there directly. */
@@ -50,7 +55,8 @@ static void emulate_interrupt_return(struct thread *thread, uint32_t run)
 	if (!guest_read(&frame, context->registers[RSP], sizeof(frame)) ||
 	    (uint16_t)frame.cs != USER_CODE_SEGMENT || !is_canonical(frame.pc))
 		detach_thread(thread, TRAIL_GAP_UNTRACED, "an iret left 64-bit code");
-	log_run(thread, run);
+	if (!settings.replays)
+		log_run(thread, run);
 	context->pc = frame.pc;
 	context->flags = (frame.flags & USER_FLAGS) | FLAGS_INITIAL;
 	context->registers[RSP] = frame.stack;
@@ -65,6 +71,15 @@ static void emulate(struct thread *thread, const struct exit *exit)
 	cache_leave(thread);
 	if (thread->context.attention)
 		return;
+	if (settings.replays) {
+		if (!machine_count_emulated(thread, run, kind < INSN_CONTROL))
+			return;
+		if (kind == INSN_INTERRUPT_RETURN)
+			emulate_interrupt_return(thread, run);
+		else
+			thread->context.pc = next_pc;
+		return;
+	}
 
 	switch (kind) {
 	case INSN_SYSCALL:
@@ -77,6 +92,7 @@ static void emulate(struct thread *thread, const struct exit *exit)
 		log_run(thread, run);
 		emulate_cpuid(&thread->context);
 		thread->context.pc = next_pc;
+		state_log_registers(thread, STATE_OBSERVED, CPUID_RESULTS);
 		break;
 	case INSN_CONTROL:
 		log_run(thread, run);
@@ -123,6 +139,15 @@ static void forget_changed_block(struct thread *thread, const struct exit *exit,
 	space_unlock();
 }
 
+static void observe(struct thread *thread, const struct exit *exit)
+{
+	const struct block *block = cache_block(exit->block);
+	uint8_t kind = exit->detail;
+	uint8_t length = cache_ops(block)[block->count - 1].length;
+	cache_leave(thread);
+	state_observe(thread, kind, length);
+}
+
 /* Brings the context to a guest instruction, and leaves the cache. */
 static struct arrival settle(struct thread *thread)
 {
@@ -138,6 +163,8 @@ static struct arrival settle(struct thread *thread)
 		arrival.past_probe = exit->kind == EXIT_PROBE;
 		if (exit->kind == EXIT_BRANCH)
 			arrival.exit = context->exit;
+		else if (exit->kind == EXIT_OBSERVE)
+			observe(thread, exit);
 		else if (exit->kind == EXIT_PROBE)
 			probes_visit(thread);
 		else if (exit->kind == EXIT_CHANGED)
@@ -175,6 +202,63 @@ static const struct block *find_block(struct thread *thread, struct arrival arri
 	return block;
 }
 
+/* Like find_block(), for at most `count` instructions. */
+static const struct block *make_partial_block(struct thread *thread, uint32_t count)
+{
+	struct cache_failure failure;
+	space_lock();
+	struct block *block = cache_get_partial(thread->context.pc, thread->context.registers[RSP],
+						count, &failure);
+	if (block)
+		cache_enter(thread);
+	space_unlock();
+	if (!block)
+		signal_raise_fault(thread, failure.signal, failure.code, failure.address);
+	return block;
+}
+
+static const struct block *next_replayed_block(struct thread *thread, struct arrival arrival)
+{
+	for (;; arrival = (struct arrival){0}) {
+		if (machine_advance(thread))
+			arrival = (struct arrival){0};
+		const struct block *block = find_block(thread, arrival);
+		uint32_t allowed = block ? machine_allow(thread) : 0;
+		if (block && block->count > allowed) {
+			cache_leave(thread);
+			block = make_partial_block(thread, allowed);
+		}
+		if (block)
+			return block;
+	}
+}
+
+static const struct block *next_recorded_block(struct thread *thread, struct arrival *arrival)
+{
+	struct context *context = &thread->context;
+	if (shared_step(thread)) {
+		const struct block *alone =
+			signal_withdraw_attention(thread) ? make_partial_block(thread, 1) : NULL;
+		if (alone)
+			return alone;
+		shared_cancel_step();
+	}
+	if (arrival->exit && !chaos_visit(thread))
+		arrival->exit = 0;
+	for (;;) {
+		if (context->attention) {
+			probes_note_interruption(thread);
+			signal_deliver(thread);
+			detach_if_due(thread);
+			turn_pass_if_over(thread);
+			*arrival = (struct arrival){0};
+		}
+		const struct block *block = find_block(thread, *arrival);
+		if (block)
+			return block;
+	}
+}
+
 void dispatch(struct thread *thread)
 {
 	struct context *context = &thread->context;
@@ -183,16 +267,8 @@ void dispatch(struct thread *thread)
 	thread->signals.held_trap_flag = false;
 
 	struct arrival arrival = settle(thread);
-	const struct block *block = NULL;
-	while (!block) {
-		if (context->attention) {
-			probes_note_interruption(thread);
-			signal_deliver(thread);
-			detach_if_due(thread);
-			arrival = (struct arrival){0};
-		}
-		block = find_block(thread, arrival);
-	}
+	const struct block *block = settings.replays ? next_replayed_block(thread, arrival)
+						     : next_recorded_block(thread, &arrival);
 	context->host_pc = cache_host_pc(block) + (arrival.past_probe ? block->probe_size : 0);
 	resume_guest();
 }

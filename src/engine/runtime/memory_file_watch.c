@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "engine/runtime/cache.h"
+#include "engine/state/state.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 
@@ -22,6 +23,7 @@ static void note_write(uint64_t file, int64_t offset, uint64_t size)
 	space_lock();
 	cache_forget_range(start, start + size);
 	space_unlock();
+	state_log_memory(thread_current(), start, size, STATE_BY_KERNEL);
 }
 
 void memory_file_watch_call(uint64_t number, const uint64_t *arguments, const char *path,

@@ -4,6 +4,7 @@
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
+#include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/translator/change_check.h"
 
@@ -47,12 +48,10 @@ static void divert_to_dispatcher(greg_t *host)
 	host[REG_EFL] = FLAGS_INITIAL;
 }
 
-/* Takes the guest's state as it is just before an op, and leaves translated code. */
-static void capture(struct thread *thread, ucontext_t *ucontext, struct place place)
+/* Takes the guest's registers, and leaves translated code. */
+static void capture_registers(struct thread *thread, ucontext_t *ucontext, uint32_t borrowed)
 {
 	struct context *context = &thread->context;
-	const struct op *ops = cache_ops(place.block);
-	uint32_t borrowed = ops[place.index].borrowed;
 	struct context host;
 	signal_context_capture(ucontext, &host);
 
@@ -65,13 +64,19 @@ static void capture(struct thread *thread, ucontext_t *ucontext, struct place pl
 			context->registers[reg] = host.registers[reg];
 	}
 	context->flags = host.flags & ~(uint64_t)(thread->signals.own_trap_flag ? FLAG_TRAP : 0);
-	context->pc = place.block->pc;
-	for (uint32_t i = 0; i < place.index; i++)
-		context->pc += ops[i].length;
-
-	log_correct_run(thread, place.index);
 	thread->signals.own_trap_flag = thread->signals.op_passed = false;
 	divert_to_dispatcher(ucontext->uc_mcontext.gregs);
+}
+
+/* The same just before an op. */
+static void capture(struct thread *thread, ucontext_t *ucontext, struct place place)
+{
+	const struct op *ops = cache_ops(place.block);
+	capture_registers(thread, ucontext, ops[place.index].borrowed);
+	thread->context.pc = place.block->pc;
+	for (uint32_t i = 0; i < place.index; i++)
+		thread->context.pc += ops[i].length;
+	log_correct_run(thread, place.index);
 }
 
 /* Makes sure that the dispatcher runs before any more of the guest does. */
@@ -159,6 +164,11 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 	const uint32_t *cursor = (const uint32_t *)host[REG_R11];
 	if (info->si_addr >= (void *)thread->log_end && info->si_addr <= (void *)(cursor + 1) &&
 	    (cursor == thread->log_end || cursor + 1 == thread->log_end)) {
+		if (settings.replays) {
+			capture_registers(thread, ucontext, 0);
+			thread->context.pc = cache_block_at(pc)->pc;
+			return true;
+		}
 		bool just_probed = thread->probes.cursor == cursor;
 		log_next_buffer(thread);
 		thread->probes.cursor = just_probed ? thread->context.cursor : NULL;

@@ -4,6 +4,7 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
+#include "engine/state/state.h"
 #include "engine/sys.h"
 
 static void log_signal(struct thread *thread, const siginfo_t *info, uint64_t handler,
@@ -67,6 +68,7 @@ void signal_cut_call_short(struct thread *thread)
 NORETURN static void die(struct thread *thread, const siginfo_t *info)
 {
 	struct record_exit record = {.process = 1, .signal = info->si_signo};
+	state_leave(thread, true);
 	log_signal(thread, info, 0, &thread->context);
 	log_record(thread, RECORD_EXIT, &record, sizeof(record), NULL);
 	channel_close(thread->channel, CHANNEL_FINISHED);
@@ -117,6 +119,7 @@ static void deliver(struct thread *thread, struct fault *cause, bool forced)
 		struct context interrupted = thread->context;
 		if (signal_frame_push(thread, cause, &action)) {
 			log_signal(thread, &cause->info, action.handler, &interrupted);
+			state_log_everything(thread);
 			probes_note_signal(thread, number);
 			signals->mask = mask_in_force(signals) | action.mask |
 					(action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
@@ -158,6 +161,19 @@ static void deliver_caught(struct thread *thread, unsigned slot, bool is_first)
 		deliver(thread, &cause, from_seccomp);
 }
 
+bool signal_withdraw_attention(struct thread *thread)
+{
+	const volatile struct signal_state *signals = &thread->signals;
+	thread->context.attention = 0;
+	bool is_needed = signals->kicked || thread->turn_is_over;
+	for (unsigned slot = 0; slot < FAULT_SIGNAL_COUNT; slot++)
+		is_needed |= signals->caught[slot].si_signo &&
+			     !(signals->mask & SIGNAL_BIT(signals->caught[slot].si_signo));
+	if (is_needed || signals->caught[FAULT_SIGNAL_COUNT].si_signo)
+		thread->context.attention = 1;
+	return !thread->context.attention;
+}
+
 void signal_deliver(struct thread *thread)
 {
 	struct signal_state *signals = &thread->signals;
@@ -165,6 +181,7 @@ void signal_deliver(struct thread *thread)
 		signal_set_real_mask(~FAULT_SIGNALS);
 	thread->context.attention = 0;
 
+	state_log_interrupt(thread);
 	const uint32_t *start = thread->context.cursor;
 	if (signals->fault.info.si_signo)
 		deliver_fault(thread);

@@ -7,6 +7,8 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/signals.h"
+#include "engine/state/shared.h"
+#include "engine/state/state.h"
 #include "engine/sys.h"
 
 #define RED_ZONE_BYTES 128
@@ -185,9 +187,13 @@ bool signal_frame_push(struct thread *thread, const struct fault *cause,
 	frame.ucontext.machine.gregs[REG_TRAPNO] = (greg_t)cause->trap_number;
 	frame.ucontext.machine.gregs[REG_ERR] = (greg_t)cause->error_code;
 	frame.ucontext.machine.gregs[REG_CR2] = (greg_t)cause->address;
+	if (shared_ranges.count && ranges_find(&shared_ranges, at, top))
+		shared_expose_all();
 	if (!(action->flags & ACTION_HAS_RESTORER) || (on_alternate && !is_inside(alternate, at)) ||
 	    !save_vectors(vector_area, &description) || !guest_write(at, &frame, sizeof(frame)))
 		return false;
+	state_log_memory(thread, at, vector_area + description.extended_size - at, STATE_BY_KERNEL);
+	shared_hide();
 
 	if (alternate->ss_flags & ALTERNATE_AUTO_DISARM)
 		*alternate = (stack_t){.ss_flags = SS_DISABLE};

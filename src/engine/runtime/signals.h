@@ -70,6 +70,9 @@ long call_with_signal_set(struct thread *thread, uint64_t number, uint64_t *argu
 
 /* signal_deliver.c */
 
+/* For when a fault has been dealt with. Returns false if something else needs attention. */
+bool signal_withdraw_attention(struct thread *thread);
+
 /* Clears attention, and sends the guest into its handlers. A fatal signal does not return. */
 void signal_deliver(struct thread *thread);
 

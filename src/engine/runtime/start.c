@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "engine/machine/machine.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
@@ -16,6 +17,7 @@
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
 #include "engine/runtime/zydis_link.h"
+#include "engine/state/state.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 
@@ -50,6 +52,7 @@ static void load(struct thread *thread, int file, const char *name, struct elf_w
 		runtime_fail(name, "can't be loaded: it is malformed, memory is short, or it "
 				   "needs the runtime's own addresses");
 	mappings_add_image(thread, image, module_of_file(thread, file));
+	state_add_elf(thread, file, image);
 }
 
 /* Returns its base address. */
@@ -68,6 +71,7 @@ static void add_vdso(struct thread *thread, uint64_t address)
 	struct elf_image vdso;
 	if (address && elf_image_view(address, &vdso))
 		mappings_add_image(thread, &vdso, module_of_vdso(thread, &vdso));
+	state_add_vdso(thread, address);
 }
 
 static void allow_code_on_stack(struct thread *thread, const struct elf_image *program,
@@ -136,6 +140,8 @@ void runtime_start(uint64_t *stack)
 	struct exec_ticket ticket;
 	if (!exec_read_ticket(own_path, &ticket))
 		runtime_fail("the runtime is not a command", "use `backtrail record`");
+	if (ticket.channel == TICKET_FOR_REPLAY)
+		machine_start(ticket.program, initial_stack_value(stack, AT_HWCAP2));
 	struct channel *channel = channel_attach(ticket.channel);
 	if (!channel)
 		run_natively(&ticket, stack);
@@ -146,7 +152,7 @@ void runtime_start(uint64_t *stack)
 	uint64_t start = costs_start();
 	probes_start();
 
-	if (!zydis_load(settings.decoder_path,
+	if (!zydis_load(settings.decoder_path, 0,
 			initial_stack_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE))
 		runtime_fail(settings.decoder_path, "can't be loaded; reinstall Zydis");
 	/* The program and its libraries come next, so that they land within reach of the cache. */
@@ -163,7 +169,10 @@ void runtime_start(uint64_t *stack)
 	signal_take_over(thread->process, ticket.ignored_faults);
 	log_start(thread, channel);
 	log_record(thread, RECORD_EXEC, NULL, 0, channel->program_name);
+	signal_set_real_mask(~FAULT_SIGNALS);
+	state_begin_image(thread);
 	load_program(thread, ticket.program, channel->program_name, stack);
+	state_finish_image(thread);
 	channel->costs.starting = costs_since(start);
 	signal_apply_mask(thread);
 	enter_interrupted();

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 
@@ -15,10 +16,13 @@
 #include "engine/runtime/memory_file_watch.h"
 #include "engine/runtime/perf_map_watch.h"
 #include "engine/runtime/signals.h"
+#include "engine/state/state.h"
+#include "engine/state/vdso.h"
 #include "engine/sys.h"
 
 #define ARCH_SHADOW_STACK_ENABLE 0x5001
 #define USER_ADDRESS_END ((uint64_t)1 << 47)
+#define RETRIES_MAX 100
 #define EXIT_32 1
 #define EXIT_GROUP_32 252
 
@@ -211,6 +215,25 @@ static long call_kernel(struct thread *thread, const struct call *call, uint64_t
 	return gate_call(number, arguments);
 }
 
+static long call_in_turn(struct thread *thread, const struct call *call,
+			 const struct state_call *state, uint64_t number, const uint64_t *given,
+			 const char *path)
+{
+	long result;
+	if (!state_enter_call(thread, state, &result))
+		return result;
+	for (unsigned tries = 0;; tries++) {
+		uint64_t arguments[6];
+		memcpy(arguments, given, sizeof(arguments));
+		result = call_kernel(thread, call, number, arguments, path);
+		/* It is in the log for good by the second try. */
+		if (tries && result == CALL_NOT_STARTED)
+			return CALL_RESTARTED;
+		if (tries == RETRIES_MAX || !state_should_retry(thread, state, result))
+			return result;
+	}
+}
+
 static void log_result(struct thread *thread, long result)
 {
 	struct record_result record = {result};
@@ -245,6 +268,10 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 		.arguments = {registers[RDI], registers[RSI], registers[RDX], registers[R10],
 			      registers[R8], registers[R9]},
 	};
+	struct state_call state;
+	uint64_t arguments[6];
+	memcpy(arguments, record.arguments, sizeof(arguments));
+	state_prepare_call(thread, &state, number, arguments);
 	char path[PATH_BYTES];
 	path[0] = '\0';
 	if (call->path)
@@ -254,7 +281,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	if (settings.logs_clocks)
 		record.clocks = clock_read_all(thread->channel->costs.translating);
 	log_record(thread, RECORD_SYSCALL, &record, sizeof(record), path);
-	if (thread->strict_seccomp && !seccomp_strict_allows(number))
+	bool is_for_vdso = vdso_has_call_at(context->pc);
+	if (thread->strict_seccomp && !is_for_vdso && !seccomp_strict_allows(number))
 		SYS(kill, thread->pid, SIGKILL);
 
 	uint64_t pc = context->pc;
@@ -263,7 +291,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	context->pc = registers[RCX] = next_pc;
 	registers[R11] = context->flags & ~(uint64_t)FLAG_RESUME;
 	uint64_t start = costs_start();
-	long result = call_kernel(thread, call, number, record.arguments, path);
+	long result = is_for_vdso ? sys_call((long)number, (long)arguments[0], (long)arguments[1], 0, 0, 0, 0)
+				  : call_in_turn(thread, call, &state, number, arguments, path);
 	thread->channel->costs.calling += costs_since(start);
 	thread->channel->costs.calls += result != CALL_NOT_STARTED;
 	if (result == CALL_NOT_STARTED) {
@@ -271,12 +300,14 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 		context->pc = pc;
 		registers[RCX] = rcx;
 		registers[R11] = r11;
+		state_abandon_call(thread);
 		return;
 	}
-	if (number == SYS_rt_sigreturn)
+	if (number == SYS_rt_sigreturn) {
+		state_finish_call(thread, &state, 0);
 		return;
+	}
 
-	memory_file_watch_call(number, record.arguments, path, result);
 	perf_map_watch_call(thread, number, record.arguments, path, result);
 	if (only_kicked(thread))
 		result = detach_restart_call(thread, number, record.arguments, result);
@@ -285,6 +316,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 		context->pc = next_pc - SYSCALL_BYTES; /* as the kernel does */
 	else
 		registers[RAX] = (uint64_t)result;
+	state_finish_call(thread, &state, result);
+	memory_file_watch_call(number, record.arguments, path, result);
 	detach_notice_recorder(thread);
 }
 
@@ -328,4 +361,5 @@ void syscall_perform_32(struct thread *thread, uint32_t run, uint64_t next_pc)
 	log_result(thread, result);
 	registers[RAX] = (uint64_t)result;
 	thread->context.pc = next_pc;
+	state_finish_call_32(thread, record.number);
 }

@@ -33,6 +33,23 @@ void residue_mark_left(void)
 	SHARED_STORE(residue.has_left, true);
 }
 
+static uint64_t next_address;
+
+void runtime_map_from(uint64_t address)
+{
+	next_address = address;
+}
+
+long runtime_map(uint64_t size, int protection)
+{
+	int placement = next_address ? MAP_FIXED_NOREPLACE : 0;
+	long area = SYS(mmap, next_address, size, protection,
+			MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0);
+	if (next_address && !sys_failed(area))
+		next_address += (size + PAGE_BYTES - 1) & -PAGE_BYTES;
+	return area;
+}
+
 void space_lock(void)
 {
 	for (unsigned spins = 0; spins < 100; spins++) {
@@ -61,8 +78,7 @@ struct thread *thread_list(void)
 static struct thread *thread_map(void)
 {
 	const size_t size = SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct thread);
-	long area = SYS(mmap, NULL, size,
-			PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	long area = runtime_map(size, PROT_READ | PROT_WRITE);
 	if (sys_failed(area))
 		return NULL;
 	struct thread *thread =
@@ -105,6 +121,15 @@ void thread_adopt(struct thread *thread)
 		runtime_fail("can't set up a thread", "arch_prctl or sigaltstack was refused");
 	thread->pid = (uint32_t)SYS(getpid);
 	thread->tid = (uint32_t)SYS(gettid);
+}
+
+bool thread_has_space_to_itself(const struct process *process)
+{
+	for (const struct thread *thread = threads; thread; thread = thread->next) {
+		if (thread->in_use && thread->process != process)
+			return false;
+	}
+	return true;
 }
 
 void thread_forget_others(struct thread *survivor)

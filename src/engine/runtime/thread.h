@@ -87,6 +87,10 @@ struct thread {
 	size_t exec_arguments_size;
 	char name[TASK_NAME_BYTES + 1];
 	struct probe_state probes;
+	bool has_turn;
+	bool turn_is_over;
+	uint64_t turn_number; /* the latest that it had */
+	uint64_t cleared_tid; /* the address that the kernel clears at its exit */
 	struct signal_state signals;
 	struct process own_process;
 };
@@ -111,6 +115,12 @@ struct thread *thread_allocate(void);
 
 /* Makes it the calling thread's: %gs and the signal stack. Signals must be blocked. */
 void thread_adopt(struct thread *thread);
+
+bool thread_has_space_to_itself(const struct process *process);
+
+/* Anonymous memory for the runtime: anywhere, or from the given address on. Gives -errno. */
+long runtime_map(uint64_t size, int protection);
+void runtime_map_from(uint64_t address);
 
 /* In the child of a fork, which holds the lock. */
 void thread_forget_others(struct thread *survivor);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "engine/runtime/settings.h"
 #include "engine/sys.h"
 
 #define PAGE_ADDRESS 0xffffffffff600000
@@ -34,7 +35,7 @@ size_t vsyscall_code(uint64_t pc, uint8_t *out)
 	uint64_t offset = pc % ENTRY_BYTES;
 	if (entry >= sizeof(numbers) / sizeof(*numbers) ||
 	    (offset != 0 && offset != MOVE_BYTES && offset != MOVE_BYTES + SYSCALL_BYTES) ||
-	    !kernel_has_page())
+	    (!settings.replays && !kernel_has_page()))
 		return 0;
 
 	/* mov $number, %rax; syscall; ret */

@@ -36,7 +36,7 @@ static void missing_import(void)
 		     "please report this, with the version of libZydis");
 }
 
-bool zydis_load(const char *path, bool has_fs_instructions)
+bool zydis_load(const char *path, uint64_t below, bool has_fs_instructions)
 {
 	const struct elf_import imports[] = {
 		{"memcpy", memcpy}, {"memmove", memmove}, {"memset", memset},
@@ -46,7 +46,7 @@ bool zydis_load(const char *path, bool has_fs_instructions)
 	long file = SYS(open, path, O_RDONLY | O_CLOEXEC);
 	if (file < 0)
 		return false;
-	long result = elf_image_map((int)file, (struct elf_wish){0}, &image);
+	long result = elf_image_map((int)file, (struct elf_wish){0, below}, &image);
 	SYS(close, file);
 	if (result < 0)
 		return false;

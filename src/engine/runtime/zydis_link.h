@@ -4,9 +4,11 @@
 #define RUNTIME_ZYDIS_LINK_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* `has_fs_instructions` says whether the kernel allows wrfsbase. */
-bool zydis_load(const char *path, bool has_fs_instructions);
+/* `below` is where it should end, or 0. */
+bool zydis_load(const char *path, uint64_t below, bool has_fs_instructions);
 
 /* Ordinary code uses vector registers and a stack canary at %fs, and both are the guest's. Calls
  * into Zydis go between these two, under the lock. */

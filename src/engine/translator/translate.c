@@ -4,6 +4,7 @@
 
 #include "engine/translator/change_check.h"
 #include "engine/protocol.h"
+#include "engine/translator/observed.h"
 #include "engine/translator/relocate.h"
 
 #define BRANCHES_MAX 8
@@ -20,6 +21,7 @@ struct builder {
 	const struct block_source *source;
 	struct translation *result;
 	uint8_t *start;
+	enum observed observed; /* its last instruction */
 	bool r11_is_guests;
 	bool r11_changed;
 	unsigned check_count;
@@ -88,7 +90,10 @@ static enum decode_status decode_block(struct builder *builder)
 		count++;
 		size += insn->length;
 		branches += is_conditional(insn);
-		if (insn->kind >= INSN_JUMP)
+		if (source->observes && insn->kind == INSN_PLAIN)
+			builder->observed = observed_kind(insn);
+		if (insn->kind >= INSN_JUMP || builder->observed || count == source->count_limit ||
+		    (source->ends_at_races && insn_may_race(insn)))
 			break;
 	}
 	builder->result->count = count;
@@ -289,6 +294,11 @@ static void emit_indirect(struct builder *builder, unsigned index, uint64_t next
 	take_r11_back(builder);
 	if (builder->source->logs_stamps && insn->kind != INSN_INDIRECT_JUMP)
 		emit_indirect_stamp(out);
+	if (builder->source->count_limit) {
+		EMIT(out, 0xff, 0x24, 0x25); /* jmp *routine */
+		emit_32(out, builder->source->miss_routine);
+		return;
+	}
 	EMIT(out, 0x0f, 0xb7, 0xc8); /* movzwl %ax, %ecx */
 	emit_jump_padding(out, 7);
 	EMIT(out, 0xff, 0x24, 0xcd); /* jmp *table(,%rcx,8) */
@@ -358,6 +368,12 @@ static void emit_gs_base_access(struct builder *builder, unsigned index)
 static void emit_straight(struct builder *builder, unsigned index, uint64_t next_pc)
 {
 	const struct insn *insn = &builder->insns[index];
+	if (builder->source->replays && index + 1 == builder->result->count && builder->observed &&
+	    builder->observed != OBSERVED_X87_STATE) {
+		mark_op(builder, index, builder->out.at, 0);
+		EMIT(&builder->out, 0x90);
+		return;
+	}
 	give_r11_to_guest(builder, insn);
 	if (insn->kind == INSN_READ_GS_BASE || insn->kind == INSN_WRITE_GS_BASE) {
 		emit_gs_base_access(builder, index);
@@ -402,7 +418,7 @@ static void emit_body(struct builder *builder)
 	}
 	if (builder->insns[count - 1].kind < INSN_JUMP) {
 		take_r11_back(builder);
-		emit_exit(builder, EXIT_BRANCH, pc, 0);
+		emit_exit(builder, builder->observed ? EXIT_OBSERVE : EXIT_BRANCH, pc, builder->observed);
 	}
 }
 
@@ -429,6 +445,7 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 	builder.source = source;
 	builder.result = out;
 	builder.check_count = 0;
+	builder.observed = OBSERVED_NOT;
 	builder.r11_is_guests = builder.r11_changed = false;
 
 	enum decode_status status = decode_block(&builder);

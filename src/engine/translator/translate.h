@@ -38,6 +38,7 @@ enum exit_kind {
 	EXIT_BRANCH,  /* may be linked straight to its target's block */
 	EXIT_CHANGED, /* the guest's code is no longer what was translated, from `detail` on */
 	EXIT_EMULATE, /* `detail` is the enum insn_kind; nothing has been logged */
+	EXIT_OBSERVE, /* after an instruction of this `detail`, an enum observed */
 	EXIT_PROBE,   /* before the block, which the runtime then resumes just after this jump */
 };
 
@@ -58,6 +59,12 @@ struct block_source {
 	bool logs_nothing;
 	bool logs_stamps;
 	bool probed;
+	bool observes; /* the block ends at an instruction that observed.h lists */
+	bool replays;  /* and leaves that out if it can */
+	bool ends_at_races;
+	/* Unless 0, the most instructions. Such a block's indirect branches jump through this. */
+	uint32_t count_limit;
+	uint32_t miss_routine;
 	bool may_change; /* so the block compares its bytes before it runs them */
 	bool on_stack;	 /* so even a push may change it */
 };

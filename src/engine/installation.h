@@ -1,6 +1,6 @@
 /* Where the parts that go into a program are. */
-#ifndef RECORD_INSTALLATION_H
-#define RECORD_INSTALLATION_H
+#ifndef ENGINE_INSTALLATION_H
+#define ENGINE_INSTALLATION_H
 
 #include "base/error.h"
 #include "engine/protocol.h"

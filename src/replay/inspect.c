@@ -1,0 +1,98 @@
+/* Looking at a session's registers and memory. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "engine/context.h"
+#include "replay/session.h"
+
+/* In fxsave's area. */
+enum {
+	AT_CONTROL = 0,
+	AT_STATUS = 2,
+	AT_TAGS = 4,
+	AT_MXCSR = 24,
+	AT_X87 = 32,
+	AT_XMM = 160,
+};
+
+enum {
+	COMPONENT_X87,
+	COMPONENT_SSE,
+	COMPONENT_YMM,
+	COMPONENT_MASKS = 5,
+	COMPONENT_ZMM_HALVES,
+	COMPONENT_ZMM_16,
+};
+
+#define X87_INITIAL_CONTROL 0x37f
+
+/* xsave leaves a component's bytes stale if that is all zeros. */
+static void unpack_vectors(const struct processor *processor, const uint8_t *area,
+			   struct trail_registers *out)
+{
+	uint64_t present = processor->components ? load_le(area + XSAVE_HEADER_AT, 8) : 3;
+	const uint32_t *at = processor->offsets;
+	out->mxcsr = (uint32_t)load_le(area + AT_MXCSR, 4);
+	out->x87_control = X87_INITIAL_CONTROL;
+	if (present >> COMPONENT_X87 & 1) {
+		out->x87_control = (uint16_t)load_le(area + AT_CONTROL, 2);
+		out->x87_status = (uint16_t)load_le(area + AT_STATUS, 2);
+		out->x87_tags = area[AT_TAGS];
+		for (size_t i = 0; i < 8; i++)
+			memcpy(out->x87[i], area + AT_X87 + 16 * i, sizeof(out->x87[i]));
+	}
+	for (size_t i = 0; i < 16; i++) {
+		if (present >> COMPONENT_SSE & 1)
+			memcpy(out->vectors[i], area + AT_XMM + 16 * i, 16);
+		if (present >> COMPONENT_YMM & 1)
+			memcpy(out->vectors[i] + 16, area + at[COMPONENT_YMM] + 16 * i, 16);
+		if (present >> COMPONENT_ZMM_HALVES & 1)
+			memcpy(out->vectors[i] + 32, area + at[COMPONENT_ZMM_HALVES] + 32 * i, 32);
+		if (present >> COMPONENT_ZMM_16 & 1)
+			memcpy(out->vectors[16 + i], area + at[COMPONENT_ZMM_16] + 64 * i, 64);
+	}
+	if (present >> COMPONENT_MASKS & 1)
+		memcpy(out->masks, area + at[COMPONENT_MASKS], sizeof(out->masks));
+}
+
+struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
+				      uint32_t stream, struct trail_registers *out)
+{
+	static const uint8_t gdb_order[TRAIL_REGISTER_COUNT] = {
+		RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15,
+		STATE_PC, STATE_FLAGS, STATE_FS_BASE, STATE_GS_BASE};
+	const struct schedule *schedule = &session->schedule;
+	struct machines *machines = &replayer->machines;
+	size_t at = image_thread_of(schedule->image, stream);
+	if (at == schedule->image->thread_count || schedule->threads[at].phase != THREAD_LIVING)
+		return error_new(TRAIL_ERROR_RANGE,
+				 "stream %" PRIu32 " is not a living thread of the process at this position",
+				 stream);
+	struct trail_error *err = ORDER(machines, session->machine, ORDER_REGISTERS, schedule->threads[at].slot);
+	err = err ? err : machines_flush(machines);
+	if (err)
+		return err;
+
+	const struct machine_thread *thread = (const void *)machines->area->output;
+	*out = (struct trail_registers){0};
+	for (size_t i = 0; i < TRAIL_REGISTER_COUNT; i++)
+		out->general[i] = thread->registers[gdb_order[i]];
+	out->general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
+	unpack_vectors(&machines->area->processor, thread->vectors, out);
+	return NULL;
+}
+
+struct trail_error *session_read(struct replayer *replayer, const struct session *session,
+				 uint64_t address, void *bytes, size_t size)
+{
+	struct machines *machines = &replayer->machines;
+	for (size_t done = 0, step; done < size; done += step) {
+		step = size - done < MACHINE_OUTPUT_BYTES ? size - done : MACHINE_OUTPUT_BYTES;
+		struct trail_error *err = ORDER(machines, session->machine, ORDER_READ, address + done, step);
+		err = err ? err : machines_flush(machines);
+		if (err)
+			return err;
+		memcpy((uint8_t *)bytes + done, machines->area->output, step);
+	}
+	return NULL;
+}

@@ -56,16 +56,30 @@ bool log_reader_keeps(const struct log_reader *reader)
 	return reader->gate.is_open && reader->is_chosen;
 }
 
+/* Its time is when the gap ended, so that no estimate spreads the gap over what follows. */
+static void restate_context(struct log_reader *reader)
+{
+	const struct task *task = &reader->task;
+	struct trail_event event = {.kind = TRAIL_EVENT_CONTEXT, .text = task->name};
+	event.context.pid = task->ids.pid;
+	event.context.tid = task->ids.tid;
+	event.context.privilege = TRAIL_PRIVILEGE_USER;
+	stream_add_event(reader->stream, &event);
+}
+
 /* Takes words until one is a record, and returns how many. */
 static size_t read_flow(struct log_reader *reader, const uint32_t *words, size_t count)
 {
 	if (log_reader_keeps(reader)) {
+		if (reader->in_filtered_gap)
+			restate_context(reader);
 		reader->in_filtered_gap = false;
 		return stream_add_runs(reader->stream, words, count);
 	}
 	if (!reader->in_filtered_gap)
 		stream_add_gap(reader->stream, TRAIL_GAP_FILTERED,
-			       reader->is_chosen ? "recording was off" : "this thread was not chosen");
+			       reader->is_chosen ? "recording was off"
+						 : "this thread was not chosen");
 	reader->in_filtered_gap = true;
 	return log_flow_length(words, count);
 }

@@ -100,10 +100,22 @@ bool event_is_landmark(const struct trail_event *event)
 	}
 }
 
+static bool is_same_context(const struct trail_event *a, const struct trail_event *b)
+{
+	return a->kind == b->kind && a->context.pid == b->context.pid &&
+	       a->context.tid == b->context.tid && a->context.privilege == b->context.privilege &&
+	       strcmp(a->text ? a->text : "", b->text ? b->text : "") == 0;
+}
+
 bool landmark_choose(struct landmark_choice *choice, const struct trail_event *event)
 {
 	if (!event_is_landmark(event))
 		return false;
+	if (event->kind == TRAIL_EVENT_CONTEXT) {
+		bool repeats = is_same_context(&choice->context, event);
+		choice->context = *event;
+		return !repeats;
+	}
 	if (!event_is_filtered_gap(event))
 		return true;
 	choice->seen++;

@@ -33,6 +33,7 @@ static inline bool event_is_filtered_gap(const struct trail_event *event)
 struct landmark_choice {
 	uint32_t filtered_gaps; /* in the whole chunk */
 	uint32_t seen;
+	struct trail_event context; /* the latest; its text is borrowed from the chunk */
 };
 
 /* For a list that is encoded. */

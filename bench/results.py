@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 
 from experiments import LONG_WORKLOAD, Length, Report, Startup, Timed, Workload
+from modules import Saving
 from ring import FULL_SECONDS, History, Ring
 
 FULL_SIZE = 100
@@ -32,6 +33,7 @@ class Results:
     startup: Startup | None = None
     lengths: list[Length] = field(default_factory=list)
     ring: Ring | None = None
+    savings: list[Saving] = field(default_factory=list)
 
 
 @dataclass
@@ -99,6 +101,11 @@ def measured_figures(results: Results) -> Iterator[Figure]:
         yield Figure("peak memory of the recorder or a reader, worst", max(peaks), " MB", 300)
     if results.ring:
         yield from ring_figures(results.ring)
+    if results.savings:
+        for name, ratios in (("wall", [s.wall for s in results.savings]),
+                             ("CPU", [s.cpu for s in results.savings])):
+            yield Figure(f"`--module` over a full recording, {name} time, geomean",
+                         geometric_mean(ratios), "x", 1)
 
 
 def figures(results: Results) -> list[Figure]:
@@ -183,6 +190,13 @@ def ring_section(ring: Ring) -> str:
     )
 
 
+def savings_table(savings: list[Saving]) -> str:
+    return table(["program", "kept", "wall time", "CPU time", "the trail's size"], (
+        [s.program, f"`{s.kept}`", f"{s.wall:.2f}", f"{s.cpu:.2f}", number(s.trail_bytes)]
+        for s in savings
+    ))
+
+
 def markdown(results: Results) -> str:
     targets = table(["figure", "measured", "target", ""], (
         [f.name, number(f.value) + f.unit,
@@ -204,4 +218,6 @@ def markdown(results: Results) -> str:
         parts.append(f"### Long runs\n\n{length_table(*results.lengths)}")
     if results.ring:
         parts.append(f"### A 64 MB ring\n\n{ring_section(results.ring)}")
+    if results.savings:
+        parts.append(f"### `--module`, over a full recording\n\n{savings_table(results.savings)}")
     return "\n".join(parts)

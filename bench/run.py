@@ -16,10 +16,11 @@ from pathlib import Path
 
 from experiments import PEERS, WORKLOADS_SCRIPT, Bench
 from measure import BenchError, Runner
+from modules import measure_modules
 from results import FULL_SIZE, Results, figures, markdown
 from ring import FULL_SECONDS, measure_ring
 
-PARTS = ["record", "timing", "startup", "report", "length", "ring"]
+PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules"]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -88,6 +89,8 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
     if "ring" in options.parts:
         seconds = options.ring_seconds or FULL_SECONDS * min(bench.size, FULL_SIZE) // FULL_SIZE
         results.ring = measure_ring(bench, options.workloads, seconds)
+    if "modules" in options.parts:
+        results.savings = measure_modules(bench, options.workloads)
     return results
 
 

@@ -8,10 +8,10 @@
  *                  channel, and writes a block there before any thread can run it;
  *   the log        a ring of buffers, each ended by a guard page.
  *
- * The log is a sequence of 32-bit words: runs (see FLOW_WORD), stamps and records. The recorder
- * zeroes what it has drained, and a record's first word is written last, so the first zero word is
- * the end even after SIGKILL. Until something follows it, the last item may still be changed or
- * taken back.
+ * The log is a sequence of 32-bit words: runs (see FLOW_WORD), footprints, stamps and records. The
+ * recorder zeroes what it has drained, and a record's first word is written last, so the first zero
+ * word is the end even after SIGKILL. Until something follows it, the last item may still be
+ * changed or taken back.
  *
  * Each side bumps the other's bell after it changes anything, and sleeps on its own. The program
  * can overwrite all of this by accident, so the recorder checks what it reads. */
@@ -29,6 +29,9 @@
 #define PATH_BYTES 4096
 #define TASK_NAME_BYTES 16
 
+/* A cache holds at most one block for each of these. */
+#define CODE_BYTES_PER_BLOCK 128
+
 #define LOG_BUFFERS 6u
 #define LOG_BUFFER_BYTES ((uint64_t)1 << 20)
 #define LOG_BUFFER_WORDS (LOG_BUFFER_BYTES / sizeof(uint32_t))
@@ -44,6 +47,9 @@ enum channel_state {
 	CHANNEL_CANCELLED, /* the clone or exec failed */
 	CHANNEL_FINISHED,  /* its log is final */
 };
+
+/* Or'ed with the id of a module that is left out, in the answer and in the runtime's regions. */
+#define MODULE_LEFT_OUT (1u << 31)
 
 enum request_kind {
 	REQUEST_MODULE = 1, /* answer: the module's id, and the channel's `probes` */
@@ -106,6 +112,7 @@ struct trigger_plan {
 struct settings {
 	uint64_t cache_bytes;
 	bool logs_nothing; /* only to measure what logging costs */
+	bool leaves_anonymous_out;
 	bool logs_stamps;
 	bool logs_clocks;
 	bool measures_costs;

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A run, or half of a stamp. */
+/* A run, a footprint, or half of a stamp. */
 static inline bool log_is_flow(uint32_t word)
 {
 	return word & 0xff;

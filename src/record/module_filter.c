@@ -119,6 +119,28 @@ bool module_filter_keeps(struct module_filter *filter, uint32_t id)
 	return id ? id < filter->capacity && filter->kept[id] : is_wanted(filter, ANONYMOUS);
 }
 
+bool module_filter_wants_anonymous(const struct module_filter *filter)
+{
+	for (size_t i = 0; i < filter->wanted_count; i++) {
+		if (module_name_matches(filter->wanted[i].name, ANONYMOUS))
+			return true;
+	}
+	return false;
+}
+
+void module_filter_empty_blocks(struct module_filter *filter, uint32_t anonymous,
+				struct trail_block *blocks, size_t count)
+{
+	bool kept = false;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t module = blocks[i].module;
+		if (i == 0 || module != blocks[i - 1].module)
+			kept = module_filter_keeps(filter, module == anonymous ? 0 : module);
+		if (!kept)
+			blocks[i].count = 0;
+	}
+}
+
 void module_filter_report(const struct module_filter *filter, void (*notify)(const char *message))
 {
 	for (size_t i = 0; i < filter->wanted_count; i++) {

@@ -4,6 +4,7 @@
 
 #include <backtrail/code.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/error.h"
 
@@ -19,6 +20,14 @@ void module_filter_destroy(struct module_filter *filter);
 struct trail_error *module_filter_meet(struct module_filter *filter, uint32_t id, const char *path);
 
 bool module_filter_keeps(struct module_filter *filter, uint32_t id);
+
+/* Whether it would keep code that came from no file. */
+bool module_filter_wants_anonymous(const struct module_filter *filter);
+
+/* Gives the blocks that are left out a count of 0, so that they are not stored. `anonymous` is
+ * their space's module for code from no file. */
+void module_filter_empty_blocks(struct module_filter *filter, uint32_t anonymous,
+				struct trail_block *blocks, size_t count);
 
 /* Tells of each name that no module had. */
 void module_filter_report(const struct module_filter *filter, void (*notify)(const char *message));

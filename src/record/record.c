@@ -32,7 +32,12 @@ static void choose_settings(struct recording *recording)
 	const struct record_options *options = recording->options;
 	struct settings *settings = &recording->settings;
 	settings->cache_bytes = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+	if (recording->module_filter)
+		settings->cache_bytes = MIN(settings->cache_bytes,
+					    (uint64_t)FLOW_FLAGGED_BLOCKS * CODE_BYTES_PER_BLOCK);
 	settings->logs_nothing = options->level == RECORD_LEVEL_TRANSLATE;
+	settings->leaves_anonymous_out = recording->module_filter &&
+					 !module_filter_wants_anonymous(recording->module_filter);
 	settings->logs_stamps = options->times_all && !settings->logs_nothing;
 	settings->logs_clocks = options->times_all || recording->triggers.of_action[TRIGGER_TIMING];
 	settings->measures_costs = options->measures_costs || settings->logs_clocks;

@@ -74,12 +74,13 @@ static int64_t add_module(struct server *server, const struct request *request)
 	};
 	memcpy(module.build_id, request->build_id, sizeof(module.build_id));
 	module.id = store_add_module(server->recording->store, &module);
-	if (server->recording->module_filter)
+	struct module_filter *filter = server->recording->module_filter;
+	if (filter)
 		store_fail(server->recording->store,
-			   module_filter_meet(server->recording->module_filter, module.id,
-					      module.path));
+			   module_filter_meet(filter, module.id, module.path));
 	triggers_find_in_module(&server->recording->triggers, &module, server->segment.channel);
-	return module.id;
+	return module.id |
+	       (filter && !module_filter_keeps(filter, module.id) ? MODULE_LEFT_OUT : 0);
 }
 
 static int64_t ask_for_file(struct server *server, struct request *request)

@@ -18,7 +18,6 @@ void space_prepare(struct space *space, struct store *store, struct channel *hom
 	HOLD_LOCK(&parent->lock);
 	space->parent = parent->id;
 	space->block_count = parent->block_count;
-	store_fail(store, block_marks_copy(&space->marks, &parent->marks));
 }
 
 void space_start(struct space *space)
@@ -77,12 +76,8 @@ static struct trail_error *store_blocks(struct space *space, const uint8_t *byte
 	if (count > UINT32_MAX - space->block_count)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "a process has run over 4 billion distinct blocks of code");
-	struct trail_error *err = space->filter
-					  ? block_marks_add(&space->marks, space->filter,
-							    space->anonymous.module, blocks, count)
-					  : NULL;
-	if (err)
-		return err;
+	if (space->filter)
+		module_filter_empty_blocks(space->filter, space->anonymous.module, blocks, count);
 	store_add_blocks(space->store, space->id, blocks, count);
 	space->block_count += (uint32_t)count;
 	return NULL;
@@ -126,5 +121,4 @@ void space_finish(struct space *space)
 	if (space->id)
 		space_drain(space);
 	anonymous_code_finish(&space->anonymous);
-	block_marks_release(&space->marks);
 }

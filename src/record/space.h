@@ -6,7 +6,7 @@
 
 #include "engine/protocol.h"
 #include "record/anonymous_code.h"
-#include "record/block_marks.h"
+#include "record/module_filter.h"
 
 /* It is part of the server of its first channel, which stays until it has no users. */
 struct space {
@@ -20,7 +20,6 @@ struct space {
 	struct anonymous_code anonymous;
 	_Atomic unsigned users;
 	struct module_filter *filter; /* NULL if every module is kept; set it before any code */
-	struct block_marks marks;     /* only with a filter */
 };
 
 /* After a fork, `parent` has every block that is inherited, and no more, in its ring. */

@@ -76,11 +76,19 @@ void stream_add_anchor(struct stream *stream)
 		timeline_add_point(&stream->timeline, stream_position(stream).index, stream->time);
 }
 
+struct flow_encoder *stream_encoder(struct stream *stream)
+{
+	if (!stream->encoder)
+		store_fail(stream->store, encoder_pool_take(stream->pool, &stream->keeps_encoder,
+							    &stream->encoder));
+	else if (flow_encoder_is_full(stream->encoder))
+		write_stretch(stream);
+	return stream->encoder;
+}
+
 static size_t add_plain_runs(struct stream *stream, const uint32_t *words, size_t count)
 {
-	if (!stream->encoder &&
-	    store_fail(stream->store,
-		       encoder_pool_take(stream->pool, &stream->keeps_encoder, &stream->encoder)))
+	if (!stream_encoder(stream))
 		return count;
 	size_t taken = 0;
 	for (;;) {
@@ -213,7 +221,7 @@ void stream_close(struct stream *stream)
 	stream_leave_state(stream);
 	stream_flush(stream);
 	store_end_stream(stream->store, stream->id);
-	flow_aliases_release(&stream->sieve.aliases);
+	sieve_release(&stream->sieve);
 	bytes_release(&stream->state.bytes);
 	free(stream->events);
 	free(stream->extras);

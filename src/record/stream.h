@@ -48,11 +48,14 @@ void stream_note_clocks(struct stream *stream, uint64_t cycles, uint64_t worked)
 /* The stream's position has exactly the stream's time. Only if it is not `timed`. */
 void stream_add_anchor(struct stream *stream);
 
-/* Takes words until one is neither a run nor part of a stamp, and returns how many. */
+/* Takes words until one starts a record, and returns how many. */
 size_t stream_add_runs(struct stream *stream, const uint32_t *words, size_t count);
 
 /* The same, for words that have been through the sieve. */
 size_t stream_add_sifted_runs(struct stream *stream, const uint32_t *words, size_t count);
+
+/* For the sieve to write into. It is not full. NULL if the recording has failed. */
+struct flow_encoder *stream_encoder(struct stream *stream);
 
 /* Copies the event, and gives it the stream's position and time. */
 void stream_add_event(struct stream *stream, const struct trail_event *event);

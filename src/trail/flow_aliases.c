@@ -24,10 +24,18 @@ static bool grow(struct flow_aliases *aliases)
 	return true;
 }
 
+bool flow_aliases_grow(struct flow_aliases *aliases, uint32_t more)
+{
+	while (aliases->count + more > aliases->slot_count / 4) {
+		if (aliases->count + more > FLOW_ALIASES_MAX || !grow(aliases))
+			return false;
+	}
+	return true;
+}
+
 uint32_t flow_alias_add(struct flow_aliases *aliases, uint32_t word, uint32_t passage)
 {
-	if (aliases->count == FLOW_ALIASES_MAX ||
-	    (aliases->count == aliases->slot_count / 4 && !grow(aliases)))
+	if (!flow_aliases_reserve(aliases, 1))
 		return 0;
 	struct flow_alias added = {word, passage,
 				   FLOW_WORD(FLOW_ALIAS_FIRST + aliases->count, word & 0xff)};

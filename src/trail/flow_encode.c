@@ -40,6 +40,8 @@ struct flow_encoder {
 	uint32_t step_count;
 	uint32_t parsed;
 	uint32_t phrase_count;
+	uint32_t counted; /* the steps whose aliases are in `alias_count` */
+	uint32_t alias_count;
 	uint64_t instructions;
 	ZSTD_CCtx *zstd;
 	struct bytes_out payload;
@@ -271,11 +273,12 @@ size_t flow_encoder_add(struct flow_encoder *encoder, const uint32_t *words, siz
 	return taken;
 }
 
-static uint32_t count_aliases(const struct flow_encoder *encoder)
+static uint32_t count_aliases(struct flow_encoder *encoder, bool has_flags)
 {
-	const __m128i last_block = _mm_set1_epi32(FLOW_ALIAS_FIRST - 1);
+	uint32_t first = has_flags ? FLOW_AFTER_RETURN >> 8 : FLOW_ALIAS_FIRST;
+	const __m128i last_block = _mm_set1_epi32((int)first - 1);
 	__m128i sums = _mm_setzero_si128();
-	uint32_t at = 0;
+	uint32_t at = encoder->counted;
 	for (; at + 4 <= encoder->step_count; at += 4)
 		sums = _mm_sub_epi32(
 			sums, _mm_cmpgt_epi32(_mm_srli_epi32(load_four(encoder->words + at), 8),
@@ -284,8 +287,26 @@ static uint32_t count_aliases(const struct flow_encoder *encoder)
 	memcpy(lanes, &sums, sizeof(lanes));
 	uint32_t count = lanes[0] + lanes[1] + lanes[2] + lanes[3];
 	for (; at < encoder->step_count; at++)
-		count += encoder->words[at] >> 8 >= FLOW_ALIAS_FIRST;
-	return count;
+		count += encoder->words[at] >> 8 >= first;
+	encoder->counted = at;
+	return encoder->alias_count += count;
+}
+
+uint32_t *flow_encoder_room(struct flow_encoder *encoder, size_t *room)
+{
+	uint32_t end = encoder->parsed + STEPS_PER_PARSE;
+	*room = (end < STEPS_PER_CHUNK ? end : STEPS_PER_CHUNK) - encoder->step_count;
+	count_aliases(encoder, true);
+	return encoder->words + encoder->step_count;
+}
+
+void flow_encoder_advance(struct flow_encoder *encoder, struct flow_written written)
+{
+	encoder->counted = encoder->step_count += (uint32_t)written.steps;
+	encoder->alias_count += (uint32_t)written.aliases;
+	encoder->instructions += written.instructions;
+	if (encoder->parsed + STEPS_PER_PARSE - encoder->step_count < FLOW_ROOM_MIN)
+		parse(encoder, LONG_KEY);
 }
 
 /* Turns the distinct runs that are aliases into what they stand for. */
@@ -294,10 +315,14 @@ static void put_passages(struct flow_encoder *encoder, const struct flow_aliases
 	for (uint32_t i = 0; i < encoder->run_count; i++) {
 		struct slot *slot = &encoder->slots[encoder->run_slots[i]];
 		uint32_t number = (slot->word >> 8) - FLOW_ALIAS_FIRST;
-		bool is_alias = number < aliases->count;
-		put_varint(&encoder->passages, is_alias ? aliases->by_number[number].passage : 0);
-		if (is_alias)
-			slot->word = aliases->by_number[number].word;
+		struct flow_alias meant = {.word = slot->word};
+		if (number < aliases->count)
+			meant = aliases->by_number[number];
+		else if (aliases->has_flags && (slot->word & FLOW_AFTER_RETURN))
+			meant = (struct flow_alias){.word = slot->word & ~FLOW_AFTER_RETURN,
+						    .passage = FLOW_RETURN_PASSAGE};
+		put_varint(&encoder->passages, meant.passage);
+		slot->word = meant.word;
 	}
 }
 
@@ -341,7 +366,9 @@ struct trail_error *flow_encoder_finish_aliased(struct flow_encoder *encoder, ui
 						struct flow_payload *out)
 {
 	parse(encoder, 0);
-	uint32_t passages = aliases->count ? count_aliases(encoder) : 0;
+	uint32_t passages = aliases->count || aliases->has_flags
+				    ? count_aliases(encoder, aliases->has_flags)
+				    : 0;
 	if (passages)
 		put_passages(encoder, aliases);
 	put_runs(encoder, block_base);
@@ -359,6 +386,7 @@ struct trail_error *flow_encoder_finish_aliased(struct flow_encoder *encoder, ui
 	memset(encoder->by_long_key, 0, sizeof(encoder->by_long_key));
 	uint64_t instructions = encoder->instructions;
 	encoder->run_count = encoder->step_count = encoder->parsed = encoder->phrase_count = 0;
+	encoder->counted = encoder->alias_count = 0;
 	encoder->instructions = 0;
 	if (payload->failed)
 		return error_no_memory();

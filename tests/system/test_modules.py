@@ -1,10 +1,13 @@
 """A recording of some modules is the full recording, less the other modules' code."""
 
 import json
+import re
 import signal
+import sys
+from itertools import accumulate, compress
 from pathlib import Path
 
-from harness import PROGRAMS, SystemTest, cases, wait_until
+from harness import BUILD, PROGRAMS, SOURCE, SystemTest, cases, wait_until
 
 CROSSING = PROGRAMS / "crossing"
 SCENES = PROGRAMS / "scenes_dynamic"
@@ -12,7 +15,7 @@ NO_ASLR = ["setarch", "-R"]
 
 # What to run, what to pass to --module, and how the kept files' names begin.
 CHOICES = {
-    "program": ([CROSSING, "2000"], "crossing", ["crossing"]),
+    "program": ([CROSSING, "500"], "crossing", ["crossing"]),
     "library": ([CROSSING], "libcrossing", ["libcrossing"]),
     "both": ([CROSSING], "*crossing*", ["crossing", "libcrossing"]),
     "libc": ([CROSSING], "libc", ["libc.so"]),
@@ -71,8 +74,9 @@ class Modules(SystemTest):
 
     def assert_same_list(self, found, expected):
         """assertEqual() would take minutes to describe a difference."""
-        for index, pair in enumerate(zip(found, expected)):
-            self.assertEqual(*pair, f"at item {index}")
+        for index, (one, other) in enumerate(zip(found, expected)):
+            if one != other:
+                self.fail(f"item {index} is {one}, not {other}")
         self.assertEqual(len(found), len(expected))
 
     @cases(CHOICES)
@@ -83,12 +87,10 @@ class Modules(SystemTest):
         ranges = self.ranges_of(prefixes)
         addresses = self.addresses("--stream", "1")
         wanted = {address for address in set(addresses) if any(address in r for r in ranges)}
-        kept, gaps = [], set()
-        for address in addresses:
-            if address in wanted:
-                kept.append(address)
-            else:
-                gaps.add(len(kept) + 1)
+        is_kept = bytes(map(wanted.__contains__, addresses))
+        kept = list(compress(addresses, is_kept))
+        # A gap follows each piece but the last.
+        gaps = list(accumulate(map(len, re.split(b"\0+", is_kept)[:-1]), initial=1))[1:]
         rows = self.rows()
         counts = self.counts(rows, prefixes)
         others = {row["name"] for row in rows if not row["module"].startswith(prefixes)}
@@ -101,7 +103,7 @@ class Modules(SystemTest):
         self.assertGreater(len(kept), 100)
         self.assert_same_list(self.addresses("--stream", "1"), kept)
         found = self.gap_positions()
-        self.assert_same_list(sorted(set(found)), sorted(gaps))
+        self.assert_same_list(sorted(set(found)), gaps)
         info = json.loads(self.read("info", "--json", "--stream", "1").stdout)
         self.assertEqual((info["gaps"], info["module_gaps"]), (len(found), len(found)))
         self.assertLess(info["bytes"], size)
@@ -178,6 +180,37 @@ class Modules(SystemTest):
         self.trail = part
         self.assertEqual(self.gap_positions(), [gap for gap in gaps if start <= gap < end])
 
+    def test_hard_programs_pass_with_their_own_code_left_out(self):
+        for name in ["smc_inline", "smc_views", "fault_state", "signal_context", "odd_control"]:
+            with self.subTest(name):
+                native = self.execute(PROGRAMS / name)
+                result = self.record_modules("anonymous,libc", PROGRAMS / name)
+                self.assertEqual(result.stdout, native.stdout)
+                self.assertTrue(self.info()["complete"])
+
+    def test_signals_and_faults_anywhere_in_code_that_is_left_out(self):
+        program = self.folder / "random"
+        generator = SOURCE / "tests/programs/random/generate.py"
+        self.execute(sys.executable, "-B", generator, "3", program, "--pie", "--faults")
+        native = self.execute(program, "1000")
+        self.assertEqual(self.record_modules("libc", program, "1000", "100").stdout, native.stdout)
+
+    def test_a_return_to_an_impossible_address_is_undone(self):
+        signals = []
+        for names in (None, "libc"):
+            self.record_modules(names, BUILD / "crashy", status=128 + signal.SIGSEGV)
+            signals += [item["pc"] for item in self.history("--events") if "pc" in item]
+        self.assertEqual(signals, [signals[0]] * 2)
+
+    def test_triggers_in_code_that_is_left_out(self):
+        options = ["--start", "library_sort#2", "--stop", "library_throw"]
+        found = []
+        for names in (None, "crossing"):
+            self.record_modules(names, CROSSING, options=options)
+            found.append(self.counts(self.rows(), ("crossing",)))
+        self.assertGreater(len(found[0]), 3)
+        self.assertEqual(*found)
+
     def test_a_name_that_matches_nothing(self):
         result = self.record_modules("libcross,sh", "sh", "-c", "exit 3", status=3)
         self.assert_says(result, "--module 'libcross' matched nothing")
@@ -199,6 +232,15 @@ class Late(SystemTest):
     def test_the_call_that_starts_a_recording_counts(self):
         self.record_with("--start", "sort_backwards", "--stop", "library_sort")
         self.assertEqual(self.functions()["sort_backwards()"]["calls"], 6)
+
+    def test_the_time_with_recording_off_belongs_to_no_instruction(self):
+        self.record_with("--start", "sort_backwards", "--stop", "library_sort")
+        events = json.loads(self.read("history", "--events", "--json").stdout)["items"]
+        starts = [event for event in events if event["event"] == "context"][1:]
+        self.assertGreater(len(starts), 2)
+        first = json.loads(self.read("history", "--insns", "--json").stdout)["items"]
+        times = {item["position"]: item["time"] for item in first if item["kind"] == "instruction"}
+        self.assertEqual([times[s["position"]] for s in starts], [s["time"] for s in starts])
 
     def test_the_runtime_function_that_a_recording_starts_in_is_listed(self):
         self.record_with("--start", "qsort")

@@ -27,6 +27,12 @@ static bool may_change(const struct region *region)
 	return region->flags & (REGION_WRITABLE | REGION_SHARED);
 }
 
+static bool is_left_out(uint32_t module)
+{
+	return !settings.logs_nothing &&
+	       (module ? module & MODULE_LEFT_OUT : settings.leaves_anonymous_out);
+}
+
 static size_t smaller(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;
@@ -43,6 +49,7 @@ bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *o
 						    .bytes = out->bytes,
 						    .available = stub,
 						    .limit = stub,
+						    .left_out = is_left_out(0),
 						    .logs_nothing = settings.logs_nothing};
 		return true;
 	}
@@ -62,6 +69,9 @@ bool block_source_read(uint64_t pc, uint64_t stack_pointer, struct guest_code *o
 		.limit = smaller(region->end - pc, BLOCK_BYTES_MAX),
 		.logs_nothing = settings.logs_nothing,
 		.may_change = may_change(region),
+		.left_out = is_left_out(region->module),
+		.region_start = region->start,
+		.region_end = region->end,
 		.on_stack = pc - stack_pointer + STACK_REACH < 2 * STACK_REACH,
 	};
 

@@ -23,7 +23,6 @@
 #define LOOKUP_MISS_STUB 0
 
 /* The tables are sized for typical code; whichever fills first empties the cache. */
-#define CODE_BYTES_PER_BLOCK 128
 #define CODE_BYTES_PER_EXIT 48
 #define CODE_BYTES_PER_OP 8
 
@@ -310,7 +309,7 @@ static void report_block(const struct guest_code *guest, const struct translatio
 	struct code_record record = {
 		.address = guest->source.pc,
 		.module_offset = guest->module_offset,
-		.module = guest->module,
+		.module = guest->module & ~MODULE_LEFT_OUT,
 		.generation = cache.generation,
 		.size = (uint16_t)made->size,
 		.count = (uint8_t)made->count,
@@ -337,6 +336,8 @@ static struct block *install(uint64_t pc, const uint8_t *code, const struct tran
 		.ending = made->ending,
 		.probe_size = made->probe_size,
 		.emulated = made->emulated,
+		.left_out = made->left_out,
+		.quiet = made->quiet,
 	};
 	memcpy(&cache.ops[cache.op_count], made->ops, made->count * sizeof(*cache.ops));
 	cache.op_count += made->count;

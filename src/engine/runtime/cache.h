@@ -28,6 +28,8 @@ struct block {
 	uint8_t probe_size;
 	bool emulated : 1;
 	bool in_lookup : 1;
+	bool left_out : 1;
+	bool quiet : 1;
 };
 
 struct exit {

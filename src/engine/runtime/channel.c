@@ -7,6 +7,8 @@
 #include <sys/shm.h>
 
 #include "engine/bell.h"
+#include "engine/footprint.h"
+#include "engine/runtime/cache.h"
 #include "engine/runtime/costs.h"
 #include "engine/state/turn.h"
 
@@ -308,4 +310,13 @@ void log_correct_run(struct thread *thread, uint32_t count)
 		*run = 0;
 		thread->context.cursor = run;
 	}
+}
+
+void log_stop_in_block(struct thread *thread, const struct block *block, uint32_t count)
+{
+	/* Even with a count of 0, since other quiet blocks may have led here. */
+	if (block->quiet)
+		log_run(thread, footprint_word(cache_block_number(block), TRAIL_ENDING_NONE));
+	else if (!block->left_out || count == 0)
+		log_correct_run(thread, count);
 }

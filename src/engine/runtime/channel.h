@@ -60,4 +60,8 @@ void log_gap(struct thread *thread, enum trail_gap_reason reason, const char *wh
 void log_take_back_record(struct thread *thread);
 void log_correct_run(struct thread *thread, uint32_t count);
 
+/* The block that logged last, or a quiet one, was stopped after `count` instructions. */
+struct block;
+void log_stop_in_block(struct thread *thread, const struct block *block, uint32_t count);
+
 #endif

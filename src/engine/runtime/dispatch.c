@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 
+#include "engine/footprint.h"
 #include "engine/machine/machine.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -65,9 +66,12 @@ static void emulate_interrupt_return(struct thread *thread, uint32_t run)
 static void emulate(struct thread *thread, const struct exit *exit)
 {
 	const struct block *block = cache_block(exit->block);
-	uint32_t run = exit->block << 8 | 1;
+	uint32_t run =
+		block->left_out ? footprint_word(exit->block, block->ending) : exit->block << 8 | 1;
 	uint64_t next_pc = block->pc + block->size;
 	enum insn_kind kind = exit->detail;
+	if (block->quiet)
+		log_stop_in_block(thread, block, 0);
 	cache_leave(thread);
 	if (thread->context.attention)
 		return;
@@ -124,13 +128,15 @@ static void undo_wild_branch(struct thread *thread)
 	else if (block->ending == TRAIL_ENDING_INDIRECT_CALL)
 		context->registers[RSP] += sizeof(uint64_t);
 	context->pc = block->pc + block->size - cache_ops(block)[block->count - 1].length;
-	log_correct_run(thread, block->count - 1u);
+	if (block->left_out)
+		log_correct_run(thread, 0);
+	log_stop_in_block(thread, block, block->count - 1u);
 }
 
 static void forget_changed_block(struct thread *thread, const struct exit *exit, uint32_t epoch)
 {
 	struct block *block = cache_block(exit->block);
-	log_correct_run(thread, exit->detail);
+	log_stop_in_block(thread, block, exit->detail);
 	probes_note_interruption(thread);
 	cache_leave(thread);
 	space_lock();
@@ -161,6 +167,9 @@ static struct arrival settle(struct thread *thread)
 		const struct exit *exit = cache_exit(context->exit);
 		context->pc = exit->target;
 		arrival.past_probe = exit->kind == EXIT_PROBE;
+		/* A signal may come next. */
+		if (exit->kind == EXIT_BRANCH && exit->detail)
+			log_run(thread, footprint_word(0, TRAIL_ENDING_JUMP));
 		if (exit->kind == EXIT_BRANCH)
 			arrival.exit = context->exit;
 		else if (exit->kind == EXIT_OBSERVE)
@@ -264,11 +273,15 @@ void dispatch(struct thread *thread)
 	struct context *context = &thread->context;
 	if (thread->signals.held_trap_flag)
 		context->flags |= FLAG_TRAP;
-	thread->signals.held_trap_flag = false;
+	thread->signals.held_trap_flag = thread->signals.op_passed = false;
 
 	struct arrival arrival = settle(thread);
 	const struct block *block = settings.replays ? next_replayed_block(thread, arrival)
 						     : next_recorded_block(thread, &arrival);
 	context->host_pc = cache_host_pc(block) + (arrival.past_probe ? block->probe_size : 0);
+	/* A quiet block may start with its first op, and then no trap comes before that. */
+	if (block->quiet && !block->emulated)
+		thread->signals.op_passed =
+			(context->flags & FLAG_TRAP) && !cache_ops(block)->offset;
 	resume_guest();
 }

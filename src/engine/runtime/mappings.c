@@ -74,7 +74,8 @@ static void log_mapping(struct thread *thread, enum record_kind kind, struct reg
 			const char *path)
 {
 	struct record_map record = {region.start, region.end - region.start,
-				    region.module ? region.offset : 0, region.module};
+				    region.module ? region.offset : 0,
+				    region.module & ~MODULE_LEFT_OUT};
 	log_record(thread, kind, &record, sizeof(record), path);
 }
 

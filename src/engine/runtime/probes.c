@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/bell.h"
+#include "engine/footprint.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
@@ -31,7 +32,8 @@ static size_t first_from(uint32_t module, uint64_t offset)
 	size_t low = 0;
 	for (size_t high = count; low < high;) {
 		const struct probe *middle = &probes[(low + high) / 2];
-		if (middle->module < module || (middle->module == module && middle->offset < offset))
+		if (middle->module < module ||
+		    (middle->module == module && middle->offset < offset))
 			low = (low + high) / 2 + 1;
 		else
 			high = (low + high) / 2;
@@ -110,8 +112,16 @@ static void shape(struct block_source *source, uint32_t module, uint64_t offset)
 	}
 }
 
+static bool has_probes(uint32_t module)
+{
+	size_t first = first_from(module, 0);
+	return first < count && probes[first].module == module;
+}
+
 void probes_shape_block(struct guest_code *code)
 {
+	code->source.near_probes =
+		code->source.left_out && (has_probes(0) || has_probes(code->module));
 	shape(&code->source, 0, code->source.pc);
 	if (code->module)
 		shape(&code->source, code->module, code->module_offset);
@@ -142,6 +152,8 @@ static uint64_t jump_origin(const struct thread *thread)
 	    (cursor[-1] & 0xff) == STAMP_SECOND)
 		return 0;
 	const struct block *block = cache_block(cursor[-1] >> 8);
+	if (is_footprint(cursor[-1]))
+		return footprint_depth_change(cursor[-1]) > 0 ? 0 : block->pc;
 	bool calls_at_end =
 		block->ending == TRAIL_ENDING_CALL || block->ending == TRAIL_ENDING_INDIRECT_CALL;
 	return calls_at_end && block->count == (cursor[-1] & 0xff) ? 0 : block->pc;

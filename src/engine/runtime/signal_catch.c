@@ -76,7 +76,7 @@ static void capture(struct thread *thread, ucontext_t *ucontext, struct place pl
 	thread->context.pc = place.block->pc;
 	for (uint32_t i = 0; i < place.index; i++)
 		thread->context.pc += ops[i].length;
-	log_correct_run(thread, place.index);
+	log_stop_in_block(thread, place.block, place.index);
 }
 
 /* Makes sure that the dispatcher runs before any more of the guest does. */

@@ -2,8 +2,9 @@
 
 #include <backtrail/code.h>
 
-#include "engine/translator/change_check.h"
 #include "engine/protocol.h"
+#include "engine/translator/change_check.h"
+#include "engine/translator/left_out.h"
 #include "engine/translator/observed.h"
 #include "engine/translator/relocate.h"
 
@@ -68,7 +69,8 @@ static enum trail_ending ending_of(const struct insn *insn)
 static bool is_control(const struct insn *insn)
 {
 	static const uint8_t no_op[] = {0x0f, 0x1f, 0x84, 0x37, 0x42, 0x54, 0x52, 0x4c};
-	return insn->length == sizeof(no_op) && !__builtin_memcmp(insn->bytes, no_op, sizeof(no_op));
+	return insn->length == sizeof(no_op) &&
+	       !__builtin_memcmp(insn->bytes, no_op, sizeof(no_op));
 }
 
 static enum decode_status decode_block(struct builder *builder)
@@ -151,10 +153,20 @@ static uint8_t *emit_exit(struct builder *builder, enum exit_kind kind, uint64_t
 	return jump;
 }
 
+static void emit_word(struct emitter *out, uint32_t word)
+{
+	EMIT(out, 0x41, 0xc7, 0x03); /* movl $, (%r11) */
+	emit_32(out, word);
+	EMIT(out, 0x4d, 0x8d, 0x5b, 0x04); /* lea 4(%r11), %r11 */
+}
+
 /* Logs the run as it will stand if the next branch is taken. */
 static void emit_log(struct builder *builder, unsigned first)
 {
-	if (builder->source->logs_nothing)
+	const struct block_source *source = builder->source;
+	if (source->left_out && !builder->result->quiet && first == 0)
+		emit_word(&builder->out, footprint_word(source->number, TRAIL_ENDING_JUMP));
+	if (source->logs_nothing || source->left_out)
 		return;
 	unsigned count = first + 1;
 	while (count < builder->result->count && !is_conditional(&builder->insns[count - 1]))
@@ -164,9 +176,7 @@ static void emit_log(struct builder *builder, unsigned first)
 		EMIT(&builder->out, 0x41, 0xc6, 0x43, 0xfc, (uint8_t)count); /* movb $, -4(%r11) */
 		return;
 	}
-	EMIT(&builder->out, 0x41, 0xc7, 0x03); /* movl $, (%r11) */
-	emit_32(&builder->out, builder->source->number << 8 | count);
-	EMIT(&builder->out, 0x4d, 0x8d, 0x5b, 0x04); /* lea 4(%r11), %r11 */
+	emit_word(&builder->out, source->number << 8 | count);
 }
 
 /* How far code is known to stay as it is once checked: to the end of the next store. */
@@ -292,6 +302,8 @@ static void emit_indirect(struct builder *builder, unsigned index, uint64_t next
 	}
 
 	take_r11_back(builder);
+	if (builder->source->left_out)
+		emit_word(out, left_out_footprint(builder->source, builder->result));
 	if (builder->source->logs_stamps && insn->kind != INSN_INDIRECT_JUMP)
 		emit_indirect_stamp(out);
 	if (builder->source->count_limit) {
@@ -319,7 +331,7 @@ static void emit_direct(struct builder *builder, unsigned index, uint64_t next_p
 	switch (insn->kind) {
 	case INSN_BRANCH:
 		EMIT(out, 0x0f, (uint8_t)(0x80 | (insn->opcode & 15)));
-		add_exit(builder, EXIT_BRANCH, target, 0);
+		add_exit(builder, EXIT_BRANCH, target, builder->result->quiet);
 		return;
 	case INSN_COUNT_BRANCH:
 		if (insn->short_address)
@@ -329,7 +341,10 @@ static void emit_direct(struct builder *builder, unsigned index, uint64_t next_p
 		break;
 	case INSN_CALL:
 		emit_push_address(builder, next_pc);
-		if (builder->source->logs_stamps)
+		if (builder->source->left_out)
+			emit_word(out, left_out_footprint(builder->source, builder->result));
+		if (builder->source->logs_stamps &&
+		    !(builder->source->left_out && left_out_includes(builder->source, target)))
 			emit_direct_stamp(out);
 		break;
 	case INSN_BEGIN_TRANSACTION:
@@ -339,7 +354,7 @@ static void emit_direct(struct builder *builder, unsigned index, uint64_t next_p
 	default:
 		break;
 	}
-	emit_exit(builder, EXIT_BRANCH, target, 0);
+	emit_exit(builder, EXIT_BRANCH, target, builder->result->quiet && insn->kind != INSN_CALL);
 	if (skipped)
 		skipped[-1] = (uint8_t)(out->at - skipped);
 }
@@ -418,7 +433,10 @@ static void emit_body(struct builder *builder)
 	}
 	if (builder->insns[count - 1].kind < INSN_JUMP) {
 		take_r11_back(builder);
-		emit_exit(builder, builder->observed ? EXIT_OBSERVE : EXIT_BRANCH, pc, builder->observed);
+		if (builder->observed)
+			emit_exit(builder, EXIT_OBSERVE, pc, builder->observed);
+		else
+			emit_exit(builder, EXIT_BRANCH, pc, builder->result->quiet);
 	}
 }
 
@@ -430,7 +448,8 @@ static void emit_emulated(struct builder *builder)
 		emit_log(builder, 0);
 		emit_change_check(builder, 0, 1);
 	}
-	if (builder->source->may_change && !builder->source->logs_nothing) {
+	if (builder->source->may_change && !builder->result->quiet &&
+	    !builder->source->logs_nothing) {
 		EMIT(&builder->out, 0x4d, 0x8d, 0x5b, 0xfc);	   /* lea -4(%r11), %r11 */
 		EMIT(&builder->out, 0x41, 0xc7, 0x03, 0, 0, 0, 0); /* movl $0, (%r11) */
 	}
@@ -457,6 +476,8 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 	out->popped = 0;
 	out->ending = (uint8_t)ending_of(last);
 	out->emulated = is_emulated(last);
+	out->left_out = source->left_out;
+	out->quiet = source->left_out && left_out_is_quiet(source, builder.insns, out->count);
 	if (source->probed)
 		emit_exit(&builder, EXIT_PROBE, source->pc, 0);
 	out->probe_size = (uint8_t)(builder.out.at - builder.start);

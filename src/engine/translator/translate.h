@@ -35,7 +35,8 @@ struct op {
 };
 
 enum exit_kind {
-	EXIT_BRANCH,  /* may be linked straight to its target's block */
+	EXIT_BRANCH, /* may be linked straight to its target's block; `detail` is whether its own is
+			quiet */
 	EXIT_CHANGED, /* the guest's code is no longer what was translated, from `detail` on */
 	EXIT_EMULATE, /* `detail` is the enum insn_kind; nothing has been logged */
 	EXIT_OBSERVE, /* after an instruction of this `detail`, an enum observed */
@@ -56,6 +57,10 @@ struct block_source {
 	size_t limit;	  /* no instruction starts here or later */
 	uint32_t number;
 	uint32_t lookup_table; /* its address, below 2 GiB */
+	uint64_t region_start; /* of the mapping that it is in */
+	uint64_t region_end;
+	bool left_out;	  /* so it logs footprints, not runs */
+	bool near_probes; /* one may need to know that it jumped there */
 	bool logs_nothing;
 	bool logs_stamps;
 	bool probed;
@@ -75,10 +80,12 @@ struct translation {
 	uint32_t size;
 	uint32_t count;
 	uint32_t exit_count;
-	uint16_t popped; /* by the final return, besides its address */
-	uint8_t ending;	 /* an enum trail_ending */
+	uint16_t popped;    /* by the final return, besides its address */
+	uint8_t ending;	    /* an enum trail_ending */
 	uint8_t probe_size; /* of the code before the block proper */
-	bool emulated;	 /* its one instruction has no op */
+	bool emulated;	    /* its one instruction has no op */
+	bool left_out;
+	bool quiet; /* it is left out, and logs nothing on entry */
 	struct op ops[BLOCK_INSNS_MAX];
 	struct block_exit exits[BLOCK_EXITS_MAX];
 };

@@ -185,7 +185,8 @@ static struct trail_error *read_segments(struct image *image)
 		GElf_Phdr header;
 		if (!gelf_getphdr(elf, (int)i, &header) || header.p_type != PT_LOAD)
 			continue;
-		struct image_segment segment = {header.p_offset, header.p_vaddr, header.p_filesz};
+		struct image_segment segment = {header.p_offset, header.p_vaddr, header.p_filesz,
+						header.p_flags & PF_X};
 		if (!image->binary) {
 			segment.offset = original_offset(&header, end);
 			segment.size = header.p_memsz;

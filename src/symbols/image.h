@@ -13,6 +13,7 @@ struct image_segment {
 	uint64_t offset;
 	uint64_t address; /* as linked */
 	uint64_t size;
+	bool is_code;
 };
 
 /* At least one of `binary` and `debug` is set. */

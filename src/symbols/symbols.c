@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "symbols/inside.h"
 #include "symbols/layout.h"
 #include "symbols/names.h"
 #include "symbols/source.h"
@@ -355,6 +356,31 @@ static struct source *source_at(const struct symbols *symbols, struct module *mo
 			     "it has no source lines");
 	}
 	return module->source;
+}
+
+const struct trail *symbols_trail(const struct symbols *symbols)
+{
+	return symbols->trail;
+}
+
+const struct image *symbols_lock_image(struct symbols *symbols, uint32_t module)
+{
+	struct module *owner = loaded_module(symbols, module);
+	pthread_mutex_lock(&owner->lock);
+	return &owner->image;
+}
+
+struct source *symbols_lock_source(struct symbols *symbols, uint32_t module, uint64_t offset,
+				   uint64_t *address)
+{
+	struct module *owner = loaded_module(symbols, module);
+	pthread_mutex_lock(&owner->lock);
+	return source_at(symbols, owner, offset, address);
+}
+
+void symbols_unlock(struct symbols *symbols, uint32_t module)
+{
+	pthread_mutex_unlock(&find_module(symbols, module)->lock);
 }
 
 static const char *path_of(struct symbols *symbols, const struct source_scope *scope)

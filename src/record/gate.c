@@ -22,6 +22,9 @@ static uint64_t find_log_end(struct gate *gate, struct channel *channel, bool op
 {
 	uint64_t buffer = SHARED_LOAD(channel->buffers_filled);
 	uint64_t start = buffer * LOG_BUFFER_WORDS;
+	/* The thread waits for room, and its next buffer still holds an earlier one's words. */
+	if (buffer - SHARED_LOAD(channel->buffers_drained) >= LOG_BUFFERS)
+		return start;
 	const uint32_t *words = channel_buffer(channel, buffer);
 	size_t last = log_last_item(words, gate->scanned - start < LOG_BUFFER_WORDS ? gate->scanned - start : 0);
 	uint32_t word = SHARED_LOAD(words[last]);

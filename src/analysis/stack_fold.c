@@ -135,15 +135,13 @@ static bool make_room(struct folder *folder, size_t needed)
 	return true;
 }
 
-static bool meet_function(struct folder *folder, const struct piece *piece)
+static __attribute__((noinline)) bool meet_new_function(struct folder *folder,
+							const struct piece *piece)
 {
 	uint32_t id = piece->function;
 	if (id >= folder->function_capacity && !make_room(folder, (size_t)id + 1))
 		return false;
 	struct function_notes *notes = &folder->notes[id];
-	if (notes->known)
-		return true;
-
 	const struct fold_request *request = &folder->request;
 	struct pair module = {piece->last.module, 0};
 	if (!id || (!pair_map_get(&folder->stand_ins, module) &&
@@ -153,6 +151,13 @@ static bool meet_function(struct folder *folder, const struct piece *piece)
 	notes->sampled = request->is_sampled && request->is_sampled(request->context, id);
 	notes->known = true;
 	return true;
+}
+
+HOT bool meet_function(struct folder *folder, const struct piece *piece)
+{
+	return (piece->function < folder->function_capacity &&
+		folder->notes[piece->function].known) ||
+	       meet_new_function(folder, piece);
 }
 
 void folder_expect_passages(struct folder *folder, const struct piece *hidden)

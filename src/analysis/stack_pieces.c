@@ -2,20 +2,42 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 #include "isa/stack_pointer.h"
 #include "trail/chunks.h"
 
 /* A short trail would spend more on faulting in a large cache than it saved. */
-#define CACHE_SIZE_SHORT (1u << 15)
+#define CACHE_SIZE_SHORT (1u << 14)
 #define CACHE_SIZE_LONG (1u << 18)
 #define LONG_INSTRUCTIONS_MIN (1u << 28)
+
+#define BLOCKS_PER_PIECE 4u
 
 #define ROLE_KNOWN 0x8000u
 #define BLOCKS_PINNED_MAX 4096u
 #define MAPPINGS_MAX 4096u
 
+/* One cache line answers for every run of a block, as far as its first function and `ends` reach.
+ */
+struct cached_block {
+	uint64_t address;
+	uint64_t offset;
+	uint32_t module;
+	uint32_t function;
+	uint32_t number;
+	uint32_t space;
+	uint16_t traits[2]; /* of a run that stops short, and of the whole block */
+	uint8_t exit;
+	uint8_t count;
+	uint8_t reach;
+	uint8_t ends[25]; /* the bytes in so many instructions */
+};
+
+_Static_assert(sizeof(struct cached_block) == 64, "it fills a cache line");
+
+/* For the pieces that a cached block does not reach. */
 struct cached_piece {
 	struct piece piece;
 	uint32_t space;
@@ -36,6 +58,8 @@ struct cutter {
 	struct space_code *code;
 	uint32_t space;
 
+	struct cached_block *blocks;
+	uint32_t block_mask;
 	struct cached_piece *cache;
 	uint32_t cache_mask;
 	uint16_t *roles; /* by function */
@@ -76,14 +100,23 @@ struct trail_error *cutter_create(const struct trail *trail, struct symbols *sym
 	struct cutter *cutter = calloc(1, sizeof(*cutter));
 	uint32_t size = trail_info(trail)->instructions < LONG_INSTRUCTIONS_MIN ? CACHE_SIZE_SHORT
 										: CACHE_SIZE_LONG;
-	struct cached_piece *cache = calloc(size, sizeof(*cache));
-	if (!cutter || !cache) {
+	struct cached_piece *cache = calloc(size / BLOCKS_PER_PIECE, sizeof(*cache));
+	size_t bytes = size * sizeof(struct cached_block);
+	void *blocks = cutter && cache ? mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+					      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+				       : MAP_FAILED;
+	if (blocks == MAP_FAILED) {
 		free(cutter);
 		free(cache);
 		return error_no_memory();
 	}
-	*cutter = (struct cutter){
-		.trail = trail, .symbols = symbols, .cache = cache, .cache_mask = size - 1};
+	madvise(blocks, bytes, MADV_HUGEPAGE);
+	*cutter = (struct cutter){.trail = trail,
+				  .symbols = symbols,
+				  .blocks = blocks,
+				  .block_mask = size - 1,
+				  .cache = cache,
+				  .cache_mask = size / BLOCKS_PER_PIECE - 1};
 	*out = cutter;
 	return NULL;
 }
@@ -93,6 +126,7 @@ void cutter_destroy(struct cutter *cutter)
 	if (!cutter)
 		return;
 	space_code_close(cutter->code);
+	munmap(cutter->blocks, (cutter->block_mask + 1) * sizeof(*cutter->blocks));
 	free(cutter->cache);
 	free(cutter->roles);
 	free(cutter->mappings);
@@ -233,20 +267,12 @@ static struct piece cut_block(struct cutter *cutter, const struct trail_block *b
 static struct cached_piece *cache_slot(const struct cutter *cutter, struct flow_run run,
 				       uint32_t first)
 {
-	/* Blocks that run together were numbered together, so they stay near in the cache. */
 	uint32_t slot = run.block + run.count * 7919 + first * 104729 + cutter->space * 40503;
 	return &cutter->cache[slot & cutter->cache_mask];
 }
 
-void cutter_prefetch(const struct cutter *cutter, struct flow_run run)
-{
-	const struct cached_piece *cached = cache_slot(cutter, run, 0);
-	__builtin_prefetch(cached);
-	__builtin_prefetch(&cached->run_count);
-}
-
-struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
-			       struct piece *out)
+static __attribute__((noinline)) struct trail_error *
+cut_far(struct cutter *cutter, struct flow_run run, uint32_t first, struct piece *out)
 {
 	struct cached_piece *cached = cache_slot(cutter, run, first);
 	if (cached->piece.block != run.block || cached->run_count != run.count ||
@@ -264,6 +290,72 @@ struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint3
 		cached->piece.block = run.block;
 	}
 	*out = cached->piece;
+	return NULL;
+}
+
+/* Blocks that run together were numbered together, so they stay near in the cache. */
+static struct cached_block *block_slot(const struct cutter *cutter, uint32_t number)
+{
+	return &cutter->blocks[(number + cutter->space * 40503) & cutter->block_mask];
+}
+
+static __attribute__((noinline)) struct trail_error *
+cache_block(struct cutter *cutter, uint32_t number, struct cached_block *out)
+{
+	const struct trail_block *block;
+	struct trail_error *err = space_code_block(cutter->code, number, &block);
+	if (err)
+		return err;
+	struct piece piece = cut_block(cutter, block, 0, block->count);
+	*out = (struct cached_block){
+		.address = block->address,
+		.offset = block_offset(block),
+		.module = block->module,
+		.function = piece.function,
+		.number = number,
+		.space = cutter->space,
+		.traits = {piece.traits & (uint16_t)~PIECE_LOADS_SP, piece.traits},
+		.exit = piece.exit,
+		.count = (uint8_t)block->count,
+	};
+	for (unsigned i = 0, end = 0; i < piece.count && i + 1 < sizeof(out->ends) &&
+				      (end += block->lengths[i]) <= UINT8_MAX;
+	     i++)
+		out->ends[++out->reach] = (uint8_t)end;
+	return NULL;
+}
+
+void cutter_prefetch(const struct cutter *cutter, struct flow_run run)
+{
+	__builtin_prefetch(block_slot(cutter, run.block));
+	if (run.count >= sizeof(cutter->blocks->ends))
+		__builtin_prefetch(&cache_slot(cutter, run, 0)->piece.block);
+}
+
+struct trail_error *cutter_cut(struct cutter *cutter, struct flow_run run, uint32_t first,
+			       struct piece *out)
+{
+	struct cached_block *block = block_slot(cutter, run.block);
+	if (block->number != run.block || block->space != cutter->space || !block->count) {
+		struct trail_error *err = cache_block(cutter, run.block, block);
+		if (err)
+			return err;
+	}
+	if (first || run.count > block->reach)
+		return cut_far(cutter, run, first, out);
+
+	bool whole = run.count == block->count;
+	uint32_t size = block->ends[run.count];
+	*out = (struct piece){
+		.address = block->address,
+		.last = {block->address + size, block->offset + size, block->module,
+			 size - block->ends[run.count - 1]},
+		.function = block->function,
+		.block = run.block,
+		.traits = block->traits[whole],
+		.exit = (uint8_t)(block->exit * whole),
+		.count = (uint8_t)run.count,
+	};
 	return NULL;
 }
 

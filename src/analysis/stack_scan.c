@@ -2,31 +2,20 @@
 
 #include <string.h>
 
+#include "analysis/stack_pick.h"
 #include "base/array.h"
 #include "trail/passage.h"
 #include "trail/search.h"
 
-/* Keys that equal no function's id, nor each other. */
-#define KEY_ALWAYS_IN 0xffffffu
-#define KEY_ALWAYS_OUT 0xfffffeu
-#define KEY_SHIFT 8
-
 /* How far ahead to fetch what is known of runs, which in a large program is not in the cache. */
 #define RUNS_AHEAD 12u
-
-/* A step is a turn if its key in differs from the key out of the step before. Both are shifted, and
- * the low byte of `out` is the run's length. */
-struct run_keys {
-	uint32_t in;
-	uint32_t out;
-};
 
 struct scanner {
 	const struct trail *trail;
 	struct cutter *cutter;
 	struct trail_events *events;
 	struct folder *folder;
-	struct run_keys keys[FLOW_RUNS_MAX];
+	uint32_t keys[FLOW_RUNS_MAX];
 
 	/* The job in hand. */
 	const struct scan_job *job;
@@ -143,7 +132,7 @@ static void mark_passages(struct scanner *scanner)
 	for (uint32_t i = 0; i < scan->flow.run_count; i++) {
 		if (!scan->flow.passages[i])
 			continue;
-		scanner->keys[i].in = KEY_ALWAYS_IN << KEY_SHIFT;
+		scanner->keys[i] |= KEY_TURNS_IN;
 		scan->pieces[i].traits |= PIECE_AFTER_PASSAGE;
 		if (scan->flow.passages[i] == plain)
 			scan->pieces[i].traits |= PIECE_COMES_BACK;
@@ -157,7 +146,8 @@ static struct trail_error *resolve_runs(struct scanner *scanner)
 	struct scan *scan = scanner->scan;
 	size_t piece_count = scan->flow.run_count;
 	if (!ARRAY_RESERVE(scan->pieces, scan->piece_capacity, piece_count) ||
-	    !ARRAY_RESERVE(scan->turns, scan->turn_capacity, (size_t)scan->flow.step_count + 1))
+	    !ARRAY_RESERVE(scan->turns, scan->turn_capacity,
+			   (size_t)scan->flow.step_count + PICK_SPARE_TURNS))
 		return error_no_memory();
 
 	for (uint32_t i = 0; i < scan->flow.run_count; i++) {
@@ -171,46 +161,15 @@ static struct trail_error *resolve_runs(struct scanner *scanner)
 
 		bool split = piece->count < run.count;
 		bool leaves = piece->exit == EXIT_CALL || piece->exit == EXIT_RETURN;
-		bool keyless = split || piece->function >= KEY_ALWAYS_OUT;
-		scanner->keys[i] = (struct run_keys){
-			(keyless ? KEY_ALWAYS_IN : piece->function) << KEY_SHIFT,
-			(keyless || leaves ? KEY_ALWAYS_OUT : piece->function) << KEY_SHIFT |
-				run.count,
-		};
+		scanner->keys[i] = run_key(piece->function, run.count) |
+				   (split ? KEY_TURNS_IN | KEY_TURNS_OUT : 0) |
+				   (leaves ? KEY_TURNS_OUT : 0);
 		if (split && (err = split_run(scanner, i, &piece_count)))
 			return err;
 	}
 	if (scan->flow.passages)
 		mark_passages(scanner);
 	return NULL;
-}
-
-/* Returns the chunk's instructions. There is no branch on the data: each step is written as if it
- * were a turn, and the next overwrites it unless it was. */
-static __attribute__((noinline)) uint32_t pick_turns(struct scanner *scanner)
-{
-	const struct flow *flow = &scanner->scan->flow;
-	const uint16_t *steps = flow->steps;
-	const struct run_keys *keys = scanner->keys;
-	struct run_turn *restrict turns = scanner->scan->turns;
-	size_t count = flow->step_count;
-	if (count == 0)
-		return 0;
-
-	size_t turn_count = 0;
-	uint32_t out = keys[steps[0]].out;
-	uint32_t offset = (uint8_t)out;
-#pragma GCC unroll 8
-	for (size_t i = 1; i < count; i++) {
-		size_t run = steps[i];
-		memcpy(&turns[turn_count], steps + i - 1, 2 * sizeof(*steps));
-		turns[turn_count].offset = offset;
-		turn_count += (out ^ keys[run].in) >= 1u << KEY_SHIFT;
-		out = keys[run].out;
-		offset += (uint8_t)out;
-	}
-	scanner->turn_count = (uint32_t)turn_count;
-	return offset;
 }
 
 static uint64_t position_of(const struct scanner *scanner)
@@ -353,7 +312,9 @@ static struct trail_error *open_flow(struct scanner *scanner)
 	if (!err)
 		err = resolve_runs(scanner);
 	if (!err)
-		err = trail_flow_check(scanner->trail, chunk, pick_turns(scanner));
+		err = trail_flow_check(
+			scanner->trail, chunk,
+			pick_turns(&scan->flow, scanner->keys, scan->turns, &scanner->turn_count));
 	if (!err)
 		folder_start(scanner->folder, scan->pieces, scan->flow.run_count, &scan->folds);
 	scanner->has_flow = !err;

@@ -12,6 +12,7 @@ add_unit_test(stack_rules SOURCES test_stack_rules.c LIBRARIES test_stage)
 add_unit_test(stack_model SOURCES test_stack_model.c LIBRARIES test_stage)
 add_unit_test(stack_index SOURCES test_stack_index.c LIBRARIES test_stage)
 add_unit_test(stack_fold SOURCES test_stack_fold.c LIBRARIES test_stage)
+add_unit_test(stack_pick SOURCES test_stack_pick.c LIBRARIES bt_analysis)
 add_unit_test(distribution SOURCES test_distribution.c LIBRARIES bt_analysis)
 
 add_executable(print_stacks print_stacks.c)

@@ -126,12 +126,15 @@ static const char *parse_script_line(char *line, struct exec_plan *plan)
 	char *end = line + 2;
 	while (end < line + SCRIPT_LINE_BYTES - 1 && *end && *end != '\n')
 		end++;
+	/* With no newline the line is the whole buffer, so blanks before a NUL are kept. */
+	if (*end != '\n')
+		end = line + SCRIPT_LINE_BYTES - 1;
 	bool cut_short = *end && *end != '\n';
 	char *interpreter = line + 2;
 	while (interpreter < end && is_blank(*interpreter))
 		interpreter++;
 	char *argument = interpreter;
-	while (argument < end && !is_blank(*argument))
+	while (argument < end && *argument && !is_blank(*argument))
 		argument++;
 	if (argument == interpreter || (cut_short && argument == end && !is_blank(*end)))
 		return NULL;
@@ -139,7 +142,7 @@ static const char *parse_script_line(char *line, struct exec_plan *plan)
 	while (is_blank(end[-1]))
 		end--;
 	*end = '\0';
-	if (argument < end) {
+	if (argument < end && *argument) {
 		*argument++ = '\0';
 		while (is_blank(*argument))
 			argument++;

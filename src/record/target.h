@@ -2,6 +2,7 @@
 #ifndef RECORD_TARGET_H
 #define RECORD_TARGET_H
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -47,5 +48,6 @@ struct target_mappings {
 
 /* `memory` is the task's /proc/TID/mem. The caller frees `items`, even after a failure. */
 struct trail_error *target_read_mappings(pid_t tid, int memory, struct target_mappings *out);
+struct trail_error *target_parse_mappings(FILE *maps, int memory, struct target_mappings *out);
 
 #endif

@@ -1,5 +1,6 @@
 /* The mappings of a stopped process. Build ids come from its memory, since a long-running server's
  * files may have been replaced. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,21 +26,35 @@ struct line {
 	char *path;
 };
 
-/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
-static struct line parse_line(char *text)
+/* Moves past the number, and past the separator, which must follow unless the text ends there. */
+static bool take_number(char **text, int base, char separator, uint64_t *out)
+{
+	if (!isxdigit((unsigned char)**text))
+		return false;
+	*out = strtoull(*text, text, base);
+	return !**text || *(*text)++ == separator;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+static bool parse_line(char *text, struct line *out)
 {
 	struct line line;
+	uint64_t device;
 	text[strcspn(text, "\n")] = '\0';
-	line.start = strtoull(text, &text, 16);
-	line.end = strtoull(text + 1, &text, 16);
-	line.permissions = text + 1;
-	line.offset = strtoull(text + sizeof("rwxp"), &text, 16);
-	line.inode = strtoull(text + 1 + strcspn(text + 1, " "), &text, 10);
+	if (!take_number(&text, 16, '-', &line.start) || !take_number(&text, 16, ' ', &line.end) ||
+	    line.start >= line.end || strlen(text) < sizeof("rwxp"))
+		return false;
+	line.permissions = text;
+	text += sizeof("rwxp");
+	if (!take_number(&text, 16, ' ', &line.offset) || !take_number(&text, 16, ':', &device) ||
+	    !take_number(&text, 16, ' ', &device) || !take_number(&text, 10, ' ', &line.inode))
+		return false;
 	line.path = text + strspn(text, " ");
 	size_t length = strlen(line.path);
 	if (length > strlen(DELETED) && strcmp(line.path + length - strlen(DELETED), DELETED) == 0)
 		line.path[length - strlen(DELETED)] = '\0';
-	return line;
+	*out = line;
+	return true;
 }
 
 static bool read_memory(int memory, uint64_t address, void *out, size_t size)
@@ -78,7 +93,8 @@ static struct attached_mapping describe(const struct line *line, const struct li
 					int memory)
 {
 	struct attached_mapping mapping = {line->start, line->end, line->offset,
-					   (line->permissions[0] == 'r' ? PROT_READ : 0u) | (line->permissions[1] == 'w' ? PROT_WRITE : 0u) |
+					   (line->permissions[0] == 'r' ? PROT_READ : 0u) |
+						   (line->permissions[1] == 'w' ? PROT_WRITE : 0u) |
 						   (line->permissions[2] == 'x' ? PROT_EXEC : 0u),
 					   .is_shared = line->permissions[3] == 's'};
 	struct request *module = &mapping.module;
@@ -86,8 +102,8 @@ static struct attached_mapping describe(const struct line *line, const struct li
 	if (!(mapping.protection & PROT_EXEC) || (!is_vdso && !line->inode))
 		return mapping;
 	snprintf(module->path, sizeof(module->path), "%s", line->path);
-	mapping.is_module =
-		file_start->inode == line->inode && read_build_id(memory, file_start->start, module);
+	mapping.is_module = file_start->inode == line->inode &&
+			    read_build_id(memory, file_start->start, module);
 
 	struct stat status;
 	if (!is_vdso && stat(line->path, &status) == 0 && status.st_ino == line->inode) {
@@ -115,28 +131,36 @@ static bool has_restartable_sequences(const struct request *request)
 	return has_them;
 }
 
-static struct trail_error *read_lines(FILE *maps, int memory, struct target_mappings *out)
+struct trail_error *target_parse_mappings(FILE *maps, int memory, struct target_mappings *out)
 {
 	AUTO_FREE char *text = NULL;
 	size_t capacity = 0;
 	for (struct line file_start = {0}; getline(&text, &capacity, maps) > 0;) {
-		struct line line = parse_line(text);
+		struct line line;
+		if (!parse_line(text, &line))
+			return error_new(
+				TRAIL_ERROR_UNSUPPORTED,
+				"the kernel lists the process's mappings in an unknown form; start "
+				"the program under `backtrail record` instead");
 		if (line.offset == 0)
 			file_start = line;
 		if (strcmp(line.path, "[vdso]") == 0)
 			out->vdso = line.start;
-		bool matters = out->wants_all || line.permissions[2] == 'x' || line.permissions[3] == 's';
-		if (!matters || line.start >= KERNEL_ADDRESSES || strncmp(line.path, "[vvar", 5) == 0)
+		bool matters =
+			out->wants_all || line.permissions[2] == 'x' || line.permissions[3] == 's';
+		if (!matters || line.start >= KERNEL_ADDRESSES ||
+		    strncmp(line.path, "[vvar", 5) == 0)
 			continue;
 		if (!ARRAY_RESERVE(out->items, out->capacity, out->count + 1))
 			return error_no_memory();
 		struct attached_mapping *mapping = &out->items[out->count++];
 		*mapping = describe(&line, &file_start, memory);
 		if (mapping->is_module && has_restartable_sequences(&mapping->module))
-			return error_new(TRAIL_ERROR_UNSUPPORTED,
-					 "%s uses restartable sequences, which can't be taken over; "
-					 "start the program under `backtrail record` instead",
-					 line.path);
+			return error_new(
+				TRAIL_ERROR_UNSUPPORTED,
+				"%s uses restartable sequences, which can't be taken over; "
+				"start the program under `backtrail record` instead",
+				line.path);
 	}
 	return NULL;
 }
@@ -148,7 +172,7 @@ struct trail_error *target_read_mappings(pid_t tid, int memory, struct target_ma
 	FILE *maps = fopen(path, "re");
 	if (!maps)
 		return error_system(errno, "can't read %s", path);
-	struct trail_error *err = read_lines(maps, memory, out);
+	struct trail_error *err = target_parse_mappings(maps, memory, out);
 	fclose(maps);
 	return err;
 }

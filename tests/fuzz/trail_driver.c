@@ -1,4 +1,5 @@
 /* Feeds seeded mutations of random trails to the fuzz target, with no need for libFuzzer. */
+#include "mutants.h"
 #include "record/timed_model.h"
 #include "trail/files.h"
 #include "trail/model.h"
@@ -6,27 +7,6 @@
 
 #define TRAILS 10
 #define MUTANTS 400
-
-static void mutate(struct bytes_out *file, uint64_t *seed)
-{
-	size_t at = random_below(seed, file->size);
-	size_t from = random_below(seed, file->size);
-	size_t room = file->size - (at > from ? at : from);
-	switch (random_below(seed, 8)) {
-	case 0:
-		memmove(file->data + at, file->data + from,
-			random_below(seed, room < 300 ? room : 300));
-		break;
-	case 1:
-		memset(file->data + at, 0xff, room < 8 ? room : 8);
-		break;
-	case 2:
-		file->size = at + 1;
-		break;
-	default:
-		file->data[at] += (uint8_t)(random_below(seed, 7) - 3);
-	}
-}
 
 TEST(mutants_break_no_promise)
 {
@@ -43,7 +23,7 @@ TEST(mutants_break_no_promise)
 			AUTO_BYTES struct bytes_out file = {0};
 			put_bytes(&file, original.data, original.size);
 			for (uint32_t changes = 1 + random_below(&seed, 8); changes > 0; changes--)
-				mutate(&file, &seed);
+				file.size = mutate(file.data, file.size, &seed);
 			walked += fuzz_trail(file.data, file.size) > 0;
 		}
 	}
@@ -59,7 +39,7 @@ TEST(nor_do_those_with_times)
 			AUTO_BYTES struct bytes_out file = {0};
 			put_bytes(&file, model.file.data, model.file.size);
 			for (uint32_t changes = 1 + random_below(&seed, 8); changes > 0; changes--)
-				mutate(&file, &seed);
+				file.size = mutate(file.data, file.size, &seed);
 			fuzz_trail(file.data, file.size);
 		}
 		timed_model_release(&model);

@@ -40,7 +40,7 @@ add_program(ring_pause ${PROJECT_SOURCE_DIR}/bench/ring_pause.c)
 foreach(name ending signals)
   add_program(${name} ${name}.c LINK -static)
 endforeach()
-foreach(name children crowd inspect jit plugin_host threads timed vdso worker)
+foreach(name children crowd inspect jit plugin_host print_arguments threads timed vdso worker)
   add_program(${name} ${name}.c)
 endforeach()
 

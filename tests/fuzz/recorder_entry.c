@@ -1,0 +1,14 @@
+/* libFuzzer's way into the target that FUZZ_TARGET names. */
+#include "recorder_targets.h"
+
+#ifndef FUZZ_TARGET
+#define FUZZ_TARGET fuzz_channel
+#endif
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	FUZZ_TARGET(data, size);
+	return 0;
+}

@@ -106,7 +106,7 @@ static void evict(int folder)
 		    fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
 			entries[count] =
 				(struct entry){"", status.st_mtim, (uint64_t)status.st_size};
-			memcpy(entries[count++].name, name, strlen(name));
+			memcpy(entries[count++].name, name, strlen(name) + 1);
 		}
 		free(names[i]);
 	}

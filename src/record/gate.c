@@ -26,7 +26,8 @@ static uint64_t find_log_end(struct gate *gate, struct channel *channel, bool op
 	if (buffer - SHARED_LOAD(channel->buffers_drained) >= LOG_BUFFERS)
 		return start;
 	const uint32_t *words = channel_buffer(channel, buffer);
-	size_t last = log_last_item(words, gate->scanned - start < LOG_BUFFER_WORDS ? gate->scanned - start : 0);
+	size_t last = log_last_item(
+		words, gate->scanned - start < LOG_BUFFER_WORDS ? gate->scanned - start : 0);
 	uint32_t word = SHARED_LOAD(words[last]);
 
 	/* If it has moved on, the reader may have been clearing what we read. */
@@ -65,6 +66,7 @@ uint64_t gate_advance(struct gate *gate, uint64_t place)
 	HOLD_LOCK(&gate->lock);
 	while (gate->first < gate->count && gate->switches[gate->first].place <= place)
 		gate->is_open = gate->switches[gate->first++].opens;
-	return gate->next =
-		       gate->first < gate->count ? gate->switches[gate->first].place : GATE_NO_SWITCH;
+	next = gate->first < gate->count ? gate->switches[gate->first].place : GATE_NO_SWITCH;
+	gate->next = next;
+	return next;
 }

@@ -1,5 +1,6 @@
 #include "replay/path_check.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -47,7 +48,7 @@ struct trail_error *path_check_create(const struct trail *trail, const struct pa
 	size_t known = parent ? parent->address_count : 0;
 	if (!check || !ARRAY_RESERVE(check->addresses, check->address_capacity, known + 1))
 		return error_no_memory();
-	if (known)
+	if (parent && parent->addresses)
 		memcpy(check->addresses, parent->addresses, known * sizeof(*check->addresses));
 	check->address_count = known;
 	check->trail = trail;
@@ -84,7 +85,8 @@ static struct trail_error *decode(const struct trail *trail, const struct flow_c
 		space_code_close(TAKE(walk->code));
 	if (walk->code)
 		space_code_unpin(walk->code);
-	struct trail_error *err = walk->code ? NULL : space_code_open(trail, chunk->space, &walk->code);
+	struct trail_error *err =
+		walk->code ? NULL : space_code_open(trail, chunk->space, &walk->code);
 	err = err ? err : trail_flow_read_unchecked(trail, chunk, &walk->flow);
 	err = err ? err : space_code_resolve(walk->code, &walk->flow, walk->blocks);
 	if (err)
@@ -101,8 +103,8 @@ static struct trail_error *diverge(struct path_check *check, uint64_t index, con
 {
 	*check->divergence = (struct trail_position){check->stream, index};
 	return error_new(TRAIL_ERROR_DIVERGED,
-			 "the replay diverges at %" PRIu32 ":%" PRIu64 ": %s 0x%" PRIx64, check->stream,
-			 index, how, address);
+			 "the replay diverges at %" PRIu32 ":%" PRIu64 ": %s 0x%" PRIx64,
+			 check->stream, index, how, address);
 }
 
 /* A walk that a thread has just used up is the best to decode its next chunk into. */
@@ -127,9 +129,11 @@ static struct trail_error *find_walk(struct path_check *check, uint64_t address)
 	const struct flow_chunk *chunks = trail_flow_chunks(check->trail, check->stream, &count);
 	size_t at = COUNT_LEADING(count, chunks[i].first.index + chunks[i].instructions <= index);
 	if (at == count || chunks[at].first.index > index)
-		return diverge(check, index, "the recorded flow has nothing there, but it runs on at", address);
+		return diverge(check, index,
+			       "the recorded flow has nothing there, but it runs on at", address);
 	struct walk *walk = choose_walk(check, &chunks[at]);
-	struct trail_error *err = walk->chunk == &chunks[at] ? NULL : decode(check->trail, &chunks[at], walk);
+	struct trail_error *err =
+		walk->chunk == &chunks[at] ? NULL : decode(check->trail, &chunks[at], walk);
 	if (err)
 		return err;
 	while (walk->index < index && walk->step < walk->flow.step_count) {
@@ -140,7 +144,8 @@ static struct trail_error *find_walk(struct path_check *check, uint64_t address)
 		walk->step += is_whole;
 	}
 	if (walk->step == walk->flow.step_count || walk->index != index)
-		return error_new(TRAIL_ERROR_CORRUPT, "%s: the flow at %" PRIu32 ":%" PRIu64 " is damaged",
+		return error_new(TRAIL_ERROR_CORRUPT,
+				 "%s: the flow at %" PRIu32 ":%" PRIu64 " is damaged",
 				 trail_info(check->trail)->path, check->stream, index);
 	walk->used_at = ++check->uses;
 	check->walk = walk;
@@ -160,16 +165,19 @@ static struct trail_error *compare_run(struct path_check *check, uint32_t word)
 {
 	uint64_t address = word >> 8 < check->address_count ? check->addresses[word >> 8] : 0;
 	for (uint32_t left = word & 0xff; left;) {
-		struct trail_error *err = !check->walk || check->walk->step == check->walk->flow.step_count
-						  ? find_walk(check, address)
-						  : NULL;
+		struct trail_error *err =
+			!check->walk || check->walk->step == check->walk->flow.step_count
+				? find_walk(check, address)
+				: NULL;
 		if (err)
 			return err;
 		struct walk *walk = check->walk;
+		assert(walk);
 		uint16_t run = walk->flow.steps[walk->step];
 		uint32_t length = walk->flow.runs[run].count;
 		if (address_in(walk->blocks[run], walk->done) != address)
-			return diverge(check, walk->index, "the recording went elsewhere than", address);
+			return diverge(check, walk->index, "the recording went elsewhere than",
+				       address);
 		if (walk->done == 0 && left == length && left == (word & 0xff))
 			walk->words[run] = word;
 		uint32_t shared = left < length - walk->done ? left : length - walk->done;
@@ -200,7 +208,8 @@ static size_t skip_known_runs(struct walk *walk, const uint32_t *words, size_t c
 		if ((four[0] ^ known[steps[same]]) | (four[1] ^ known[steps[same + 1]]) |
 		    (four[2] ^ known[steps[same + 2]]) | (four[3] ^ known[steps[same + 3]]))
 			break;
-		instructions += (four[0] & 0xff) + (four[1] & 0xff) + (four[2] & 0xff) + (four[3] & 0xff);
+		instructions +=
+			(four[0] & 0xff) + (four[1] & 0xff) + (four[2] & 0xff) + (four[3] & 0xff);
 	}
 	for (; same < count && words[same] == known[steps[same]]; same++)
 		instructions += words[same] & 0xff;

@@ -16,6 +16,6 @@ struct trail_error *path_check_create(const struct trail *trail, const struct pa
 void path_check_destroy(struct path_check *check);
 
 /* A path_reader, whose context is the check. */
-struct trail_error *path_check_read(void *check, const uint32_t *words, size_t count);
+struct trail_error *path_check_read(void *context, const uint32_t *words, size_t count);
 
 #endif

@@ -138,6 +138,11 @@ const char *builder_path(const struct trail_builder *builder)
 	return builder->path;
 }
 
+struct trail_writer *builder_writer(struct trail_builder *builder)
+{
+	return builder->writer;
+}
+
 void builder_chunk_limit(struct trail_builder *builder, uint32_t limit)
 {
 	require(limit > 0, "the chunk limit must be above 0");

@@ -27,6 +27,9 @@ void builder_destroy(struct trail_builder *builder);
 
 const char *builder_path(const struct trail_builder *builder);
 
+/* For chunks that the builder does not make. */
+struct trail_writer *builder_writer(struct trail_builder *builder);
+
 /* From now on, cuts chunks after this many runs, or events, to test what happens at their edges. */
 void builder_chunk_limit(struct trail_builder *builder, uint32_t limit);
 

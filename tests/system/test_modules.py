@@ -69,7 +69,11 @@ class Modules(SystemTest):
         return stacks
 
     def gap_positions(self):
-        items = self.history("--insns", "--stream", "1")
+        """Parses only the gaps, as the loader alone gives half a gigabyte of JSON."""
+        arguments = ["history", "--json", "--insns", "--stream", "1", self.trail]
+        reader = self.start(self.backtrail, *arguments)
+        items = [json.loads(line.strip(b" ,\n")) for line in reader.stdout if b'"gap"' in line]
+        self.finish(reader, status=0)
         return [int(item["position"][2:]) for item in items if item.get("event") == "gap"]
 
     def assert_same_list(self, found, expected):

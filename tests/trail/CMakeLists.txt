@@ -1,10 +1,12 @@
 add_library(bt_trail_model STATIC model.c files.c)
 target_link_libraries(bt_trail_model PUBLIC bt_test_support dep::cmocka)
 
-foreach(name walk damage compatibility writer flow scale version_1)
+foreach(name walk damage compatibility writer flow scale version_1 version_1_extras)
   add_unit_test(trail_${name} SOURCES test_${name}.c LIBRARIES bt_trail_model)
 endforeach()
-target_compile_definitions(test_trail_version_1 PRIVATE DATA_DIR="${PROJECT_SOURCE_DIR}/tests/data")
+foreach(name version_1 version_1_extras)
+  target_compile_definitions(test_trail_${name} PRIVATE DATA_DIR="${PROJECT_SOURCE_DIR}/tests/data")
+endforeach()
 
 add_test(NAME trail_exports COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
   $<TARGET_FILE:backtrail_shared> ${PROJECT_SOURCE_DIR}/include/backtrail)

@@ -259,7 +259,7 @@ void log_record(struct thread *thread, enum record_kind kind, const void *fields
 	if (size)
 		memcpy(body, fields, size);
 	if (text_size)
-		memcpy(body + size, text, text_size);
+		memcpy(body + size, text, text_size + 1);
 	SHARED_PUBLISH(record[0], RECORD_WORD(kind, words));
 	thread->last_record = record;
 }

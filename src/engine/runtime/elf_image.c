@@ -213,7 +213,7 @@ static void apply_packed_relocations(const struct elf_image *image)
 {
 	const uint64_t *entries = dynamic_table(image, TAG_RELR);
 	uint64_t count = entries ? dynamic_value(image, TAG_RELR_SIZE) / sizeof(*entries) : 0;
-	uint64_t next = 0;
+	uint64_t next = image->bias;
 	for (uint64_t i = 0; i < count; i++) {
 		bool bitmap = entries[i] & 1;
 		uint64_t at = bitmap ? next : entries[i] + image->bias;

@@ -179,7 +179,8 @@ static void raise_signal(void)
 static void measure_strings(void)
 {
 	before(1);
-	after((long)strspn(getenv("PATH"), "/"));
+	const char *path = getenv("PATH");
+	after(path ? (long)strspn(path, "/") : 0);
 }
 
 int main(int count, char **arguments)

@@ -28,13 +28,19 @@ def parse_options() -> argparse.Namespace:
                         help="of the full work (default: %(default)s)")
     parser.add_argument("--repeats", type=positive, default=3, metavar="N",
                         help="runs behind each median (default: %(default)s)")
+    parser.add_argument("--state", action="store_true",
+                        help="record with --state, and verify each trail")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results there")
     parser.add_argument("--check", action="store_true", help="fail if a target is missed")
     options = parser.parse_args()
 
     if not options.backtrail.exists():
         parser.error(f"{options.backtrail} is missing; run `make`")
+    if options.state:
+        known.remove(BUSY)
     chosen = known if options.programs is None else options.programs
+    if options.state and BUSY in chosen:
+        parser.error(f"threads take turns under --state, so leave out {BUSY}")
     for name in [name for name in chosen if name != BUSY]:
         missing = " ".join(PROGRAMS[name].missing_packages())
         if missing and options.programs:
@@ -61,11 +67,14 @@ def figures(rows: dict[str, Row], thread_cost: dict[str, float], size: int) -> l
 def markdown(rows: dict[str, Row], found: list[Figure]) -> str:
     heading = ["program", "native (s)", "slowdown", "CPU time", "instructions (10⁹)", "streams",
                "trail (MB)", "gaps", "same output"]
+    if any(row.verify for row in rows.values()):
+        heading.append("CPU time to verify, over recording")
     programs = table(heading, (
         [name, number(row.native.wall), f"{number(row.recorded.wall / row.native.wall)}x",
          f"{number(row.recorded.cpu / row.native.cpu)}x",
          number(row.instructions / 1e9), str(row.streams), number(row.trail_bytes / MEGABYTE),
-         str(row.gaps), "yes" if row.same_output else "NO"]
+         str(row.gaps), "yes" if row.same_output else "NO",
+         *([f"{number(row.verify.cpu / row.recorded.cpu)}x"] if row.verify else [])]
         for name, row in rows.items()
     ))
     targets = table(["figure", "measured", "target", ""], (
@@ -80,14 +89,14 @@ def main() -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="backtrail-bench-") as folder:
             comparison = Comparison(Runner(Path(folder)), options.backtrail.resolve(),
-                                    options.size, options.repeats)
+                                    options.size, options.repeats, options.state)
             rows = {name: comparison.program(name) for name in options.programs if name != BUSY}
             thread_cost = comparison.thread_cost() if BUSY in options.programs else {}
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
 
-    found = figures(rows, thread_cost, options.size)
+    found = [] if options.state else figures(rows, thread_cost, options.size)
     print(f"{describe_machine()}, {len(os.sched_getaffinity(0))} cores. "
           f"Size {options.size}%, medians of {options.repeats}.\n")
     print(markdown(rows, found), end="")

@@ -70,6 +70,7 @@ class Row:
     trail_bytes: int
     gaps: int
     same_output: bool
+    verify: Cost | None  # with --state
 
 
 def batch(runner: Runner, *command: str | Path) -> Run:
@@ -241,16 +242,19 @@ PROGRAMS = {
 
 
 class Comparison:
-    def __init__(self, runner: Runner, backtrail: Path, size: int, repeats: int) -> None:
+    def __init__(self, runner: Runner, backtrail: Path, size: int, repeats: int,
+                 state: bool) -> None:
         self.runner = runner
         self.backtrail = backtrail
         self.size = size
         self.repeats = repeats
+        self.state = state
         self.trail = runner.folder / "real.trail"
 
     def recording(self, *options: str) -> Command:
         self.trail.unlink(missing_ok=True)
-        return [self.backtrail, "record", "-o", self.trail, *options, "--"]
+        state = ["--state"] if self.state else []
+        return [self.backtrail, "record", "-o", self.trail, *state, *options, "--"]
 
     def totals(self) -> tuple[int, int, int]:
         """Instructions, streams and gaps."""
@@ -260,15 +264,21 @@ class Comparison:
             raise BenchError("the trail is incomplete")
         return info["instructions"], len(info["streams"]), info["gaps"]
 
+    def verify(self) -> Cost | None:
+        if not self.state:
+            return None
+        return self.runner.time([self.backtrail, "verify", self.trail])
+
     def program(self, name: str) -> Row:
         print(f"bench: recording {name}", file=sys.stderr)
         program = PROGRAMS[name]
         run = program.prepare(self.runner, self.size)
-        native, recorded, totals = [], [], []
+        native, recorded, totals, verified = [], [], [], []
         for _ in range(self.repeats):
             native.append(run([]))
             recorded.append(run(self.recording(*program.options)))
             totals.append(self.totals())
+            verified += filter(None, [self.verify()])
         outputs = {outcome.output for outcome in native + recorded}
         if not native[0].output:
             raise BenchError(f"{name} printed nothing, so there is nothing to compare")
@@ -276,7 +286,7 @@ class Comparison:
             median_cost([Cost(outcome.wall, outcome.cpu) for outcome in native]),
             median_cost([Cost(outcome.wall, outcome.cpu) for outcome in recorded]),
             *totals[-1][:2], self.trail.stat().st_size, max(gaps for _, _, gaps in totals),
-            len(outputs) == 1,
+            len(outputs) == 1, median_cost(verified) if verified else None,
         )
 
     def thread_cost(self) -> dict[str, float]:

@@ -8,14 +8,15 @@ from continuity import assert_continuous
 from harness import ENVIRONMENT, SOURCE, SystemTest, cases
 
 QUICK = ["node", "java", "python_mmap", "make", "bash", "git", "redis", "nginx", "full_cache"]
+QUICK_WITH_STATE = ["node", "python_mmap", "git", "redis", "nginx", "threads", "full_cache"]
 
 
 class Real(SystemTest):
-    def compare(self, names, backtrail=None):
+    def compare(self, names, *options, backtrail=None):
         result = self.execute(
             sys.executable, "-B", SOURCE / "bench/real.py", "--backtrail",
             backtrail or self.backtrail, "--programs", names, "--size", "2", "--repeats", "1",
-            "--json", "results.json", status=None,
+            "--json", "results.json", *options, status=None,
         )
         if b"error: install " in result.stderr:
             self.skipTest(result.stderr.decode().partition("error: ")[2].partition(",")[0])
@@ -29,13 +30,21 @@ class Real(SystemTest):
         self.assertEqual((status, row["same_output"], row["gaps"]), (0, True, 0))
         self.assertGreater(row["instructions"], 10**6)
 
+    @cases({name: name for name in QUICK_WITH_STATE})
+    def test_verifies(self, name):
+        status, results = self.compare(name, "--state")
+        row = results["programs"][name]
+        self.assertEqual((status, row["same_output"], row["gaps"]), (0, True, 0))
+        self.assertIsNotNone(row["verify"])
+
     def test_busy_threads_give_a_figure(self):
         (figure,) = self.compare("busy")[1]["figures"]
         self.assertEqual(figure["verdict"], "not judged")
 
     def test_changed_output_is_refused(self):
         script = f'#!/bin/sh\n[ "$1" != record ] || echo noise\nexec "{self.backtrail}" "$@"\n'
-        status, results = self.compare("threads", self.write_program("noisy", script.encode()))
+        noisy = self.write_program("noisy", script.encode())
+        status, results = self.compare("threads", backtrail=noisy)
         self.assertEqual((status, results["programs"]["threads"]["same_output"]), (1, False))
 
     def test_go_is_preempted_between_instructions(self):

@@ -150,11 +150,22 @@ static const struct syscall_case msgctl_cases[] = {
 };
 CHOICE(msgctl, 1, UINT32_MAX);
 
-/* Requests that change the tracee's memory or registers are left out: it may be recorded too. */
+static const struct syscall_case tracee_base_cases[] = {
+	CASES(ARCH_SET_GS, ARCH_SET_FS),
+	CASES(ARCH_GET_FS, ARCH_GET_GS, WRITES(FIXED(2, 8))),
+};
+static CHOICE(tracee_base, 3, UINT32_MAX);
+
 static const struct syscall_case ptrace_cases[] = {
 	CASE(PTRACE_TRACEME),
 	CASES(PTRACE_PEEKTEXT, PTRACE_PEEKUSR, WRITES(FIXED(3, 8))),
-	CASES(PTRACE_CONT, PTRACE_SINGLESTEP),
+	CASES(PTRACE_POKETEXT, PTRACE_SINGLESTEP),
+	CASE(PTRACE_SETREGS),
+	CASE(PTRACE_SETFPREGS),
+	CASE(PTRACE_SETREGSET, WRITES(FIELD(ON_SUCCESS, 3, 8, 8))),
+	CASE(PTRACE_SET_THREAD_AREA),
+	CASE(PTRACE_ARCH_PRCTL, CHOOSE(tracee_base)),
+	CASES(PTRACE_SYSEMU, PTRACE_SINGLEBLOCK),
 	CASE(PTRACE_GETREGS, WRITES(FIXED(3, 27 * 8))),
 	CASE(PTRACE_GETFPREGS, WRITES(FIXED(3, 512))),
 	CASES(PTRACE_ATTACH, PTRACE_DETACH, BLOCKS),

@@ -32,6 +32,39 @@ static void report_poll(const struct syscall_note *note, int64_t result,
 
 const struct syscall_code syscall_code_poll = {NULL, report_poll};
 
+/* The registers still hold the arguments of the call that it resumes, and tell which that was: only
+ * poll gives a count, and only clock_nanosleep and futex can have 0 as their second. */
+static void report_restart(const struct syscall_note *note, int64_t result,
+			   const struct syscall_memory *memory)
+{
+	if (result > 0)
+		report_poll(note, result, memory);
+	else if (syscall_was_interrupted(result))
+		syscall_wrote_mapped(memory, note->arguments[note->arguments[1] ? 1 : 3], SIZE_TIME);
+}
+
+const struct syscall_code syscall_code_restart = {NULL, report_restart};
+
+/* process_vm_writev. Signal 0 only asks whether the target is one of the caller's threads. */
+static bool prepare_vm_write(struct syscall_note *note, const struct syscall_memory *memory)
+{
+	if (!memory->query)
+		return false;
+	uint64_t own = (uint64_t)memory->query(__NR_getpid, 0, 0, 0, 0);
+	note->saved[0] = memory->query(__NR_tgkill, own, note->arguments[0], 0, 0) == 0;
+	return !note->saved[0] ||
+	       syscall_vector_survives(memory, note->arguments[3], note->arguments[4], 0, 0);
+}
+
+static void report_vm_write(const struct syscall_note *note, int64_t result,
+			    const struct syscall_memory *memory)
+{
+	if (note->saved[0] && syscall_got_to_write(result))
+		syscall_wrote_vector(memory, note->arguments[3], note->arguments[4], result);
+}
+
+const struct syscall_code syscall_code_vm_write = {prepare_vm_write, report_vm_write};
+
 /* The kernel stops at the size of its own table of descriptors, which may be less. */
 static void report_select(const struct syscall_note *note, int64_t result,
 			  const struct syscall_memory *memory)

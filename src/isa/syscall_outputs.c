@@ -170,10 +170,16 @@ static void report_output(const struct syscall_note *note, const struct syscall_
 {
 	uint64_t address = note->arguments[output->pointer];
 	bool faulted = result == -EFAULT;
-	if (!address || !(faulted || happened(output->outcome, result)))
+	if (!(faulted || happened(output->outcome, result)))
+		return;
+	uint64_t count = note->arguments[output->count], size = output->size;
+	/* Without a buffer, some calls still give the length that one would need. */
+	if (!address && output->extent == EXTENT_SIZED &&
+	    syscall_peek(memory, count, 4) != note->saved[SAVED_ROOM])
+		syscall_wrote_mapped(memory, count, 4);
+	if (!address)
 		return;
 	address += output->offset;
-	uint64_t count = note->arguments[output->count], size = output->size;
 
 	switch ((enum syscall_extent)output->extent) {
 	case EXTENT_NONE:
@@ -221,7 +227,7 @@ static bool prepare_output(struct syscall_note *note, const struct syscall_outpu
 			   const struct syscall_memory *memory)
 {
 	uint64_t pointer = note->arguments[output->pointer], count = note->arguments[output->count];
-	if (output->extent == EXTENT_SIZED && pointer)
+	if (output->extent == EXTENT_SIZED)
 		note->saved[SAVED_ROOM] = syscall_peek(memory, count, 4);
 	return output->extent != EXTENT_VECTOR ||
 	       syscall_vector_survives(memory, pointer, (uint32_t)count, 0, 0);

@@ -9,13 +9,13 @@
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
+#include "engine/state/views.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 #include "trail/bytes.h"
 
 #define FUTEX_LOCK_PI_2 13
-#define POLLED_MAX 4096
-#define TIMESPEC_BYTES 16
+#define ARCH_REQUEST_COMPONENT 0x1023
 
 static bool read_guest(void *to, uint64_t from, size_t size)
 {
@@ -24,8 +24,10 @@ static bool read_guest(void *to, uint64_t from, size_t size)
 
 static void note_written(void *thread, uint64_t address, uint64_t size)
 {
-	if (shared_ranges.count && ranges_find(&shared_ranges, address, address + size))
+	if (shared_ranges.count && ranges_find(&shared_ranges, address, address + size)) {
 		shared_expose_all();
+		views_follow_store(thread, address, size);
+	}
 	state_log_memory(thread, address, size, STATE_BY_KERNEL);
 }
 
@@ -98,8 +100,11 @@ void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t
 	uint32_t futex_command = (uint32_t)arguments[1] & (uint32_t)FUTEX_CMD_MASK;
 	if (number == SYS_futex && (futex_command == FUTEX_LOCK_PI || futex_command == FUTEX_LOCK_PI_2))
 		mark_waiter(thread, arguments[0]);
-	/* When lazily freed pages go is up to the kernel. At once is one of its choices. */
-	if (number == SYS_madvise && arguments[2] == MADV_FREE)
+	/* When lazily freed pages go is up to the kernel. At once is one of its choices. It frees no
+	 * file's pages, nor shared ones. */
+	if (number == SYS_madvise && arguments[2] == MADV_FREE &&
+	    !ranges_find(&view_ranges, arguments[0], arguments[0] + arguments[1]) &&
+	    !ranges_find(&shared_ranges, arguments[0], arguments[0] + arguments[1]))
 		arguments[2] = MADV_DONTNEED;
 	if (number == SYS_brk)
 		call->old_break = (uint64_t)SYS(brk, 0);
@@ -137,6 +142,17 @@ static bool keeps_turn(uint64_t number)
 	}
 }
 
+/* The signal that a call sends to its own process, or 0. */
+static uint32_t signal_to_self(const struct thread *thread, const struct syscall_note *note)
+{
+	uint32_t target = (uint32_t)note->arguments[0];
+	if (note->number != SYS_kill && note->number != SYS_tkill && note->number != SYS_tgkill)
+		return 0;
+	return target == thread->pid || target == thread->tid
+		       ? (uint32_t)note->arguments[note->number == SYS_tgkill ? 2 : 1]
+		       : 0;
+}
+
 bool state_enter_call(struct thread *thread, const struct state_call *call, long *result)
 {
 	uint64_t number = call->note.number;
@@ -148,6 +164,17 @@ bool state_enter_call(struct thread *thread, const struct state_call *call, long
 		*result = number == SYS_rseq ? 0 : -ENOSYS;
 		return false;
 	}
+	/* The log has no place for AMX's tiles. This is what a processor without them answers. */
+	if (number == SYS_arch_prctl && (uint32_t)call->note.arguments[0] == ARCH_REQUEST_COMPONENT) {
+		*result = -EOPNOTSUPP;
+		return false;
+	}
+	/* Another process may share this memory, and must not wait for one that is dead or stopped. */
+	uint32_t signal = signal_to_self(thread, &call->note);
+	if (signal == SIGKILL && thread->pid != 1)
+		state_leave(thread, true);
+	else if (signal == SIGSTOP)
+		turn_give_up(thread);
 	if (!keeps_turn(number) &&
 	    (!call->is_known || call->note.may_block || number == SYS_execve || number == SYS_execveat))
 		turn_give_up(thread);
@@ -172,15 +199,6 @@ void state_abandon_call(struct thread *thread)
 	state_log_interrupt(thread);
 	turn_take(thread);
 	shared_hide();
-}
-
-/* The call that it resumes began before the attach, so any that it could have been is assumed. */
-static void log_restarted_outputs(struct thread *thread, const uint64_t *arguments)
-{
-	if (arguments[1] <= POLLED_MAX)
-		state_log_memory(thread, arguments[0], 8 * arguments[1], STATE_BY_KERNEL);
-	state_log_memory(thread, arguments[1], TIMESPEC_BYTES, STATE_BY_KERNEL);
-	state_log_memory(thread, arguments[3], TIMESPEC_BYTES, STATE_BY_KERNEL);
 }
 
 static void end_at_unknown(struct thread *thread, const struct syscall_note *note)
@@ -212,15 +230,14 @@ void state_finish_call(struct thread *thread, const struct state_call *call, lon
 		syscall_outputs_report(&call->note, result,
 				       GUEST_MEMORY(thread));
 	state_log_mapping_call(thread, call, result);
+	views_follow_call(thread, &call->note, result);
 
 	if (number == SYS_rt_sigreturn || number == SYS_pkey_alloc)
 		state_log_everything(thread);
 	else if (result == CALL_RESTARTED || number == SYS_arch_prctl)
 		state_log_registers(thread, STATE_REGISTERS,
 				    1u << STATE_PC | 1u << STATE_FS_BASE | 1u << STATE_GS_BASE);
-	if (number == SYS_restart_syscall)
-		log_restarted_outputs(thread, call->note.arguments);
-	else if (number == SYS_set_tid_address)
+	if (number == SYS_set_tid_address)
 		thread->cleared_tid = call->note.arguments[0];
 	shared_hide();
 }

@@ -106,12 +106,9 @@ void state_leave(struct thread *thread, bool ends_process)
 	if (!state_is_on)
 		return;
 	shared_expose_all();
-	if (ends_process) {
-		/* Its other threads wait for their turn until they are killed. */
-		if (!thread_has_space_to_itself(thread->process))
-			turn_give_up(thread);
+	/* Its other threads wait for their turn until they are killed. */
+	if (ends_process && thread_has_space_to_itself(thread->process))
 		return;
-	}
 
 	uint64_t address = thread->cleared_tid;
 	uint32_t tid = 0;

@@ -8,20 +8,23 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
+#include "engine/state/views.h"
 #include "engine/sys.h"
 
 #define KEPT_BYTES_MAX ((uint64_t)16 << 30)
+#define SPARSE_BYTES_MIN ((uint64_t)64 << 20)
+#define BLOCK_BYTES 512
 #define SETTLED_SECONDS 60
 #define ADVICE_GUARD_INSTALL 102
 #define ZERO_DEVICE 0x105
 
-static struct ranges file_ranges;
 static struct ranges wiped_ranges;
 
 static uint64_t nanoseconds(struct timespec time)
@@ -43,6 +46,24 @@ static void log_pieces(struct thread *thread, int file, uint32_t id, uint64_t fi
 	}
 }
 
+/* Replay takes what is not kept for zeros. */
+static void log_used_pieces(struct thread *thread, int file, uint32_t id, uint64_t first, uint64_t end)
+{
+	long position = SYS(lseek, file, 0, SEEK_CUR);
+	while (first < end) {
+		long data = SYS(lseek, file, first * FILE_PIECE_BYTES, SEEK_DATA);
+		long hole = data < 0 ? data : SYS(lseek, file, data, SEEK_HOLE);
+		SYS(lseek, file, position, SEEK_SET);
+		if (hole < 0) {
+			if (data != -ENXIO)
+				log_pieces(thread, file, id, first, end);
+			return;
+		}
+		first = ((uint64_t)hole + FILE_PIECE_BYTES - 1) / FILE_PIECE_BYTES;
+		log_pieces(thread, file, id, (uint64_t)data / FILE_PIECE_BYTES, first < end ? first : end);
+	}
+}
+
 void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int file, uint64_t offset)
 {
 	struct request *request = &thread->channel->request;
@@ -55,7 +76,10 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 		return;
 	}
 	uint64_t end = offset + size < (uint64_t)status.st_size ? offset + size : (uint64_t)status.st_size;
-	if ((end > offset && end - offset > KEPT_BYTES_MAX) || offset + size > STATE_FILE_BYTES_MAX) {
+	uint64_t kept = end > offset ? end - offset : 0;
+	uint64_t used = (uint64_t)status.st_blocks * BLOCK_BYTES;
+	bool is_sparse = kept >= SPARSE_BYTES_MIN && used < kept / 2;
+	if ((is_sparse ? used : kept) > KEPT_BYTES_MAX || offset + size > STATE_FILE_BYTES_MAX) {
 		state_end(thread, "a mapping of a file takes over 16 GB, or lies past 1 TB");
 		return;
 	}
@@ -68,8 +92,8 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 		state_end(thread, "the recorder could not keep a mapped file");
 		return;
 	}
-	log_pieces(thread, file, (uint32_t)id, request->first_piece, request->end_piece);
-	ranges_set(&file_ranges, (struct range){start, start + size});
+	(is_sparse ? log_used_pieces : log_pieces)(thread, file, (uint32_t)id, request->first_piece, request->end_piece);
+	views_add(start, size, &status, offset);
 	STATE_LOG(thread, STATE_MAP, start, size, 0, (uint64_t)id, offset);
 }
 
@@ -94,9 +118,16 @@ void state_log_access(struct thread *thread, uint64_t start, uint64_t size)
 
 static void forget(uint64_t start, uint64_t size)
 {
-	ranges_remove(&file_ranges, start, start + size);
+	ranges_remove(&view_ranges, start, start + size);
 	ranges_remove(&wiped_ranges, start, start + size);
 	ranges_remove(&shared_ranges, start, start + size);
+}
+
+/* Code can't be hidden, and may read the constants beside it. */
+static void log_if_shared_code(struct thread *thread, struct range range)
+{
+	if (range.value & PROT_EXEC)
+		state_log_memory(thread, range.start, range.end - range.start, STATE_BY_OTHERS);
 }
 
 static void add_shared(struct thread *thread, uint64_t start, uint64_t size, uint64_t protection)
@@ -104,6 +135,7 @@ static void add_shared(struct thread *thread, uint64_t start, uint64_t size, uin
 	shared_expose_all();
 	ranges_set(&shared_ranges, (struct range){start, start + size, protection});
 	STATE_LOG(thread, STATE_MAP, start, size);
+	log_if_shared_code(thread, (struct range){start, start + size, protection});
 }
 
 /* Locales and caches are mapped shared, and watching each load from them would be very slow. */
@@ -124,12 +156,19 @@ static void log_mmap(struct thread *thread, const uint64_t *arguments, uint64_t 
 	uint64_t size = page_up(arguments[1]);
 	bool is_anonymous = arguments[3] & MAP_ANONYMOUS;
 	forget(start, size);
-	if ((arguments[3] & MAP_SHARED) && (is_anonymous || !is_settled(arguments[4])))
+	bool may_change = !is_anonymous && !is_settled(arguments[4]);
+	struct stat status;
+	if (may_change)
+		views_expect_changes();
+	if ((arguments[3] & MAP_SHARED) && (is_anonymous || may_change)) {
 		add_shared(thread, start, size, arguments[2]);
-	else if (is_anonymous)
+		if (may_change && SYS(fstat, arguments[4], &status) == 0)
+			views_add(start, size, &status, arguments[5]);
+	} else if (is_anonymous) {
 		STATE_LOG(thread, STATE_MAP, start, size);
-	else
+	} else {
 		state_log_file(thread, start, size, (int)arguments[4], arguments[5]);
+	}
 	state_log_access(thread, start, size);
 }
 
@@ -141,7 +180,8 @@ static void log_mremap(struct thread *thread, const uint64_t *arguments, uint64_
 	bool keeps_old = arguments[3] & MREMAP_DONTUNMAP;
 	const struct range *shared = ranges_find(&shared_ranges, old, old + 1);
 	uint64_t protection = shared ? shared->value : 0;
-	bool is_file = ranges_find(&file_ranges, old, old + 1);
+	const struct range *view = ranges_find(&view_ranges, old, old + 1);
+	struct range moved = view ? *view : (struct range){0};
 	if (!keeps_old)
 		forget(old, old_size);
 	forget(start, size);
@@ -151,9 +191,9 @@ static void log_mremap(struct thread *thread, const uint64_t *arguments, uint64_
 		STATE_LOG(thread, STATE_MAP, start, size);
 	if (shared)
 		ranges_set(&shared_ranges, (struct range){start, start + size, protection});
-	if (is_file)
-		ranges_set(&file_ranges, (struct range){start, start + size});
-	if (is_file && size > old_size)
+	if (view)
+		ranges_set(&view_ranges, (struct range){start, start + size, moved.value + start - old, moved.file, moved.has_changed});
+	if (size > old_size && (shared ? protection & PROT_EXEC : view != NULL))
 		state_log_memory(thread, start + old_size, size - old_size, STATE_BY_LOADING);
 	state_log_access(thread, start, size);
 }
@@ -165,14 +205,15 @@ static void log_mprotect(struct thread *thread, const uint64_t *arguments, long 
 	if (start % PAGE_BYTES || end <= start || end > (uint64_t)1 << 47)
 		return;
 	for (size_t i = shared_ranges.count; result == 0 && i-- > 0;) {
-		struct range range = shared_ranges.items[i];
-		range.start = range.start > start ? range.start : start;
-		range.end = range.end < end ? range.end : end;
+		struct range range = range_clip(shared_ranges.items[i], start, end);
 		if (range.start >= range.end || range.value == arguments[2])
 			continue;
-		ranges_set(&shared_ranges, (struct range){range.start, range.end, arguments[2]});
+		range.value = arguments[2];
+		ranges_set(&shared_ranges, range);
+		log_if_shared_code(thread, range);
 		i = shared_ranges.count;
 	}
+	views_refresh(thread, start, end);
 	STATE_LOG(thread, STATE_PROTECT, start, end - start, 0);
 	if (arguments[2] & PROT_GROWSDOWN)
 		state_log_access(thread, 0, end);
@@ -180,15 +221,36 @@ static void log_mprotect(struct thread *thread, const uint64_t *arguments, long 
 		state_log_access(thread, start, end - start);
 }
 
-static void log_madvise(struct thread *thread, const uint64_t *arguments)
+/* madvise goes up the range, and stops at a mapping that refuses. Asking again for less discards
+ * nothing more, and tells how far it got. */
+static uint64_t find_discarded_size(struct thread *thread, const uint64_t *arguments)
 {
-	uint64_t size = page_up(arguments[1]);
+	uint64_t done = 0;
+	for (uint64_t failing = page_up(arguments[1]); failing - done > PAGE_BYTES;) {
+		uint64_t middle = page_down(done + (failing - done) / 2);
+		long result = gate_call(SYS_madvise, (const uint64_t[6]){arguments[0], middle, arguments[2]});
+		if (result == CALL_NOT_STARTED) {
+			state_log_memory(thread, arguments[0] + done, failing - done, STATE_BY_KERNEL);
+			break;
+		}
+		*(result == 0 || result == -ENOMEM ? &done : &failing) = middle;
+	}
+	return done;
+}
+
+static void log_madvise(struct thread *thread, const uint64_t *arguments, long result)
+{
+	uint64_t size = result == 0 || result == -ENOMEM ? page_up(arguments[1]) : 0;
 	switch (arguments[2]) {
 	case MADV_DONTNEED:
 	case MADV_DONTNEED_LOCKED:
 	case MADV_REMOVE:
 	case ADVICE_GUARD_INSTALL:
-		STATE_LOG(thread, STATE_DISCARD, arguments[0], size);
+		if (result == -EINVAL && page_up(arguments[1]))
+			size = find_discarded_size(thread, arguments);
+		if (size)
+			STATE_LOG(thread, STATE_DISCARD, arguments[0], size);
+		views_refresh(thread, arguments[0], arguments[0] + size);
 		break;
 	case MADV_WIPEONFORK:
 		ranges_set(&wiped_ranges, (struct range){arguments[0], arguments[0] + size});
@@ -248,8 +310,8 @@ void state_log_mapping_call(struct thread *thread, const struct state_call *call
 	uint64_t number = call->note.number;
 	if (number == SYS_mprotect || number == SYS_pkey_mprotect)
 		log_mprotect(thread, arguments, result);
-	else if (number == SYS_madvise && (result == 0 || result == -ENOMEM))
-		log_madvise(thread, arguments);
+	else if (number == SYS_madvise)
+		log_madvise(thread, arguments, result);
 	if (sys_failed(result))
 		return;
 	switch (number) {
@@ -275,6 +337,6 @@ void state_log_mapping_call(struct thread *thread, const struct state_call *call
 	default:
 		return;
 	}
-	if (shared_ranges.overflowed || file_ranges.overflowed || wiped_ranges.overflowed)
+	if (shared_ranges.overflowed || view_ranges.overflowed || wiped_ranges.overflowed)
 		state_end(thread, "there are over 16,384 shared or file mappings");
 }

@@ -15,8 +15,8 @@ void ranges_remove(struct ranges *ranges, uint64_t start, uint64_t end)
 		if (old.end <= start || old.start >= end)
 			continue;
 		ranges->items[i] = ranges->items[--ranges->count];
-		append(ranges, (struct range){old.start, start, old.value});
-		append(ranges, (struct range){end, old.end, old.value});
+		append(ranges, range_clip(old, 0, start));
+		append(ranges, range_clip(old, end, UINT64_MAX));
 	}
 }
 

@@ -12,7 +12,17 @@ struct range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t value;
+	uint64_t file; /* this and the next are for views.h */
+	bool has_changed;
 };
+
+/* The part from `start` to `end`. If there is none, it does not end after its start. */
+static inline struct range range_clip(struct range range, uint64_t start, uint64_t end)
+{
+	range.start = range.start > start ? range.start : start;
+	range.end = range.end < end ? range.end : end;
+	return range;
+}
 
 struct ranges {
 	size_t count;

@@ -4,6 +4,7 @@
 
 #include "engine/runtime/guest_memory.h"
 #include "engine/state/state.h"
+#include "engine/state/views.h"
 #include "engine/sys.h"
 #include "engine/translator/observed.h"
 
@@ -15,14 +16,13 @@ struct ranges shared_ranges;
 static bool is_exposed;
 
 static struct {
-	uint64_t pages[STEP_PAGES_MAX];
+	uint64_t addresses[STEP_PAGES_MAX]; /* of its fault on each page */
 	size_t page_count; /* 0 between steps */
 	struct context before;
 	uint8_t code[INSN_BYTES_MAX];
 } step;
 
-/* Code must stay readable. What it holds is logged when it is translated. */
-static bool is_hidden(const struct range *range)
+bool shared_is_hidden(const struct range *range)
 {
 	return range && range->value && !(range->value & PROT_EXEC);
 }
@@ -31,7 +31,7 @@ static void protect_all(bool exposed)
 {
 	for (size_t i = 0; i < shared_ranges.count; i++) {
 		const struct range *range = &shared_ranges.items[i];
-		if (is_hidden(range))
+		if (shared_is_hidden(range))
 			SYS(mprotect, range->start, range->end - range->start,
 			    exposed ? range->value : PROT_NONE);
 	}
@@ -58,7 +58,7 @@ void shared_hide(void)
 void shared_cancel_step(void)
 {
 	while (step.page_count)
-		SYS(mprotect, step.pages[--step.page_count], PAGE_BYTES, PROT_NONE);
+		SYS(mprotect, page_down(step.addresses[--step.page_count]), PAGE_BYTES, PROT_NONE);
 }
 
 static bool is_string_move(const uint8_t *opcode)
@@ -72,6 +72,19 @@ static bool may_load_vectors(const uint8_t *opcode)
 		return opcode[0] == 0x62 || (opcode[0] & 0xfe) == 0xc4 || (opcode[0] & 0xf8) == 0xd8 ||
 		       opcode[0] == 0x8f;
 	return (opcode[1] & 0xf0) != 0xb0 && (opcode[1] & 0xf0) != 0x40 && (opcode[1] & 0xfe) != 0xc0;
+}
+
+/* A string instruction may have gone on to either end of the page. */
+static void log_other_views(struct thread *thread, const uint8_t *opcode)
+{
+	bool is_string = is_string_move(opcode) || (opcode[0] & 0xfe) == 0xaa;
+	for (size_t i = 0; i < step.page_count; i++) {
+		uint64_t address = step.addresses[i];
+		if (is_string)
+			views_follow_store(thread, page_down(address), PAGE_BYTES);
+		else
+			views_follow_store(thread, address, WIDEST_ACCESS);
+	}
 }
 
 /* Replay runs the instruction on what it last saw. These entries put right whatever that got wrong.
@@ -92,6 +105,7 @@ static void log_results(struct thread *thread)
 		state_log_memory(thread, now[RDI] + 1, before[RDI] - now[RDI] + 7, STATE_BY_INSTRUCTION);
 	if (opcode[0] == 0xff && now[RSP] < before[RSP])
 		state_log_memory(thread, now[RSP], before[RSP] - now[RSP], STATE_BY_INSTRUCTION);
+	log_other_views(thread, opcode);
 }
 
 /* The range that the thread has just faulted on only because it is hidden, or NULL. */
@@ -102,11 +116,11 @@ static const struct range *faulted_range(const struct thread *thread)
 	if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || address == thread->context.pc)
 		return NULL;
 	for (size_t i = 0; i < step.page_count; i++) {
-		if (step.pages[i] == page_down(address))
+		if (page_down(step.addresses[i]) == page_down(address))
 			return NULL;
 	}
 	const struct range *range = ranges_find(&shared_ranges, address, address + 1);
-	return is_hidden(range) ? range : NULL;
+	return shared_is_hidden(range) ? range : NULL;
 }
 
 static bool has_progressed(const struct context *now)
@@ -130,7 +144,7 @@ bool shared_step(struct thread *thread)
 	uint64_t address = (uint64_t)thread->signals.fault.info.si_addr;
 	thread->signals.fault.info.si_signo = 0;
 	step.before = thread->context;
-	step.pages[step.page_count++] = page_down(address);
+	step.addresses[step.page_count++] = address;
 	for (size_t size = sizeof(step.code); size && !guest_read(step.code, step.before.pc, size);)
 		size--;
 	SYS(mprotect, page_down(address), PAGE_BYTES, range->value);

@@ -11,6 +11,9 @@
 /* Each range's value is the protection that the guest asked for. Change them only while exposed. */
 extern struct ranges shared_ranges;
 
+/* Code must stay readable, so only its own process's changes to it are logged. Accepts NULL. */
+bool shared_is_hidden(const struct range *range);
+
 void shared_expose_all(void);
 bool shared_is_exposed(void);
 

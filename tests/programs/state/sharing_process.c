@@ -1,0 +1,34 @@
+/* A process that shares this one's memory ends, and the kernel clears its id there. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static int end_by(void *signal)
+{
+	if (*(int *)signal)
+		kill(getpid(), *(int *)signal);
+	_exit(0);
+}
+
+static void outlive(const char *what, int signal)
+{
+	static char stack[65536] __attribute__((aligned(16)));
+	static pid_t id;
+	int status;
+	pid_t child = clone(end_by, stack + sizeof(stack),
+			    CLONE_VM | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, &signal,
+			    &id, NULL, &id);
+	require("clone", child > 0);
+	check(what, waitpid(child, &status, 0) == child && WTERMSIG(status) == signal && id == 0);
+}
+
+int main(void)
+{
+	outlive("exit", 0);
+	outlive("SIGTERM", SIGTERM);
+	outlive("SIGKILL", SIGKILL);
+	return check_status();
+}

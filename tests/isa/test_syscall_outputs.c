@@ -113,6 +113,7 @@ static void files(void)
 	EXACT(SYS_preadv, fd, vector, 4);
 	EXACT(SYS_preadv2, fd, vector, 4, 105);
 	EXACT(SYS_process_vm_readv, getpid(), vector, 4, (&(struct iovec){(void *)zeros, 509}), 1);
+	EXACT(SYS_process_vm_writev, getpid(), (&(struct iovec){(void *)zeros, 509}), 1, vector, 4);
 	EXACT(SYS_stat, ".", A);
 	EXACT(SYS_lstat, ".", A);
 	EXACT(SYS_fstat, fd, A);
@@ -315,6 +316,7 @@ static void messages(void)
 			 2);
 
 	WITHIN(3, SYS_getsockname, out, A, PUT(B, int, 100));
+	WITHIN(3, SYS_getsockname, out, NULL, PUT(B, int, 0));
 	WITHIN(3, SYS_getpeername, in, A, PUT(B, int, 4));
 	WITHIN(3, SYS_getsockopt, in, SOL_SOCKET, SO_PEERCRED, A, PUT(B, int, 100));
 	WITHIN(4, SYS_getsockopt, in, SOL_SOCKET, SO_TYPE, A, PUT(B, int, 2));
@@ -666,12 +668,10 @@ static void calls_are_told_apart(void **state)
 	IS(UNKNOWN, 0x40000000 | SYS_read); /* x32 */
 	IS(UNKNOWN, SYS_io_setup);
 	IS(UNKNOWN, SYS_userfaultfd);
-	IS(UNKNOWN, SYS_process_vm_writev);
 	IS(UNKNOWN, SYS_ioctl, 0, _IOWR('d', 0, char[64]));
 	IS(UNKNOWN, SYS_ioctl, 0, TIOCLINUX);
 	IS(UNKNOWN, SYS_prctl, 9999);
 	IS(UNKNOWN, SYS_setsockopt, 0, IPPROTO_IP, 64 /* IPT_SO_SET_REPLACE */);
-	IS(UNKNOWN, SYS_ptrace, PTRACE_POKEDATA);
 	struct iovec itself = {&itself, sizeof(itself)};
 	IS(UNKNOWN, SYS_readv, 0, &itself, 1);
 

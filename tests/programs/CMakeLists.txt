@@ -52,4 +52,5 @@ add_plugin(triple 3)
 add_plugin(quintuple 5)
 
 add_subdirectory(stacks)
+add_subdirectory(state)
 add_subdirectory(steering)

@@ -54,7 +54,8 @@ void signal_cut_call_short(struct thread *thread)
 		return;
 	SYS(rt_sigpending, &pending, sizeof(pending));
 	for (pending &= ~thread->signals.mask & ~FAULT_SIGNALS; pending; pending &= pending - 1) {
-		const struct action *action = &thread->process->actions[__builtin_ctzl(pending) + 1];
+		const struct action *action =
+			&thread->process->actions[__builtin_ctzl(pending) + 1];
 		if (action->handler <= HANDLER_IGNORE ||
 		    (restart == RESTART_IF_HANDLER_ALLOWS && (action->flags & SA_RESTART)))
 			continue;
@@ -74,7 +75,10 @@ NORETURN static void die(struct thread *thread, const siginfo_t *info)
 	channel_close(thread->channel, CHANNEL_FINISHED);
 
 	/* A namespace's first process is immune to its own signals; a real fault still ends it. */
-	if (thread->pid == 1)
+	bool faults_again = (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) &&
+			    info->si_signo != SIGTRAP && info->si_code > 0 &&
+			    info->si_code != SI_KERNEL;
+	if (thread->pid == 1 && !faults_again)
 		SYS(exit_group, 128 + info->si_signo);
 	signal_set_real_action(info->si_signo, &(struct action){0});
 	thread->signals.mask = ~SIGNAL_BIT(info->si_signo);

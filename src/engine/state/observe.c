@@ -18,7 +18,7 @@ static uint64_t register_or_zero(const struct context *context, uint8_t reg)
 	return reg == NO_REG ? 0 : context->registers[reg];
 }
 
-static uint64_t operand_address(const struct context *context, const uint8_t *code, uint8_t length)
+uint64_t state_operand_address(const struct context *context, const uint8_t *code, uint8_t length)
 {
 	struct insn insn;
 	struct operands operands;
@@ -72,7 +72,7 @@ void state_observe(struct thread *thread, uint8_t kind, uint8_t length)
 	bool stores = kind != OBSERVED_REGISTERS;
 	state_log_registers(thread, STATE_OBSERVED, stores ? 0 : result_registers(code, length));
 	if (stores)
-		state_log_memory(thread, operand_address(context, code, length),
+		state_log_memory(thread, state_operand_address(context, code, length),
 				 stored_size(context, kind), STATE_BY_INSTRUCTION);
 }
 

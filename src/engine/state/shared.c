@@ -17,7 +17,7 @@ static bool is_exposed;
 
 static struct {
 	uint64_t addresses[STEP_PAGES_MAX]; /* of its fault on each page */
-	size_t page_count; /* 0 between steps */
+	size_t page_count;		    /* 0 between steps */
 	struct context before;
 	uint8_t code[INSN_BYTES_MAX];
 } step;
@@ -66,12 +66,18 @@ static bool is_string_move(const uint8_t *opcode)
 	return (opcode[0] & 0xfe) == 0xa4;
 }
 
+static bool is_pop_to_memory(const uint8_t *opcode)
+{
+	return opcode[0] == 0x8f && opcode[1] < 0xc0 && !(opcode[1] & 0x38);
+}
+
 static bool may_load_vectors(const uint8_t *opcode)
 {
 	if (opcode[0] != 0x0f)
-		return opcode[0] == 0x62 || (opcode[0] & 0xfe) == 0xc4 || (opcode[0] & 0xf8) == 0xd8 ||
-		       opcode[0] == 0x8f;
-	return (opcode[1] & 0xf0) != 0xb0 && (opcode[1] & 0xf0) != 0x40 && (opcode[1] & 0xfe) != 0xc0;
+		return opcode[0] == 0x62 || (opcode[0] & 0xfe) == 0xc4 ||
+		       (opcode[0] & 0xf8) == 0xd8 || opcode[0] == 0x8f;
+	return (opcode[1] & 0xf0) != 0xb0 && (opcode[1] & 0xf0) != 0x40 &&
+	       (opcode[1] & 0xfe) != 0xc0;
 }
 
 /* A string instruction may have gone on to either end of the page. */
@@ -102,9 +108,15 @@ static void log_results(struct thread *thread)
 	if (is_string_move(opcode) && now[RDI] >= before[RDI])
 		state_log_memory(thread, before[RDI], now[RDI] - before[RDI], STATE_BY_INSTRUCTION);
 	else if (is_string_move(opcode))
-		state_log_memory(thread, now[RDI] + 1, before[RDI] - now[RDI] + 7, STATE_BY_INSTRUCTION);
+		state_log_memory(thread, now[RDI] + 1, before[RDI] - now[RDI] + 7,
+				 STATE_BY_INSTRUCTION);
 	if (opcode[0] == 0xff && now[RSP] < before[RSP])
 		state_log_memory(thread, now[RSP], before[RSP] - now[RSP], STATE_BY_INSTRUCTION);
+	if (is_pop_to_memory(opcode) && now[RSP] > before[RSP]) {
+		uint8_t length = (uint8_t)(thread->context.pc - step.before.pc);
+		state_log_memory(thread, state_operand_address(&thread->context, step.code, length),
+				 now[RSP] - before[RSP], STATE_BY_INSTRUCTION);
+	}
 	log_other_views(thread, opcode);
 }
 
@@ -113,7 +125,8 @@ static const struct range *faulted_range(const struct thread *thread)
 {
 	const siginfo_t *info = &thread->signals.fault.info;
 	uint64_t address = (uint64_t)info->si_addr;
-	if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || address == thread->context.pc)
+	if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR ||
+	    address == thread->context.pc)
 		return NULL;
 	for (size_t i = 0; i < step.page_count; i++) {
 		if (page_down(step.addresses[i]) == page_down(address))

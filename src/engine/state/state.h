@@ -56,6 +56,9 @@ void state_log_snapshot(struct thread *thread, uint64_t vdso);
 /* The context is just after the instruction, which has `length` bytes. */
 void state_observe(struct thread *thread, uint8_t kind, uint8_t length);
 
+/* Of the memory operand of the instruction that the context is just after. */
+uint64_t state_operand_address(const struct context *context, const uint8_t *code, uint8_t length);
+
 /* A block has been translated from these bytes. Needs the lock. */
 void state_note_code(uint64_t pc, const uint8_t *bytes, size_t size);
 
@@ -86,7 +89,8 @@ void state_finish_call_32(struct thread *thread, uint64_t number);
 
 /* mappings.c */
 
-void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int file, uint64_t offset);
+void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int file,
+		    uint64_t offset);
 void state_log_mapping_call(struct thread *thread, const struct state_call *call, long result);
 void state_log_access(struct thread *thread, uint64_t start, uint64_t size);
 void state_log_wiped(struct thread *thread);

@@ -16,7 +16,7 @@ static int make_file(const char *name)
 static void reopened(void)
 {
 	int file = make_file("old");
-	require("futimens", futimens(file, (struct timespec[2]){{1}, {1}}) == 0);
+	require("futimens", futimens(file, (struct timespec[2]){{1, 0}, {1, 0}}) == 0);
 	close(file);
 	volatile uint8_t *view = map_pages(NULL, 1, PROT_READ, MAP_SHARED, open("old", O_RDONLY));
 	check("before a change", view[0] == 'a');
@@ -71,7 +71,8 @@ static void sparse(void)
 	int file = memfd_create("sparse", 0);
 	require("writing", write(file, "a", 1) == 1 && pwrite(file, "b", 1, size - 1) == 1);
 	volatile uint8_t *view = map_pages(NULL, (size_t)size / PAGE, PROT_READ, MAP_PRIVATE, file);
-	check("a huge file of holes", view[0] == 'a' && view[size / 2] == 0 && view[size - 1] == 'b');
+	check("a huge file of holes",
+	      view[0] == 'a' && view[size / 2] == 0 && view[size - 1] == 'b');
 	check("its position is kept", lseek(file, 0, SEEK_CUR) == 1);
 }
 

@@ -50,15 +50,18 @@ static void print_option(const struct command_option *option)
 			     : print_styled(stdout, STYLE_PLAIN, "      ");
 	column += print_styled(stdout, STYLE_FUNCTION, "--%s", option->name);
 	if (option->kind != OPTION_FLAG)
-		column += print_styled(stdout, STYLE_PLAIN, option->is_optional ? "[=%s]" : " %s", option->value);
+		column += print_styled(stdout, STYLE_PLAIN, option->is_optional ? "[=%s]" : " %s",
+				       option->value);
 	if (column + 2 > OPTION_COLUMN) {
 		print_newline(stdout);
 		column = 0;
 	}
 	print_wrapped(option->help, OPTION_COLUMN, column);
 	if (option->kind == OPTION_CHOICE) {
-		print_spaces(stdout, OPTION_COLUMN);
-		print_line(stdout, STYLE_PLAIN, "One of: %s.", option_choices(option, ", ").text);
+		struct option_text choices = option_choices(option, ", ");
+		char sentence[sizeof(choices.text) + sizeof("One of: .")];
+		snprintf(sentence, sizeof(sentence), "One of: %s.", choices.text);
+		print_wrapped(sentence, OPTION_COLUMN, 0);
 	}
 }
 

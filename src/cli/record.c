@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "cli/command.h"
 #include "cli/crash_view.h"
 #include "cli/record_costs.h"
@@ -38,6 +39,22 @@ static void print_summary(const struct record_options *options,
 				     format_count(outcome->gaps).text,
 				     format_plural(outcome->gaps));
 	}
+}
+
+/* Standard output is the program's. */
+static void print_summary_json(const struct record_outcome *outcome, const struct trail_error *err)
+{
+	struct json_writer json = {.out = stderr};
+	json_open_object(&json, NULL);
+	json_put_string(&json, "output", outcome->path);
+	json_put_unsigned(&json, "instructions", outcome->instructions);
+	json_put_unsigned(&json, "bytes", outcome->bytes);
+	json_put_unsigned(&json, "gaps", outcome->gaps);
+	json_put_unsigned(&json, "snapshots", outcome->snapshots);
+	json_put_signed(&json, "status", outcome->status);
+	json_put_bool(&json, "crashed", outcome->crashed);
+	json_put_string(&json, "error", err ? trail_error_message(err) : NULL);
+	json_close_object(&json);
 }
 
 /* Returns a complaint, or NULL. */
@@ -142,7 +159,10 @@ static int run(const struct arguments *arguments)
 	struct record_outcome outcome;
 	struct trail_error *err = record_run(&options, &outcome);
 	AUTO_FREE char *path = outcome.path;
-	if (err) {
+	if (argument_flag(arguments, "json")) {
+		print_summary_json(&outcome, err);
+		trail_error_destroy(err);
+	} else if (err) {
 		print_error(err);
 	} else if (!argument_flag(arguments, "quiet")) {
 		if (outcome.crashed && path)
@@ -158,6 +178,7 @@ static const struct command_option option_table[] = {
 		 "program's output to standard error. The default is a new file named after the "
 		 "program."},
 	{"quiet", 'q', .help = "Print only warnings and errors."},
+	{"json", .help = "End with a summary in JSON, on standard error."},
 	{"pid", 'p', OPTION_NUMBER, "PID", .minimum = 1,
 	 .help = "Attach to this running process, until Ctrl-C, --timeout or its end."},
 	{"timeout", 0, OPTION_TEXT, "TIME",

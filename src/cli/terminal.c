@@ -177,7 +177,10 @@ static pid_t spawn_pager(const char *command, int input)
 	posix_spawn_file_actions_t actions;
 	if (posix_spawn_file_actions_init(&actions))
 		return 0;
-	char *const words[] = {"sh", "-c", (char *)command, NULL};
+	/* The shell outlasts a Ctrl-C that the pager does, and stands in for one that is missing.
+	 */
+	char script[] = "trap : INT; eval \"$1\"; [ $? != 127 ] || exec cat";
+	char *const words[] = {"sh", "-c", script, "sh", (char *)command, NULL};
 	pid_t process = 0;
 	if (posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
 	    posix_spawn(&process, "/bin/sh", &actions, NULL, words, environ))

@@ -46,11 +46,12 @@ struct trail_error *path_check_create(const struct trail *trail, const struct pa
 {
 	AUTO_FREE struct path_check *check = calloc(1, sizeof(*check));
 	size_t known = parent ? parent->address_count : 0;
-	if (!check || !ARRAY_RESERVE(check->addresses, check->address_capacity, known + 1))
+	if (!check || !(check->addresses = calloc(known + 1, sizeof(*check->addresses))))
 		return error_no_memory();
-	if (parent && parent->addresses)
-		memcpy(check->addresses, parent->addresses, known * sizeof(*check->addresses));
+	for (size_t i = 0; i < known; i++)
+		check->addresses[i] = parent->addresses[i];
 	check->address_count = known;
+	check->address_capacity = known + 1;
 	check->trail = trail;
 	check->divergence = divergence;
 	*out = TAKE(check);

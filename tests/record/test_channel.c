@@ -148,7 +148,7 @@ TEST(an_overwritten_block_is_reported)
 
 TEST(mutants_break_no_promise)
 {
-	for (uint8_t options = 0; options < 2 * CHANNEL_INPUT_STATE; options++) {
+	for (uint8_t options = 0; options < (uint8_t)(2 * CHANNEL_INPUT_STATE); options++) {
 		AUTO_BYTES struct bytes_out input = make_input(options, options);
 		assert_in_range(feed_mutants(fuzz_channel, input.data, input.size, 200), 40, 190);
 	}

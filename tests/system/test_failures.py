@@ -14,6 +14,25 @@ MANY = 20_000_000
 FILE_LIMIT = 1 << 20
 
 
+class Summary(SystemTest):
+    def summary(self, *command, status):
+        arguments = ["record", "--json", "-o", self.trail, "--", *command]
+        return json.loads(self.execute(self.backtrail, *arguments, status=status).stderr)
+
+    def test_json_summary_agrees_with_the_trail(self):
+        summary = self.summary("sh", "-c", "kill -SEGV $$", status=128 + signal.SIGSEGV)
+        self.assertEqual(summary, {
+            "output": str(self.trail), "instructions": self.info()["instructions"],
+            "bytes": self.trail.stat().st_size, "gaps": 0, "snapshots": 0,
+            "status": 128 + signal.SIGSEGV, "crashed": True, "error": None,
+        })
+
+    def test_json_summary_holds_the_error(self):
+        summary = self.summary("./missing", status=127)
+        self.assertEqual((summary["output"], summary["status"]), (None, 127))
+        self.assertIn("No such file", summary["error"])
+
+
 class Killed(SystemTest):
     def tosses_recorded(self):
         functions = self.functions()

@@ -252,6 +252,11 @@ class Terminal(ReaderTest):
         self.record(PROGRAMS / "exact_count")
         self.assertEqual(self.on_terminal("history", PAGER="head -n 1").count(b"\n"), 1)
 
+    def test_missing_pager_loses_nothing(self):
+        self.record(PROGRAMS / "exact_count")
+        plain = self.on_terminal("info", NO_COLOR="1", PAGER="no-such-pager")
+        self.assertEqual(plain.replace(b"\r", b""), self.read("info").stdout)
+
     def test_no_binary_on_a_terminal(self):
         self.record(PROGRAMS / "exact_count")
         self.assertEqual(self.on_terminal("export", "--format", "addresses", status=2), b"")

@@ -95,7 +95,7 @@ void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t
 	const struct context *context = &thread->context;
 	if (!state_is_on)
 		return;
-	if (shared_ranges.count && may_need_shared(thread, number, arguments))
+	if (shared_ranges.count && (may_need_shared(thread, number, arguments) || state_holds_robust_lock()))
 		shared_expose_all();
 	uint32_t futex_command = (uint32_t)arguments[1] & (uint32_t)FUTEX_CMD_MASK;
 	if (number == SYS_futex && (futex_command == FUTEX_LOCK_PI || futex_command == FUTEX_LOCK_PI_2))

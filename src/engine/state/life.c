@@ -81,15 +81,31 @@ void state_begin_fork(struct thread *thread, uint64_t tid_address)
 	state_begin_thread(thread);
 }
 
+struct robust_head {
+	uint64_t next, futex_offset, pending;
+};
+
+/* Returns its address, or 0. */
+static uint64_t read_robust_head(struct robust_head *out)
+{
+	uint64_t address = 0;
+	size_t size = 0;
+	SYS(get_robust_list, 0, &address, &size);
+	return address && guest_read(out, address, sizeof(*out)) ? address : 0;
+}
+
+bool state_holds_robust_lock(void)
+{
+	struct robust_head head;
+	uint64_t address = read_robust_head(&head);
+	return address && (head.next != address || head.pending);
+}
+
 static void note_robust_futexes(void)
 {
-	uint64_t head_address = 0;
-	size_t size = 0;
-	struct {
-		uint64_t next, futex_offset, pending;
-	} head;
-	SYS(get_robust_list, 0, &head_address, &size);
-	if (!head_address || !guest_read(&head, head_address, sizeof(head)))
+	struct robust_head head;
+	uint64_t head_address = read_robust_head(&head);
+	if (!head_address)
 		return;
 	if (head.pending)
 		departure_words[departure_count++] = (head.pending & ~(uint64_t)1) + head.futex_offset;

@@ -40,6 +40,9 @@ void state_finish_image(struct thread *thread);
 void state_begin_thread(struct thread *thread);
 void state_begin_fork(struct thread *thread, uint64_t tid_address);
 
+/* If the calling thread is killed then, the kernel must be able to reach the lock. */
+bool state_holds_robust_lock(void);
+
 /* Its last words, while it still has its channel and before it takes the lock. */
 void state_leave(struct thread *thread, bool ends_process);
 

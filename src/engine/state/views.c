@@ -95,7 +95,7 @@ static void follow_write(struct thread *thread, uint64_t file, int64_t end, uint
 	struct stat status = {0};
 	if (!expects_changes || !size || SYS(fstat, file, &status) < 0 || !is_mapped(&status))
 		return;
-	if (size != WHOLE_FILE && (SYS(fcntl, file, F_GETFL) & O_APPEND))
+	if (SYS(fcntl, file, F_GETFL) & O_APPEND)
 		end = status.st_size;
 	else if (end < 0)
 		end = SYS(lseek, file, 0, SEEK_CUR);
@@ -110,9 +110,28 @@ static void follow_transfer(struct thread *thread, uint64_t file, uint64_t end_a
 	follow_write(thread, file, end, size);
 }
 
+/* Pages past the end can't be read now, and are zeros if the file grows again. */
+static void log_rewrite(struct thread *thread, const struct stat *status)
+{
+	uint64_t file = identity_of(status);
+	log_change(thread, file, 0, WHOLE_FILE, NULL);
+	for (size_t i = 0; i < view_ranges.count; i++) {
+		struct range view = view_ranges.items[i];
+		uint64_t size = page_up((uint64_t)status->st_size);
+		uint64_t first = view.start - view.value;
+		uint64_t start = view.start + (size > first ? size - first : 0);
+		if (view.file != file || start >= view.end)
+			continue;
+		STATE_LOG(thread, STATE_MAP, start, view.end - start);
+		state_log_access(thread, start, view.end - start);
+	}
+}
+
 static void follow_rewrite(struct thread *thread, uint64_t file)
 {
-	follow_write(thread, file, WHOLE_FILE, WHOLE_FILE);
+	struct stat status = {0};
+	if (expects_changes && SYS(fstat, file, &status) == 0)
+		log_rewrite(thread, &status);
 }
 
 static void follow_open(struct thread *thread, long file, uint64_t flags)
@@ -172,7 +191,7 @@ void views_follow_call(struct thread *thread, const struct syscall_note *note, l
 		break;
 	case SYS_truncate:
 		if (SYS(stat, arguments[0], &status) == 0)
-			log_change(thread, identity_of(&status), 0, WHOLE_FILE, NULL);
+			log_rewrite(thread, &status);
 		break;
 	default:
 		break;

@@ -26,11 +26,12 @@ static siginfo_t make_kick(void)
 	return kick;
 }
 
-/* The program can write to the channel, so the pid there is only a hint. */
+/* The program can write to the channel, so the pid there is only a hint. From another namespace it
+ * may even be the recorder's, which has every segment. */
 static bool kick_if_holder(const struct segment *segment, pid_t pid)
 {
 	siginfo_t kick = make_kick();
-	return pid > 0 && process_has_segment(pid, segment->number) &&
+	return pid > 0 && pid != getpid() && process_has_segment(pid, segment->number) &&
 	       SYS(rt_sigqueueinfo, pid, KICK_SIGNAL, &kick) == 0;
 }
 
@@ -41,7 +42,8 @@ void attach_kick(const struct segment *segment, pid_t other_pid)
 	if (SHARED_LOAD(channel->state) != CHANNEL_STARTED || state > KICK_SENT ||
 	    !__sync_bool_compare_and_swap(&channel->kick, state, KICK_SENDING))
 		return;
-	if (!kick_if_holder(segment, (pid_t)channel->pid))
+	if (!kick_if_holder(segment, (pid_t)channel->pid) &&
+	    !kick_if_holder(segment, segment_last_user(segment)))
 		kick_if_holder(segment, other_pid);
 	SHARED_STORE(channel->kick, KICK_SENT);
 }

@@ -2,6 +2,7 @@
 
 from harness import PROGRAMS, SOURCE, SystemTest, cases
 
+EXIT_SKIPPED = 77
 CHANGING = {path.stem: PROGRAMS / path.stem
             for path in sorted(SOURCE.glob("tests/programs/state/*.c"))}
 
@@ -9,7 +10,10 @@ CHANGING = {path.stem: PROGRAMS / path.stem
 class StateEffects(SystemTest):
     @cases(CHANGING)
     def test_verifies(self, program):
-        native = self.execute(program)
+        native = self.execute(program, status=None)
+        if native.returncode == EXIT_SKIPPED:
+            self.skipTest(native.stderr.decode())
+        self.assertEqual(native.returncode, 0, self.describe(native))
         recorded = self.execute(
             self.backtrail, "record", "--state", "-o", self.trail, "--", program)
         self.assertEqual(recorded.stdout, native.stdout)

@@ -27,11 +27,12 @@ static siginfo_t make_kick(void)
 }
 
 /* The program can write to the channel, so the pid there is only a hint. From another namespace it
- * may even be the recorder's, which has every segment. */
+ * may even be a thread of the recorder, which has every segment. */
 static bool kick_if_holder(const struct segment *segment, pid_t pid)
 {
 	siginfo_t kick = make_kick();
-	return pid > 0 && pid != getpid() && process_has_segment(pid, segment->number) &&
+	return pid > 0 && SYS(tgkill, getpid(), pid, 0) != 0 &&
+	       process_has_segment(pid, segment->number) &&
 	       SYS(rt_sigqueueinfo, pid, KICK_SIGNAL, &kick) == 0;
 }
 

@@ -154,8 +154,15 @@ TEST(mutants_break_no_promise)
 	}
 }
 
-int main(void)
+/* With --sample, prints an input for libFuzzer to start from instead. */
+int main(int argc, char **argv)
 {
+	if (argc == 2 && strcmp(argv[1], "--sample") == 0) {
+		AUTO_BYTES struct bytes_out input =
+			make_input(CHANNEL_INPUT_TIMED | CHANNEL_INPUT_STATE, 0);
+		return fwrite(input.data, input.size, 1, stdout) != 1;
+	}
+
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_code_ring_may_wrap_anywhere),
 		cmocka_unit_test(an_overwritten_record_is_reported),

@@ -1,6 +1,8 @@
 """Self-checking programs whose memory changes in ways that replay must be told of."""
 
-from harness import PROGRAMS, SOURCE, SystemTest, cases
+import json
+
+from harness import PROGRAMS, SOURCE, SystemTest, cases, read_line
 
 EXIT_SKIPPED = 77
 CHANGING = {path.stem: PROGRAMS / path.stem
@@ -18,3 +20,19 @@ class StateEffects(SystemTest):
             self.backtrail, "record", "--state", "-o", self.trail, "--", program)
         self.assertEqual(recorded.stdout, native.stdout)
         self.read("verify")
+
+    def test_all_agrees_up_to_the_end_of_the_state(self):
+        self.execute(
+            self.backtrail, "record", "--state", "-o", self.trail, "--", PROGRAMS / "state_ending")
+        verdict = json.loads(self.read("verify", "--json", status=1).stdout)
+        self.assertIsNone(verdict["divergence"])
+        self.assertIn("system call 19", verdict["error"])
+
+    def test_detaching_reaches_another_pid_namespace(self):
+        unshare = ["unshare", "--user", "--pid", "--fork"]
+        if self.execute(*unshare, "true", status=None).returncode != 0:
+            self.skipTest("needs user namespaces")
+        recorder = self.start(self.backtrail, "record", "-o", self.trail, "--timeout", "1s", "--",
+                              *unshare, "cat")
+        self.assertIn(b"the time is up", read_line(recorder.stderr.fileno()))
+        self.assertEqual(self.finish(recorder, b"text", status=0).stdout, b"text")

@@ -48,19 +48,30 @@ static enum machine_status set_access(uint64_t start, uint64_t size, uint64_t ac
 	uint32_t flags = (access & STATE_EXECUTABLE ? REGION_EXECUTABLE : 0u) |
 			 (access & STATE_CHANGING ? REGION_WRITABLE : 0u);
 	forget_code(start, size);
-	return regions_set((struct region){start, start + size, .flags = flags}) ? MACHINE_OK
-										  : MACHINE_NO_MEMORY;
+	return regions_set((struct region){start, start + size, .flags = flags})
+		       ? MACHINE_OK
+		       : MACHINE_NO_MEMORY;
 }
 
+static bool map(uint64_t start, uint64_t size, bool from_files, uint64_t offset)
+{
+	return is_guests(start, size) &&
+	       !sys_failed(SYS(mmap, start, size, READ_WRITE,
+			       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE |
+				       (from_files ? 0 : MAP_ANONYMOUS),
+			       from_files ? machine_area->files : -1, offset));
+}
+
+/* ThreadSanitizer reserves terabytes that it never uses, and the arena is among them. */
 enum machine_status machine_map(const uint64_t *fields)
 {
-	int source = fields[3] ? 0 : MAP_ANONYMOUS;
-	if (!is_guests(fields[0], fields[1]) ||
-	    sys_failed(SYS(mmap, fields[0], fields[1], READ_WRITE,
-			   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE | source,
-			   fields[3] ? machine_area->files : -1, fields[4])))
-		return MACHINE_NO_MEMORY;
-	return set_access(fields[0], fields[1], fields[2]);
+	const uint64_t arena_end = MACHINE_ARENA + MACHINE_ARENA_BYTES;
+	uint64_t start = fields[0], end = start + fields[1];
+	bool is_mapped = !fields[3] && start < MACHINE_ARENA && end > arena_end
+				 ? map(start, MACHINE_ARENA - start, false, 0) &&
+					   map(arena_end, end - arena_end, false, 0)
+				 : map(start, fields[1], fields[3], fields[4]);
+	return is_mapped ? set_access(start, fields[1], fields[2]) : MACHINE_NO_MEMORY;
 }
 
 /* A guest may unmap more than it has. */
@@ -92,16 +103,20 @@ enum machine_status machine_move(const uint64_t *fields)
 		return MACHINE_NO_MEMORY;
 	set_access(old, old_size, 0);
 	set_access(start, size, 0);
-	int how = (start == old ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED) | (fields[4] ? MREMAP_DONTUNMAP : 0);
+	int how = (start == old ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED) |
+		  (fields[4] ? MREMAP_DONTUNMAP : 0);
 	if (!sys_failed(SYS(mremap, old, old_size, size, how, start)))
 		return MACHINE_OK;
 
 	/* Our mappings may be split where the recording's were not. */
 	uint64_t fresh = start == old ? kept : 0;
 	enum machine_status status =
-		fresh < size ? machine_map((const uint64_t[5]){start + fresh, size - fresh}) : MACHINE_OK;
+		fresh < size ? machine_map((const uint64_t[5]){start + fresh, size - fresh})
+			     : MACHINE_OK;
 	if (start == old)
-		return size < old_size ? machine_unmap((const uint64_t[]){old + size, old_size - size}) : status;
+		return size < old_size
+			       ? machine_unmap((const uint64_t[]){old + size, old_size - size})
+			       : status;
 	guest_read((void *)start, old, kept);
 	(fields[4] ? machine_discard : machine_unmap)(fields);
 	return status;
@@ -111,7 +126,8 @@ bool machine_grow_stack(uint64_t address)
 {
 	return is_guests(page_down(address), PAGE_BYTES) &&
 	       !sys_failed(SYS(mmap, page_down(address), PAGE_BYTES, READ_WRITE,
-			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE, -1, 0));
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE,
+			       -1, 0));
 }
 
 enum machine_status machine_write(uint64_t address, const void *bytes, size_t size)
@@ -119,7 +135,8 @@ enum machine_status machine_write(uint64_t address, const void *bytes, size_t si
 	if (!is_guests(address, size))
 		return MACHINE_NO_MEMORY;
 	const struct region *code = regions_next(address);
-	if (code && code->start < address + size && !(code->flags & REGION_WRITABLE && address + size <= code->end))
+	if (code && code->start < address + size &&
+	    !(code->flags & REGION_WRITABLE && address + size <= code->end))
 		cache_forget_range(address, address + size);
 	if (guest_write(address, bytes, size))
 		return MACHINE_OK;

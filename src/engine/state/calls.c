@@ -37,7 +37,8 @@ static int64_t query(uint64_t number, uint64_t a, uint64_t b, uint64_t c, uint64
 }
 
 #define GUEST_MEMORY(thread) \
-	(&(struct syscall_memory){.read = read_guest, .wrote = note_written, .context = (thread), .query = query})
+	(&(struct syscall_memory){ \
+		.read = read_guest, .wrote = note_written, .context = (thread), .query = query})
 
 static bool may_need_shared(const struct thread *thread, uint64_t number, const uint64_t *arguments)
 {
@@ -95,13 +96,15 @@ void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t
 	const struct context *context = &thread->context;
 	if (!state_is_on)
 		return;
-	if (shared_ranges.count && (may_need_shared(thread, number, arguments) || state_holds_robust_lock()))
+	if (shared_ranges.count &&
+	    (may_need_shared(thread, number, arguments) || state_holds_robust_lock()))
 		shared_expose_all();
 	uint32_t futex_command = (uint32_t)arguments[1] & (uint32_t)FUTEX_CMD_MASK;
-	if (number == SYS_futex && (futex_command == FUTEX_LOCK_PI || futex_command == FUTEX_LOCK_PI_2))
+	if (number == SYS_futex &&
+	    (futex_command == FUTEX_LOCK_PI || futex_command == FUTEX_LOCK_PI_2))
 		mark_waiter(thread, arguments[0]);
-	/* When lazily freed pages go is up to the kernel. At once is one of its choices. It frees no
-	 * file's pages, nor shared ones. */
+	/* When lazily freed pages go is up to the kernel. At once is one of its choices. It frees
+	 * no file's pages, nor shared ones. */
 	if (number == SYS_madvise && arguments[2] == MADV_FREE &&
 	    !ranges_find(&view_ranges, arguments[0], arguments[0] + arguments[1]) &&
 	    !ranges_find(&shared_ranges, arguments[0], arguments[0] + arguments[1]))
@@ -112,8 +115,7 @@ void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t
 	call->hash = state_hash(context->registers, context->pc + SYSCALL_BYTES);
 	call->note.number = number;
 	memcpy(call->note.arguments, arguments, sizeof(call->note.arguments));
-	call->is_known = syscall_outputs_prepare(
-		&call->note, GUEST_MEMORY(thread));
+	call->is_known = syscall_outputs_prepare(&call->note, GUEST_MEMORY(thread));
 }
 
 /* The runtime has more to do for these, while it has the turn. */
@@ -165,18 +167,20 @@ bool state_enter_call(struct thread *thread, const struct state_call *call, long
 		return false;
 	}
 	/* The log has no place for AMX's tiles. This is what a processor without them answers. */
-	if (number == SYS_arch_prctl && (uint32_t)call->note.arguments[0] == ARCH_REQUEST_COMPONENT) {
+	if (number == SYS_arch_prctl &&
+	    (uint32_t)call->note.arguments[0] == ARCH_REQUEST_COMPONENT) {
 		*result = -EOPNOTSUPP;
 		return false;
 	}
-	/* Another process may share this memory, and must not wait for one that is dead or stopped. */
+	/* Another process may share this memory, and must not wait for one that is dead or stopped.
+	 */
 	uint32_t signal = signal_to_self(thread, &call->note);
 	if (signal == SIGKILL && thread->pid != 1)
 		state_leave(thread, true);
 	else if (signal == SIGSTOP)
 		turn_give_up(thread);
-	if (!keeps_turn(number) &&
-	    (!call->is_known || call->note.may_block || number == SYS_execve || number == SYS_execveat))
+	if (!keeps_turn(number) && (!call->is_known || call->note.may_block ||
+				    number == SYS_execve || number == SYS_execveat))
 		turn_give_up(thread);
 	return true;
 }
@@ -198,6 +202,7 @@ void state_abandon_call(struct thread *thread)
 {
 	state_log_interrupt(thread);
 	turn_take(thread);
+	state_log_missed_turn(thread);
 	shared_hide();
 }
 
@@ -207,7 +212,8 @@ static void end_at_unknown(struct thread *thread, const struct syscall_note *not
 	char *end = text_append_number(text_append(why, "what system call "), note->number);
 	if (note->number == SYS_ioctl)
 		end = text_append(text_append_number(text_append(end, " (ioctl "),
-						     (uint32_t)note->arguments[1]), ")");
+						     (uint32_t)note->arguments[1]),
+				  ")");
 	text_append(end, " does to memory is not known");
 	state_end(thread, why);
 }
@@ -217,6 +223,7 @@ void state_finish_call(struct thread *thread, const struct state_call *call, lon
 	const struct context *context = &thread->context;
 	uint64_t number = call->note.number;
 	turn_take(thread);
+	state_log_missed_turn(thread);
 	if (!state_is_on)
 		return;
 	if (!call->is_known && result != -ENOSYS && result != -ENOTTY && result != -EBADF &&
@@ -227,8 +234,7 @@ void state_finish_call(struct thread *thread, const struct state_call *call, lon
 	STATE_LOG(thread, STATE_RETURN, call->hash, zigzag(context->registers[RAX]),
 		  context->registers[R11]);
 	if (call->is_known)
-		syscall_outputs_report(&call->note, result,
-				       GUEST_MEMORY(thread));
+		syscall_outputs_report(&call->note, result, GUEST_MEMORY(thread));
 	state_log_mapping_call(thread, call, result);
 	views_follow_call(thread, &call->note, result);
 

@@ -24,11 +24,9 @@ static uint8_t *put_head(uint8_t *at, enum state_kind kind, const uint64_t *fiel
 	return at;
 }
 
-void state_log(struct thread *thread, enum state_kind kind, const uint64_t *fields, size_t count,
-	       const void *data, size_t size)
+static void put_entry(struct thread *thread, enum state_kind kind, const uint64_t *fields,
+		      size_t count, const void *data, size_t size)
 {
-	if (!state_is_on)
-		return;
 	uint8_t *start = log_open_bulk(thread, HEAD_BYTES_MAX + size);
 	uint8_t *end = put_head(start, kind, fields, count);
 	if (size)
@@ -37,7 +35,23 @@ void state_log(struct thread *thread, enum state_kind kind, const uint64_t *fiel
 		       (struct record_bulk){.size = (uint32_t)(end + size - start)});
 }
 
-static bool log_piece(struct thread *thread, uint64_t address, size_t size, enum state_writer writer)
+void state_log(struct thread *thread, enum state_kind kind, const uint64_t *fields, size_t count,
+	       const void *data, size_t size)
+{
+	if (state_is_on)
+		put_entry(thread, kind, fields, count, data, size);
+}
+
+void state_log_missed_turn(struct thread *thread)
+{
+	if (state_is_on || !thread->turn_number)
+		return;
+	thread->turn_number = 0;
+	put_entry(thread, STATE_TURN, (const uint64_t[]){UINT64_MAX}, 1, NULL, 0);
+}
+
+static bool log_piece(struct thread *thread, uint64_t address, size_t size,
+		      enum state_writer writer)
 {
 	uint8_t *start = log_open_bulk(thread, HEAD_BYTES_MAX + size);
 	uint8_t *data = put_head(start, STATE_WRITE, (const uint64_t[]){address, writer}, 2);
@@ -132,5 +146,6 @@ void state_end(struct thread *thread, const char *why)
 	state_log(thread, STATE_END, NULL, 0, why, strlen(why));
 	shared_expose_all();
 	state_is_on = false;
+	thread->turn_number = 0;
 	turn_abolish(thread);
 }

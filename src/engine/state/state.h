@@ -31,6 +31,10 @@ void state_log_interrupt(struct thread *thread);
 /* For good, in this address space. The flow goes on. */
 void state_end(struct thread *thread, const char *why);
 
+/* After waiting for a turn. If another thread has ended the state meanwhile, this tells replay how
+ * far this one had got, by a turn that never comes. */
+void state_log_missed_turn(struct thread *thread);
+
 /* life.c */
 
 void state_begin_image(struct thread *thread);

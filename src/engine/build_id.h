@@ -15,7 +15,7 @@ static inline size_t align_up(size_t size, size_t alignment)
 }
 
 static inline void find_build_id(const uint8_t *notes, size_t size, const Elf64_Phdr *segment,
-			  struct request *request)
+				 struct request *request)
 {
 	size_t alignment = segment->p_align == 8 ? 8 : 4;
 	Elf64_Nhdr note;

@@ -22,7 +22,8 @@ static char *own_file(void)
 
 static struct trail_error *find_runtime(char path[PATH_BYTES])
 {
-	static const char *const places[] = {"backtrail-runtime", BACKTRAIL_RUNTIME_FROM_BINDIR, BACKTRAIL_RUNTIME_FROM_LIBDIR};
+	static const char *const places[] = {"backtrail-runtime", BACKTRAIL_RUNTIME_FROM_BINDIR,
+					     BACKTRAIL_RUNTIME_FROM_LIBDIR};
 	AUTO_FREE char *folder = own_file();
 	if (!folder)
 		return error_system(errno, "can't find the runtime, since /proc is not mounted");

@@ -40,7 +40,8 @@ static void report_restart(const struct syscall_note *note, int64_t result,
 	if (result > 0)
 		report_poll(note, result, memory);
 	else if (syscall_was_interrupted(result))
-		syscall_wrote_mapped(memory, note->arguments[note->arguments[1] ? 1 : 3], SIZE_TIME);
+		syscall_wrote_mapped(memory, note->arguments[note->arguments[1] ? 1 : 3],
+				     SIZE_TIME);
 }
 
 const struct syscall_code syscall_code_restart = {NULL, report_restart};

@@ -67,9 +67,10 @@ extern const struct syscall_code syscall_code_bpf_load, syscall_code_capget,
 	syscall_code_futex_waitv, syscall_code_get_mempolicy, syscall_code_getxattrat,
 	syscall_code_lsm_attributes, syscall_code_mincore, syscall_code_option,
 	syscall_code_option_filter, syscall_code_option_whole, syscall_code_peek_siginfo,
-	syscall_code_poll, syscall_code_recvmmsg, syscall_code_recvmsg, syscall_code_regset, syscall_code_restart, syscall_code_vm_write,
-	syscall_code_select, syscall_code_semaphores, syscall_code_sendmmsg, syscall_code_statmount,
-	syscall_code_sysfs_name, syscall_code_vmsplice;
+	syscall_code_poll, syscall_code_recvmmsg, syscall_code_recvmsg, syscall_code_regset,
+	syscall_code_restart, syscall_code_vm_write, syscall_code_select, syscall_code_semaphores,
+	syscall_code_sendmmsg, syscall_code_statmount, syscall_code_sysfs_name,
+	syscall_code_vmsplice;
 
 enum {
 	SYSCALL_VECTOR_MAX = 1024, /* UIO_MAXIOV */

@@ -23,7 +23,7 @@ struct gate_switch {
 };
 
 struct gate {
-	bool is_open;	    /* at the reader's place */
+	bool is_open;	       /* at the reader's place */
 	_Atomic uint64_t next; /* the place of the first switch */
 
 	pthread_mutex_t lock; /* guards all below */

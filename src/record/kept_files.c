@@ -65,7 +65,8 @@ uint32_t kept_files_ask(struct kept_files *files, struct request *request)
 		request->end_piece = file->piece_count;
 	while (request->first_piece < request->end_piece && !is_wanted(file, request->first_piece))
 		request->first_piece++;
-	while (request->first_piece < request->end_piece && !is_wanted(file, request->end_piece - 1))
+	while (request->first_piece < request->end_piece &&
+	       !is_wanted(file, request->end_piece - 1))
 		request->end_piece--;
 	return file->id;
 }
@@ -73,7 +74,8 @@ uint32_t kept_files_ask(struct kept_files *files, struct request *request)
 static bool claim(struct kept_files *files, struct record_bulk piece)
 {
 	HOLD_LOCK(&files->lock);
-	struct kept_file *file = piece.file - 1 < files->count ? files->by_id[piece.file - 1] : NULL;
+	struct kept_file *file =
+		piece.file - 1 < files->count ? files->by_id[piece.file - 1] : NULL;
 	if (!file || !is_wanted(file, piece.piece))
 		return false;
 	file->kept[piece.piece / 8] |= (uint8_t)(1u << piece.piece % 8);

@@ -15,7 +15,10 @@ struct kept_files {
 	size_t capacity;
 };
 
-#define KEPT_FILES_EMPTY {.lock = PTHREAD_MUTEX_INITIALIZER}
+#define KEPT_FILES_EMPTY \
+	{ \
+		.lock = PTHREAD_MUTEX_INITIALIZER \
+	}
 
 /* Pieces that follow one another, on their way to the store. Zero it before first use. */
 struct file_part {

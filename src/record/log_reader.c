@@ -227,7 +227,8 @@ static void note_end_of_state(struct log_reader *reader, const uint8_t *body, si
 	char text[256];
 	int prefix = snprintf(text, sizeof(text), "the state ends here: ");
 	snprintf(text + prefix, sizeof(text) - (size_t)prefix, "%.*s", (int)size - 2, body + 2);
-	stream_add_event(reader->stream, &(struct trail_event){.kind = TRAIL_EVENT_MARK, .text = text});
+	stream_add_event(reader->stream,
+			 &(struct trail_event){.kind = TRAIL_EVENT_MARK, .text = text});
 	reader->listener->end_of_state(reader, text + prefix);
 }
 
@@ -242,7 +243,8 @@ static size_t read_bulk(struct log_reader *reader, const uint32_t *words, size_t
 	    sizeof(bulk) + bulk.size > length * sizeof(*words))
 		return 0;
 	if (RECORD_KIND(bulk.word) == RECORD_FILE) {
-		kept_files_add(reader->files, reader->stream->store, &reader->file_part, bulk, bytes);
+		kept_files_add(reader->files, reader->stream->store, &reader->file_part, bulk,
+			       bytes);
 		return length;
 	}
 	if (bulk.size < 2)

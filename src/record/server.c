@@ -197,14 +197,14 @@ static void prepare(struct server *server, struct server *requester, enum reques
 {
 	struct recording *recording = server->recording;
 	struct channel *channel = server->segment.channel;
-	server->reader =
-		(struct log_reader){.channel = channel,
-				    .stream = &server->stream,
-				    .epoch = recording->epoch,
-				    .discards = recording->options->level >= RECORD_LEVEL_LOG,
-				    .listener = &server_listener,
-				    .files = recording->settings.logs_state ? &recording->files : NULL,
-				    .filter = &recording->filter};
+	server->reader = (struct log_reader){
+		.channel = channel,
+		.stream = &server->stream,
+		.epoch = recording->epoch,
+		.discards = recording->options->level >= RECORD_LEVEL_LOG,
+		.listener = &server_listener,
+		.files = recording->settings.logs_state ? &recording->files : NULL,
+		.filter = &recording->filter};
 	server->follows_exec = requester && kind == REQUEST_EXEC;
 	if (!server->follows_exec)
 		server->stream = new_stream(recording);

@@ -12,11 +12,11 @@
 /* The threads of one process, from one exec to the next. The recording's lock guards it. */
 struct process {
 	unsigned users;
-	unsigned undrained; /* servers that may still learn how it ended */
+	unsigned undrained;    /* servers that may still learn how it ended */
 	unsigned thread_count; /* that there have been */
 	uint32_t kicked_in_round;
-	bool is_first;	    /* the one that was launched or attached to */
-	bool is_launched;   /* so the recorder gets its wait status */
+	bool is_first;	  /* the one that was launched or attached to */
+	bool is_launched; /* so the recorder gets its wait status */
 	bool has_exited;
 	bool was_replaced; /* by a recorded exec */
 	bool went_native;

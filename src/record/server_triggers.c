@@ -137,9 +137,10 @@ static void judge_call(struct server *server, const struct span *span)
 				       : instructions <= limit->instructions)
 			continue;
 		char why[WHY_BYTES];
-		snprintf(why, sizeof(why), "%s, from %u:%" PRIu64 ", took %.3f ms and %" PRIu64
-			 " instructions", limit->function, server->stream.id, span->index,
-			 (double)nanoseconds / 1e6, instructions);
+		snprintf(why, sizeof(why),
+			 "%s, from %u:%" PRIu64 ", took %.3f ms and %" PRIu64 " instructions",
+			 limit->function, server->stream.id, span->index, (double)nanoseconds / 1e6,
+			 instructions);
 		triggers->fired |= 1u << index;
 		snapshot_for(server->recording, server, why);
 		return;
@@ -179,7 +180,8 @@ static void forget_left_spans(struct server *server, struct record_probe probe)
 {
 	size_t kept = server->span_count > SPANS_MAX ? server->span_count - SPANS_MAX / 2 : 0;
 	if (kept) {
-		memmove(server->spans, server->spans + kept, SPANS_MAX / 2 * sizeof(*server->spans));
+		memmove(server->spans, server->spans + kept,
+			SPANS_MAX / 2 * sizeof(*server->spans));
 		server->span_count = SPANS_MAX / 2;
 	}
 	while (!probe.is_jump && server->span_count &&
@@ -265,14 +267,15 @@ static void on_end_of_state(struct log_reader *reader, const char *why)
 	struct trail_position at = stream_position(reader->stream);
 	char message[512];
 	snprintf(message, sizeof(message),
-		 "the state of process %u ends at %u:%" PRIu64 ", since %s; its flow is still recorded",
+		 "the state of process %u ends at %u:%" PRIu64
+		 ", since %s; its flow is still recorded",
 		 reader->task.ids.pid, at.stream, at.index, why);
 	if (!recording->detaching)
 		recording->options->notify(message);
 }
 
-const struct log_listener server_listener = {server_add_lost_child, on_probe, on_control, on_event,
-					     on_snapshot, on_end_of_state};
+const struct log_listener server_listener = {
+	server_add_lost_child, on_probe, on_control, on_event, on_snapshot, on_end_of_state};
 
 void recording_note_end_of_process(struct recording *recording, const struct process *process,
 				   uint32_t stream)

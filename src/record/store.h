@@ -26,7 +26,7 @@ void store_add_stretch(struct store *store, const struct stretch *stretch);
 
 /* Not for a ring. */
 void store_add_file(struct store *store, uint32_t file, uint64_t offset,
- const struct bytes_out *bytes);
+		    const struct bytes_out *bytes);
 
 /* A ring must hear which code may still run, to drop the rest. Without one, these do nothing.
  *

@@ -10,7 +10,7 @@ struct stretch {
 	struct flow_payload flow;
 	const struct trail_event *events;
 	size_t event_count;
-	struct time_payload times; /* may lag a little behind the flow */
+	struct time_payload times;	   /* may lag a little behind the flow */
 	const struct state_payload *state; /* or NULL */
 };
 

@@ -151,8 +151,9 @@ static int do_what_is_due(struct supervisor *supervisor)
 	if (supervisor->launched && recording->launched_has_ended && !supervisor->notice_at)
 		supervisor->notice_at = now + STRAGGLER_NOTICE;
 	if (supervisor->notice_at && now >= supervisor->notice_at) {
-		recording->options->notify("the program has ended, but some of its children run on; "
-					   "Ctrl-C stops recording them");
+		recording->options->notify(
+			"the program has ended, but some of its children run on; "
+			"Ctrl-C stops recording them");
 		supervisor->notice_at = NEVER;
 	}
 

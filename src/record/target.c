@@ -133,7 +133,8 @@ static const char *obstacle(pid_t pid)
 		return "its seccomp filter might kill it for the recorder's system calls; start it "
 		       "under `backtrail record` instead";
 	if (has_other_ipc_namespace(pid))
-		return "it is in another IPC namespace; run the recorder there too, as with nsenter";
+		return "it is in another IPC namespace; run the recorder there too, as with "
+		       "nsenter";
 	const char *features = status_field(pid, "x86_Thread_features", status);
 	if (features && strncmp(features, "shstk", 5) == 0)
 		return "it uses a shadow stack; start it under `backtrail record` instead";
@@ -183,7 +184,8 @@ static const char *why_refused(const struct target *target)
 	struct stat status;
 	snprintf(path, sizeof(path), "/proc/%d/mem", target->pid);
 	if (yama_scope() == 3)
-		return "the sysctl kernel.yama.ptrace_scope is 3, which forbids all attaching; start "
+		return "the sysctl kernel.yama.ptrace_scope is 3, which forbids all attaching; "
+		       "start "
 		       "it under `backtrail record` instead";
 	if (geteuid() != 0 && target->owner != geteuid())
 		return "it belongs to another user; record as that user, or as root";

@@ -19,7 +19,8 @@ struct trail_error *task_filter_init(struct task_filter *filter,
 				     const struct record_options *options)
 {
 	*filter = (struct task_filter){.options = options};
-	if (count_of(options->processes) > PATTERNS_MAX || count_of(options->threads) > PATTERNS_MAX)
+	if (count_of(options->processes) > PATTERNS_MAX ||
+	    count_of(options->threads) > PATTERNS_MAX)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "--process and --thread take at most %d names each; use a pattern",
 				 PATTERNS_MAX);

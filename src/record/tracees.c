@@ -45,8 +45,9 @@ static struct trail_error *seize(const struct target *target, struct tracees *tr
 	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) < 0) {
 		int error = errno;
 		char state = task_state(tid);
-		return !state || state == 'Z' || state == 'X' ? NULL
-							      : target_explain_refusal(target, error);
+		return !state || state == 'Z' || state == 'X'
+			       ? NULL
+			       : target_explain_refusal(target, error);
 	}
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 	tracees->items[tracees->count++] = (struct tracee){.tid = tid};
@@ -98,9 +99,10 @@ static struct trail_error *await_stop(struct tracee *tracee, uint64_t deadline)
 			return NULL;
 		}
 		if (!changed && monotonic_now() > deadline)
-			return error_new(TRAIL_ERROR_SYSTEM,
-					 "thread %d is in a wait that can't be interrupted; try later",
-					 tracee->tid);
+			return error_new(
+				TRAIL_ERROR_SYSTEM,
+				"thread %d is in a wait that can't be interrupted; try later",
+				tracee->tid);
 		if (!changed) {
 			usleep(50);
 		} else if (status >> 16 != PTRACE_EVENT_STOP) {
@@ -108,7 +110,8 @@ static struct trail_error *await_stop(struct tracee *tracee, uint64_t deadline)
 			ptrace(PTRACE_CONT, tracee->tid, 0, WSTOPSIG(status));
 		} else {
 			ptrace(PTRACE_GETREGS, tracee->tid, 0, &tracee->registers);
-			ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(uint64_t), &tracee->signal_mask);
+			ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(uint64_t),
+			       &tracee->signal_mask);
 			if (WSTOPSIG(status) != SIGTRAP)
 				return error_new(TRAIL_ERROR_SYSTEM,
 						 "it is stopped; send it SIGCONT first");
@@ -169,7 +172,8 @@ void tracees_release(struct tracees *tracees)
 		struct tracee *tracee = &tracees->items[i];
 		if (tracee->is_stopped) {
 			ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->registers);
-			ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(uint64_t), &tracee->signal_mask);
+			ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(uint64_t),
+			       &tracee->signal_mask);
 		}
 		/* One that was killed meanwhile is not its parent's to reap until we have. */
 		if (ptrace(PTRACE_DETACH, tracee->tid, 0, 0) < 0)
@@ -198,7 +202,8 @@ void tracees_leave_vdso(struct tracees *tracees)
 		struct tracee *tracee = &tracees->items[i];
 		int status;
 		while (tracee->registers.rip - vdso < VDSO_BYTES &&
-		       ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(uint64_t), &all_but_trap) == 0 &&
+		       ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(uint64_t), &all_but_trap) ==
+			       0 &&
 		       ptrace(PTRACE_SETREGS, tracee->tid, 0, &tracee->registers) == 0 &&
 		       ptrace(PTRACE_SINGLESTEP, tracee->tid, 0, 0) == 0 &&
 		       waitpid(tracee->tid, &status, __WALL) > 0 && WIFSTOPPED(status)) {

@@ -19,7 +19,7 @@ struct tracees {
 	struct tracee *items; /* the first is the one that runs things */
 	size_t count;
 	size_t capacity;
-	bool owes_stop; /* a SIGSTOP came meanwhile */
+	bool owes_stop;		  /* a SIGSTOP came meanwhile */
 	int memory;		  /* /proc/TID/mem */
 	uint64_t syscall_address; /* of some such instruction; the caller sets it */
 };

@@ -78,7 +78,8 @@ struct trail_error *triggers_parse(const struct record_options *options, struct 
 	static char *const usual[] = {"crash", "exit", NULL};
 	bool has_own = options->snapshot_on && *options->snapshot_on;
 	char *const *const lists[] = {options->start, options->stop,
-				      has_own || !options->ring_bytes ? options->snapshot_on : usual,
+				      has_own || !options->ring_bytes ? options->snapshot_on
+								      : usual,
 				      options->timed_functions};
 	*out = (struct triggers){.lock = PTHREAD_MUTEX_INITIALIZER};
 	for (unsigned action = 0; action < TRIGGER_ACTIONS; action++) {
@@ -122,8 +123,9 @@ static void find_functions(struct triggers *triggers, const struct image *image,
 	extents_add_symbols(&extents);
 	AUTO_FREE struct extent *items = extents.items;
 	for (size_t i = 0; i < extents.count; i++) {
-		struct module_probe probe = {items[i].start, (uint32_t)(items[i].end - items[i].start),
-					     0, items[i].resolver};
+		struct module_probe probe = {items[i].start,
+					     (uint32_t)(items[i].end - items[i].start), 0,
+					     items[i].resolver};
 		FOR_EACH_TRIGGER (index, triggers->plan.functions) {
 			const char *pattern = triggers->items[index].when.function;
 			if (is_fragment(items[i].name) == is_fragment(pattern) &&
@@ -236,10 +238,11 @@ static const char *why_place_is_idle(const struct triggers *triggers, unsigned i
 	const struct trigger *trigger = &triggers->items[index];
 	bool is_address = trigger->when.kind == WHEN_ADDRESS;
 	if (!(triggers->found >> index & 1))
-		return is_address ? "that address is in no code of the program; take one from `nm` or "
-				    "`objdump -d`"
-				  : "no function of that name was found in the program or its "
-				    "libraries; it may be inlined or stripped";
+		return is_address
+			       ? "that address is in no code of the program; take one from `nm` or "
+				 "`objdump -d`"
+			       : "no function of that name was found in the program or its "
+				 "libraries; it may be inlined or stripped";
 	if (!(triggers->reached >> index & 1))
 		return is_address ? "that address was never reached, or is inside an instruction"
 				  : "that function was never reached";
@@ -247,7 +250,8 @@ static const char *why_place_is_idle(const struct triggers *triggers, unsigned i
 		return "that call was never reached: no process got so far while it mattered";
 	if (trigger->when.kind == WHEN_SLOW_CALL)
 		return "no call that returned took that long";
-	return trigger->action == TRIGGER_STOP ? "it was never reached while recording was on" : NULL;
+	return trigger->action == TRIGGER_STOP ? "it was never reached while recording was on"
+					       : NULL;
 }
 
 static const char *why_idle(const struct triggers *triggers, unsigned index)
@@ -263,8 +267,9 @@ static const char *why_idle(const struct triggers *triggers, unsigned index)
 	case WHEN_SIGNAL:
 		return "that signal never came";
 	case WHEN_MANUAL:
-		return trigger->action == TRIGGER_START ? "the program never called backtrail_start()"
-							: NULL;
+		return trigger->action == TRIGGER_START
+			       ? "the program never called backtrail_start()"
+			       : NULL;
 	case WHEN_CRASH:
 	case WHEN_EXIT:
 		return NULL;

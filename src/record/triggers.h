@@ -39,8 +39,8 @@ struct triggers {
 };
 
 #define FOR_EACH_TRIGGER(index, set) \
-	for (uint32_t left_ = (set), (index); left_ && ((index) = (uint32_t)__builtin_ctz(left_), true); \
-	     left_ &= left_ - 1)
+	for (uint32_t left_ = (set), (index); \
+	     left_ && ((index) = (uint32_t)__builtin_ctz(left_), true); left_ &= left_ - 1)
 
 struct trail_error *triggers_parse(const struct record_options *options, struct triggers *out);
 void triggers_release(struct triggers *triggers);

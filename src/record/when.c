@@ -38,8 +38,9 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
 bool parse_duration(const char *text, bool needs_unit, uint64_t *nanoseconds)
 {
 	static const struct unit units[] = {
-		{"", SECOND},	   {"ns", 1},		{"us", 1e3},	      {"\u00b5s", 1e3}, {"ms", 1e6},
-		{"s", SECOND}, {"m", 60 * SECOND}, {"min", 60 * SECOND}, {"h", 3600 * SECOND}, {0},
+		{"", SECOND},	      {"ns", 1},     {"us", 1e3},	 {"\u00b5s", 1e3},
+		{"ms", 1e6},	      {"s", SECOND}, {"m", 60 * SECOND}, {"min", 60 * SECOND},
+		{"h", 3600 * SECOND}, {0},
 	};
 	return parse_quantity(text, units + needs_unit, nanoseconds);
 }
@@ -47,8 +48,9 @@ bool parse_duration(const char *text, bool needs_unit, uint64_t *nanoseconds)
 bool parse_size(const char *text, uint64_t *bytes)
 {
 	static const struct unit units[] = {
-		{"", 1},	{"b", 1},	 {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10}, {"m", 0x1p20},
-		{"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30}, {0},
+		{"", 1},	 {"b", 1},	 {"k", 0x1p10},	  {"kb", 0x1p10},
+		{"kib", 0x1p10}, {"m", 0x1p20},	 {"mb", 0x1p20},  {"mib", 0x1p20},
+		{"g", 0x1p30},	 {"gb", 0x1p30}, {"gib", 0x1p30}, {0},
 	};
 	return parse_quantity(text, units, bytes);
 }

@@ -135,7 +135,7 @@ static struct trail_error *read_facts(struct trail *trail)
 	trail->info.parts = (catalog_of_type(trail, CHUNK_CODE).count ? TRAIL_PART_CODE : 0) |
 			    (catalog_of_type(trail, CHUNK_FLOW).count ? TRAIL_PART_FLOW : 0) |
 			    (catalog_of_type(trail, CHUNK_EVENTS).count ? TRAIL_PART_EVENTS : 0) |
-(catalog_of_type(trail, CHUNK_STATE).count ? TRAIL_PART_STATE : 0);
+			    (catalog_of_type(trail, CHUNK_STATE).count ? TRAIL_PART_STATE : 0);
 
 	struct entry_range found = catalog_find(trail, CHUNK_HEADER, trail->info.version);
 	if (found.count)

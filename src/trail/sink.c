@@ -32,7 +32,8 @@ struct trail_error *seal_as_is(struct sealed_chunk *sealed, const uint8_t *paylo
 	return NULL;
 }
 
-static struct trail_error *seal_at_level(struct sealed_chunk *sealed, const struct bytes_out *raw, int level)
+static struct trail_error *seal_at_level(struct sealed_chunk *sealed, const struct bytes_out *raw,
+					 int level)
 {
 	if (raw->failed || sealed->landmarks.failed)
 		return error_no_memory();

@@ -13,7 +13,8 @@
 
 /* With their fields. */
 enum state_kind {
-	STATE_IMAGE = 1, /* start and size of unused addresses; data: a u32 for each CPU feature word */
+	STATE_IMAGE =
+		1, /* start and size of unused addresses; data: a u32 for each CPU feature word */
 	STATE_INHERIT,	 /* memory is the parent's at the fork */
 	STATE_TURN,	 /* its number in the address space, from 1 */
 	STATE_LEAVE,	 /* the thread runs no more in this address space */

@@ -28,7 +28,8 @@ struct state_payload {
 };
 
 /* `body` is the entry's kind, its count of fields, those, and its data. */
-void state_payload_add(struct state_payload *payload, uint64_t index, const void *body, size_t size);
+void state_payload_add(struct state_payload *payload, uint64_t index, const void *body,
+		       size_t size);
 
 /* Starts the next chunk. */
 void state_payload_clear(struct state_payload *payload);

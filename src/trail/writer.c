@@ -47,7 +47,8 @@ static struct trail_error *write_header(struct sink *sink, const struct writer_h
 
 	AUTO_BYTES struct bytes_out raw = {0};
 	put_varint(&raw, TRAIL_PART_CODE | TRAIL_PART_FLOW | TRAIL_PART_EVENTS |
-				 (header->timed ? TRAIL_PART_TIME : 0) | (header->has_state ? TRAIL_PART_STATE : 0));
+				 (header->timed ? TRAIL_PART_TIME : 0) |
+				 (header->has_state ? TRAIL_PART_STATE : 0));
 	put_varint(&raw, header->isa);
 	put_varint(&raw, header->started);
 	put_string(&raw, header->source);
@@ -411,16 +412,21 @@ static struct trail_error *add_bulk(struct trail_writer *writer, struct chunk ch
 struct trail_error *writer_add_state(struct trail_writer *writer, uint32_t stream,
 				     const struct state_payload *payload)
 {
-	struct chunk chunk = {.type = CHUNK_STATE, .owner = stream, .link = payload->space,
-			      .first = payload->first, .count = payload->count,
-			      .low = payload->low, .high = payload->high};
+	struct chunk chunk = {.type = CHUNK_STATE,
+			      .owner = stream,
+			      .link = payload->space,
+			      .first = payload->first,
+			      .count = payload->count,
+			      .low = payload->low,
+			      .high = payload->high};
 	return payload->count ? add_bulk(writer, chunk, &payload->bytes) : NULL;
 }
 
 struct trail_error *writer_add_file(struct trail_writer *writer, uint32_t file, uint64_t offset,
 				    const struct bytes_out *bytes)
 {
-	struct chunk chunk = {.type = CHUNK_FILE, .owner = file, .first = offset, .count = bytes->size};
+	struct chunk chunk = {
+		.type = CHUNK_FILE, .owner = file, .first = offset, .count = bytes->size};
 	return add_bulk(writer, chunk, bytes);
 }
 

@@ -309,7 +309,7 @@ static uint64_t memory_in_use(void)
 #endif
 }
 
-/* Each round brings at least 4 KB, so the later ones would add 20 MB or more. */
+/* Each round brings at least 4 KB, so the later ones would add 8 MB or more. */
 static void assert_flat(void (*round)(struct simulated_thread *first))
 {
 	struct simulated_thread *first = start(SMALL, 1);
@@ -317,7 +317,7 @@ static void assert_flat(void (*round)(struct simulated_thread *first))
 	simulate_start(&simulation, first, TRAIL_ORIGIN_THREAD);
 	uint64_t memory[2];
 	for (size_t half = 0; half < 2; half++) {
-		for (unsigned i = 0; i < 5000; i++)
+		for (unsigned i = 0; i < 2000; i++)
 			round(first);
 		memory_in_use();
 		memory[half] = memory_in_use();

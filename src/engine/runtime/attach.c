@@ -19,7 +19,7 @@ NORETURN void runtime_attach(struct attachment *attachment);
 static uint64_t vdso;
 
 NORETURN static void begin_thread(struct thread *thread, uint64_t rseq_address, uint32_t rseq_size,
- uint32_t rseq_signature)
+				  uint32_t rseq_signature)
 {
 	bool has_log = thread->context.cursor != NULL;
 	SYS(sigaltstack, NULL, &thread->signals.alternate);

@@ -1,4 +1,5 @@
-/* Places where the runtime looks in on the program, for the user's triggers. Each starts a block. */
+/* Places where the runtime looks in on the program, for the user's triggers. Each starts a block.
+ */
 #ifndef RUNTIME_PROBES_H
 #define RUNTIME_PROBES_H
 

@@ -291,7 +291,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	context->pc = registers[RCX] = next_pc;
 	registers[R11] = context->flags & ~(uint64_t)FLAG_RESUME;
 	uint64_t start = costs_start();
-	long result = is_for_vdso ? sys_call((long)number, (long)arguments[0], (long)arguments[1], 0, 0, 0, 0)
+	long result = is_for_vdso ? sys_call((long)number, (long)arguments[0], (long)arguments[1],
+					     0, 0, 0, 0)
 				  : call_in_turn(thread, call, &state, number, arguments, path);
 	thread->channel->costs.calling += costs_since(start);
 	thread->channel->costs.calls += result != CALL_NOT_STARTED;

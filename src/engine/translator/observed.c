@@ -28,7 +28,8 @@ static enum observed escaped_kind(const struct insn *insn, uint8_t opcode, uint8
 			return extension == 6 && (insn->bytes[0] == 0x66 || insn->bytes[0] == 0xf2);
 		if (is_plain && extension == 0)
 			return OBSERVED_FXSAVE;
-		return is_plain && (extension == 4 || extension == 6) ? OBSERVED_XSAVE : OBSERVED_NOT;
+		return is_plain && (extension == 4 || extension == 6) ? OBSERVED_XSAVE
+								      : OBSERVED_NOT;
 	case 0xc7:
 		if (modrm >= 0xc0) /* rdrand, rdseed, rdpid */
 			return extension >= 6;
@@ -54,8 +55,9 @@ bool insn_may_race(const struct insn *insn)
 	if (insn->modrm_at == INSN_NOWHERE || insn->opcode == 0x8d || insn->opcode == 0x1f)
 		return false;
 	const uint8_t *modrm = insn->bytes + insn->modrm_at;
-	bool through_stack_pointer = (modrm[0] & 7) == RSP && modrm[1] == 0x24 &&
-				     (insn->extension_at == INSN_NOWHERE ||
-				      (insn->bytes[insn->extension_at] & 1) == insn->inverted_extension);
+	bool through_stack_pointer =
+		(modrm[0] & 7) == RSP && modrm[1] == 0x24 &&
+		(insn->extension_at == INSN_NOWHERE ||
+		 (insn->bytes[insn->extension_at] & 1) == insn->inverted_extension);
 	return modrm[0] < 0xc0 && !through_stack_pointer;
 }

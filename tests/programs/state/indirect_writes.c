@@ -15,8 +15,8 @@ static void partial_discard(void)
 	memset(pages, 1, 5 * PAGE);
 	require("mlock", mlock(pages + 3 * PAGE, PAGE) == 0);
 	check("madvise stops at a locked page", madvise(pages, 5 * PAGE, MADV_DONTNEED) == -1 &&
-						       !pages[0] && !pages[2 * PAGE] &&
-						       pages[3 * PAGE] && pages[4 * PAGE]);
+							!pages[0] && !pages[2 * PAGE] &&
+							pages[3 * PAGE] && pages[4 * PAGE]);
 }
 
 static void freeing_a_file(void)

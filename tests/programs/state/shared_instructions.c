@@ -47,7 +47,8 @@ static void alternate_stack(void)
 {
 	stack_t stack = {.ss_sp = map_shared(STACK_PAGES), .ss_size = STACK_PAGES * PAGE};
 	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
-	require("a handler", sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
+	require("a handler",
+		sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
 	raise(SIGUSR1);
 	check("a handler on a shared stack", sum == SIGUSR1 + 2);
 }

@@ -19,8 +19,8 @@ static void outlive(const char *what, int signal)
 	static pid_t id;
 	int status;
 	pid_t child = clone(end_by, stack + sizeof(stack),
-			    CLONE_VM | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, &signal,
-			    &id, NULL, &id);
+			    CLONE_VM | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD,
+			    &signal, &id, NULL, &id);
 	require("clone", child > 0);
 	check(what, waitpid(child, &status, 0) == child && WTERMSIG(status) == signal && id == 0);
 }

@@ -3,6 +3,9 @@
  *
  *     single_step OUTPUT PROGRAM ARG...
  *
+ * With SINGLE_STEP_REGISTERS set, each address is followed by the registers before that
+ * instruction: a struct user_regs_struct, a struct user_fpregs_struct, and the upper halves of ymm.
+ *
  * It counts as a trail does: a `rep` instruction once, one that faults not at all, and the system
  * call that ends the process. It follows the first thread only, through signal handlers and exec,
  * and exits as the program did.
@@ -10,6 +13,7 @@
  * The kernel resets SIGTRAP's handler if a step ends while that signal is blocked, so a program
  * that handles SIGTRAP must use SA_NODEFER. The program can also see the trap flag.
  */
+#include <elf.h>
 #include <err.h>
 #include <errno.h>
 #include <sched.h>
@@ -18,7 +22,10 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,6 +34,9 @@ enum {
 	EXIT_ORACLE_FAILED = 125,
 	EXIT_SIGNALLED = 128,
 	INSTRUCTION_SIZE_MAX = 15,
+	XSAVE_BYTES_MAX = 16384,
+	YMM_AT = 576,
+	YMM_BYTES = 256,
 	/* The si_code of the stop at a handler's first instruction, where nothing has run. */
 	CODE_HANDLER_ENTERED = SIGTRAP,
 };
@@ -69,9 +79,26 @@ static bool is_string_instruction(pid_t pid, uint64_t pc)
 	return false;
 }
 
+static bool writes_registers;
+static struct {
+	struct user_regs_struct general;
+	struct user_fpregs_struct legacy;
+	uint8_t ymm[YMM_BYTES];
+} registers;
+
+static void read_registers(pid_t pid)
+{
+	static uint8_t area[XSAVE_BYTES_MAX];
+	request(PTRACE_GETREGS, pid, 0, (uint64_t)&registers.general);
+	request(PTRACE_GETREGSET, pid, NT_X86_XSTATE, (uint64_t)(&(struct iovec){area, sizeof area}));
+	memcpy(&registers.legacy, area, sizeof registers.legacy);
+	memcpy(registers.ymm, area + YMM_AT, sizeof registers.ymm);
+}
+
 static void write_address(FILE *output, uint64_t address)
 {
-	if (fwrite(&address, sizeof address, 1, output) != 1)
+	if (fwrite(&address, sizeof address, 1, output) != 1 ||
+	    (writes_registers && fwrite(&registers, sizeof registers, 1, output) != 1))
 		err(EXIT_ORACLE_FAILED, "writing addresses");
 }
 
@@ -128,7 +155,10 @@ static int step_to_end(pid_t pid, FILE *output)
 	uint64_t pc = read_pc(pid);
 	int owed = 0;
 
-	for (;;) {
+	for (uint64_t last_pc = 0;;) {
+		if (writes_registers && (pc != last_pc || !is_string_instruction(pid, pc)))
+			read_registers(pid);
+		last_pc = pc;
 		request(PTRACE_SINGLESTEP, pid, 0, (uint64_t)owed);
 		int status = wait_for(pid);
 		if (!WIFSTOPPED(status)) {
@@ -148,6 +178,8 @@ int main(int argc, char **argv)
 	if (argc < 3)
 		errx(EXIT_ORACLE_FAILED, "usage: single_step OUTPUT PROGRAM ARG...");
 
+	writes_registers = getenv("SINGLE_STEP_REGISTERS");
+	unsetenv("SINGLE_STEP_REGISTERS");
 	pid_t pid = launch(argv + 2);
 	FILE *output = fopen(argv[1], "wb");
 	if (!output)

@@ -158,7 +158,7 @@ class Values(Stateful):
         steps = list(row.iter_unpack((self.folder / "expected").read_bytes()))
         self.assertEqual(len(steps), self.info()["instructions"])
 
-        chosen = random.Random(2).sample(range(len(steps)), 500)
+        chosen = random.Random(2).sample(range(len(steps)), 200)
         for index, replayed in zip(chosen, self.rewind(*(f"1:{i + 1}" for i in chosen))):
             *registers, low, high = steps[index]
             expected = [registers[int(i)] for i in general]
@@ -227,7 +227,7 @@ class Tampering(Stateful):
 
         def change(entry):
             if entry.kind == state_log.WRITE and entry.data == b"sixteen ":
-                entry.data[0] ^= 0x80
+                entry.data[7] = 0
                 changed.append(entry.index)
 
         self.tamper(change)

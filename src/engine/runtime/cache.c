@@ -77,6 +77,7 @@ static void unlink_exit(uint32_t index)
 	struct exit *exit = &cache.exits[index];
 	patch(exit->site, write_stub(index, &exit_routines[exit->kind == EXIT_CHANGED]));
 	exit->linked = false;
+	exit->passes = 0;
 }
 
 static void clear_lookup_table(void)
@@ -226,7 +227,7 @@ uint32_t cache_block_number(const struct block *block)
 	return (uint32_t)(block - cache.blocks - 1);
 }
 
-const struct exit *cache_exit(uint32_t index)
+struct exit *cache_exit(uint32_t index)
 {
 	return &cache.exits[index];
 }

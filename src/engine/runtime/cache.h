@@ -41,8 +41,9 @@ struct exit {
 	};
 	uint8_t kind;
 	uint8_t detail;
-	bool linked;
-	bool stays_unlinked;
+	uint8_t passes; /* while unlinked */
+	bool linked : 1;
+	bool stays_unlinked : 1;
 } __attribute__((packed, aligned(4)));
 
 /* Why there is no block. */
@@ -66,7 +67,7 @@ void cache_leave(struct thread *thread);
 struct block *cache_find(uint64_t pc);
 struct block *cache_block(uint32_t number);
 uint32_t cache_block_number(const struct block *block);
-const struct exit *cache_exit(uint32_t index);
+struct exit *cache_exit(uint32_t index);
 const struct op *cache_ops(const struct block *block);
 uint64_t cache_host_pc(const struct block *block);
 uint64_t cache_start(void);

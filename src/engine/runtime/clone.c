@@ -9,6 +9,7 @@
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
+#include "engine/state/chaos.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
 

@@ -43,9 +43,6 @@ void detach_notice_recorder(struct thread *thread)
 
 void detach_if_due(struct thread *thread)
 {
-	/* It is asked again at the stub's system call, or soon after. */
-	if (vdso_is_inside_stub(thread->context.pc))
-		return;
 	if (is_asked_to_leave(thread))
 		detach_thread(thread, TRAIL_GAP_FILTERED, "the recorder detached");
 	if (SHARED_LOAD(thread->process->detaching))
@@ -141,16 +138,20 @@ void detach_thread(struct thread *thread, enum trail_gap_reason reason, const ch
 	struct process *process = thread->process;
 	signal_frame_prepare();
 	signal_set_real_mask(ALL_SIGNALS);
-	state_end(thread, why);
-	log_gap(thread, reason, why);
-
+	/* The others are kicked first, so that none runs on once there are no more turns. */
 	space_lock();
-	channel_close(thread->channel, CHANNEL_FINISHED);
-	thread->channel = NULL;
 	if (!process->detaching) {
 		SHARED_STORE(process->detaching, 1);
 		kick_others(thread);
 	}
+	space_unlock();
+	state_end(thread, why);
+	log_gap(thread, reason, why);
+	vdso_finish_stub(&thread->context);
+
+	space_lock();
+	channel_close(thread->channel, CHANNEL_FINISHED);
+	thread->channel = NULL;
 	process->parked++;
 	release_if_all_parked(process);
 	space_unlock();

@@ -12,6 +12,7 @@
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/runtime/syscalls.h"
+#include "engine/state/chaos.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
@@ -27,6 +28,7 @@
 struct arrival {
 	uint32_t exit;
 	uint32_t epoch;
+	uint8_t passes; /* of that exit, before this one */
 	bool by_lookup;
 	bool past_probe;
 };
@@ -164,7 +166,8 @@ static struct arrival settle(struct thread *thread)
 		if (!arrival.by_lookup)
 			undo_wild_branch(thread);
 	} else if (context->exit != EXIT_INTERRUPTED) {
-		const struct exit *exit = cache_exit(context->exit);
+		struct exit *exit = cache_exit(context->exit);
+		arrival.passes = exit->passes++;
 		context->pc = exit->target;
 		arrival.past_probe = exit->kind == EXIT_PROBE;
 		/* A signal may come next. */
@@ -252,7 +255,7 @@ static const struct block *next_recorded_block(struct thread *thread, struct arr
 			return alone;
 		shared_cancel_step();
 	}
-	if (arrival->exit && !chaos_visit(thread))
+	if (arrival->exit && settings.chaos_seed && !chaos_visit(thread, arrival->passes))
 		arrival->exit = 0;
 	for (;;) {
 		if (context->attention) {

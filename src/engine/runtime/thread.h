@@ -89,6 +89,7 @@ struct thread {
 	struct probe_state probes;
 	bool has_turn;
 	bool turn_is_over;
+	uint32_t slowness; /* under `--chaos`; 0 until it is chosen */
 	uint64_t turn_number; /* the latest that it had */
 	uint64_t cleared_tid; /* the address that the kernel clears at its exit */
 	struct signal_state signals;

@@ -22,12 +22,4 @@ void turn_start_over(struct thread *thread);
 /* The state has ended: everyone may run. */
 void turn_abolish(struct thread *thread);
 
-/* `--chaos`. Blocks end after each access that may race, and start out unlinked, so the dispatcher
- * sees the first few passes of each. That puts most switches in code that seldom runs. Returns
- * whether to link the exit that the thread came by. */
-bool chaos_visit(struct thread *thread);
-
-/* Needs the lock. */
-void chaos_note_new_thread(void);
-
 #endif

@@ -66,11 +66,18 @@ bool vdso_has_call_at(uint64_t pc)
 	return false;
 }
 
-bool vdso_is_inside_stub(uint64_t pc)
+void vdso_finish_stub(struct context *context)
 {
+	uint64_t *registers = context->registers;
 	for (size_t i = 0; i < stub_count; i++) {
-		if (pc - stubs[i].address - 1 < STUB_BYTES - 1)
-			return true;
+		uint64_t offset = context->pc - stubs[i].address;
+		if (offset == 0 || offset >= STUB_BYTES)
+			continue;
+		if (offset == STUB_CALL_AT)
+			registers[RAX] = (uint64_t)sys_call((long)registers[RAX], (long)registers[RDI],
+							    (long)registers[RSI], 0, 0, 0, 0);
+		guest_read(&context->pc, registers[RSP], sizeof(context->pc));
+		registers[RSP] += sizeof(context->pc);
+		return;
 	}
-	return false;
 }

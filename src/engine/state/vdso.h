@@ -11,7 +11,7 @@ void vdso_patch(uint64_t address, uint8_t *bytes, size_t size);
 /* Whether a system call at `pc` is a stub's, which the guest's seccomp filter must not see. */
 bool vdso_has_call_at(uint64_t pc);
 
-/* A thread can't go on natively from there. */
-bool vdso_is_inside_stub(uint64_t pc);
+/* A thread can't go on natively from the middle of a stub, so this takes it to the caller. */
+void vdso_finish_stub(struct context *context);
 
 #endif

@@ -172,7 +172,7 @@ void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const c
 void stream_add_state(struct stream *stream, const uint8_t *body, size_t size)
 {
 	stream->has_state = body[0] != STATE_LEAVE && body[0] != STATE_END;
-	if (stream->has_state)
+	if (body[0] != STATE_LEAVE || !stream->state.space)
 		stream->state.space = stream->space->id;
 	state_payload_add(&stream->state, stream_position(stream).index, body, size);
 	if (stream->state.bytes.size >= STRETCH_STATE_BYTES || !stream->has_state)
@@ -195,7 +195,8 @@ void stream_set_block_base(struct stream *stream, uint32_t base)
 
 bool stream_has_news(const struct stream *stream)
 {
-	return stream->encoder || stream->event_count || stream->state.count || timeline_ready(&stream->timeline);
+	return stream->encoder || stream->event_count || stream->state.count ||
+	       timeline_ready(&stream->timeline);
 }
 
 void stream_flush(struct stream *stream)

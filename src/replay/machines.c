@@ -31,7 +31,8 @@ static bool has_died(const struct machines *machines, uint32_t machine)
 {
 	siginfo_t info = {0};
 	pid_t pid = (pid_t)SHARED_LOAD(machines->area->slots[machine].pid);
-	if (waitid(P_PID, (id_t)machines->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid)
+	if (waitid(P_PID, (id_t)machines->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+	    info.si_pid)
 		return true;
 	return pid && kill(pid, 0) < 0;
 }
@@ -58,7 +59,8 @@ static struct trail_error *await_start(struct machines *machines, uint32_t machi
 static int spawn(const char *runtime_path, const int descriptors[3], pid_t *out)
 {
 	char path[RUNTIME_PATH_BYTES];
-	exec_spell_ticket(runtime_path, &(struct exec_ticket){TICKET_FOR_REPLAY, CHILD_AREA, 0, 0}, path);
+	exec_spell_ticket(runtime_path, &(struct exec_ticket){TICKET_FOR_REPLAY, CHILD_AREA, 0, 0},
+			  path);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	posix_spawn_file_actions_init(&actions);
@@ -97,8 +99,9 @@ static struct trail_error *start(struct machines *machines)
 	if (err)
 		return err;
 	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < FILES_BYTES)
-		return error_new(TRAIL_ERROR_SYSTEM,
-				 "replay maps a huge sparse file, so it needs `ulimit -f unlimited`");
+		return error_new(
+			TRAIL_ERROR_SYSTEM,
+			"replay maps a huge sparse file, so it needs `ulimit -f unlimited`");
 	int ends[2];
 	AUTO_CLOSE int area_file = make_memory_file("backtrail-orders", sizeof(*machines->area));
 	machines->files = make_memory_file("backtrail-files", FILES_BYTES);
@@ -175,7 +178,8 @@ static void drain_path(struct machines *machines, struct trail_error **err)
 		size_t most = MACHINE_PATH_WORDS / 4 - offset % (MACHINE_PATH_WORDS / 4);
 		size_t count = written - area->path_read < most ? written - area->path_read : most;
 		if (!*err && machines->read_path)
-			*err = machines->read_path(machines->path_context, area->path + offset, count);
+			*err = machines->read_path(machines->path_context, area->path + offset,
+						   count);
 		SHARED_STORE(area->path_read, area->path_read + count);
 		bell_ring(&area->slots[machines->target].bell);
 	}
@@ -200,19 +204,20 @@ static struct trail_error *explain(struct machines *machines)
 	case MACHINE_OTHER_CALL:
 		return explain_divergence(machines, "a system call is not where it was recorded");
 	case MACHINE_FAULTED:
-		return explain_divergence(machines,
-					  detail == SIGILL
-						  ? "this processor can't run that instruction"
-						  : "an instruction faults that did not");
+		return explain_divergence(
+			machines, detail == SIGILL ? "this processor can't run that instruction"
+						   : "an instruction faults that did not");
 	case MACHINE_UNMAPPED:
-		return error_new(TRAIL_ERROR_RANGE, "the memory at 0x%" PRIx64 " is not all mapped", detail);
+		return error_new(TRAIL_ERROR_RANGE, "the memory at 0x%" PRIx64 " is not all mapped",
+				 detail);
 	case MACHINE_NO_MEMORY:
 		return error_new(TRAIL_ERROR_SYSTEM,
 				 "can't replay the memory at 0x%" PRIx64
 				 ": memory is short (see ulimit -v), or the address is reserved",
 				 detail);
 	default:
-		return error_new(TRAIL_ERROR_CORRUPT, "the state at %" PRIu32 ":%" PRIu64 " is damaged",
+		return error_new(TRAIL_ERROR_CORRUPT,
+				 "the state at %" PRIu32 ":%" PRIu64 " is damaged",
 				 machines->area->stream, machines->area->index);
 	}
 }
@@ -251,13 +256,16 @@ struct trail_error *machines_flush(struct machines *machines)
 
 struct trail_error *machines_fork(struct machines *machines, uint32_t machine, uint32_t *out)
 {
-	uint32_t slot = 0;
-	while (slot < MACHINE_SLOTS && machines->in_use[slot])
-		slot++;
-	if (slot == MACHINE_SLOTS)
+	/* A machine that was killed may wait on its slot a moment longer, so slots go round. */
+	uint32_t slot = machines->latest_slot;
+	do
+		slot = (slot + 1) % MACHINE_SLOTS;
+	while (machines->in_use[slot] && slot != machines->latest_slot);
+	if (machines->in_use[slot])
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "replay needs over %d processes at once, which is the limit",
 				 MACHINE_SLOTS);
+	machines->latest_slot = slot;
 	machines->area->slots[slot].pid = 0;
 	struct trail_error *err = ORDER(machines, machine, ORDER_FORK, slot);
 	err = err ? err : machines_flush(machines);

@@ -21,6 +21,7 @@ struct machines {
 	int lifeline;
 	pid_t pid;
 	uint32_t target;
+	uint32_t latest_slot;
 	size_t orders_size;
 	bool in_use[MACHINE_SLOTS];
 	path_reader *read_path; /* needed after ORDER_TRACE */
@@ -31,14 +32,16 @@ struct machines {
 struct trail_error *machines_start(struct machines *out);
 void machines_stop(struct machines *machines);
 
-/* It may flush, as it does when `machine` is not the one before. `index` is the current thread's. */
+/* It may flush, as it does when `machine` is not the one before. `index` is the current thread's.
+ */
 struct trail_error *machines_order(struct machines *machines, uint32_t machine, struct order order,
 				   const uint64_t *fields, const void *data);
 
 #define ORDER(machines, machine, order_kind, ...) \
 	machines_order(machines, machine, \
 		       (struct order){.kind = (order_kind), \
-				      .field_count = sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)}, \
+				      .field_count = sizeof((const uint64_t[]){__VA_ARGS__}) / \
+						     sizeof(uint64_t)}, \
 		       (const uint64_t[]){__VA_ARGS__}, NULL)
 
 /* What the orders asked for is then in the area's `output`. After a failure the machine is in an

@@ -113,8 +113,8 @@ class Values(Stateful):
 
     def test_seeking_back_and_forth_over_checkpoints(self):
         printed = self.record(REPLAYED, "churn").stdout.decode().split()
-        calls = json.loads(self.read("history", "--calls", "--function", "sample", "--json").stdout)
-        positions = [call["position"] for call in calls["calls"] if call["function"] == "sample"]
+        calls = json.loads(self.read("history", "--calls", "--function", "sample", "--all", "--json").stdout)
+        positions = [call["position"] for call in calls["items"]]
         self.assertEqual(len(positions), len(printed))
         order = random.Random(1).choices(range(len(printed)), k=40)
         self.assertEqual(self.replayed_values([positions[i] for i in order]),

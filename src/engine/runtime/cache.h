@@ -90,7 +90,7 @@ struct block *cache_get_partial(uint64_t pc, uint64_t stack_pointer, uint32_t co
 				struct cache_failure *failure);
 void cache_unlink_all(void);
 void cache_forget_all(void);
-void cache_link(uint32_t exit, struct block *target);
+void cache_link(uint32_t index, struct block *target);
 void cache_forget_block(struct block *block);
 void cache_forget_range(uint64_t start, uint64_t end);
 

@@ -157,7 +157,7 @@ static long clone_sharing(struct thread *parent, struct clone_call *call, struct
 	}
 	child->channel = channel;
 	bool parent_releases = child->parent_releases;
-	chaos_note_new_thread();
+	chaos_note_new_thread(parent);
 	space_unlock();
 	if (call->flags & CLONE_VFORK)
 		turn_give_up(parent);

@@ -89,7 +89,7 @@ struct thread {
 	struct probe_state probes;
 	bool has_turn;
 	bool turn_is_over;
-	uint32_t slowness; /* under `--chaos`; 0 until it is chosen */
+	uint32_t patience;    /* under `--chaos`: when all are away, the least patient returns */
 	uint64_t turn_number; /* the latest that it had */
 	uint64_t cleared_tid; /* the address that the kernel clears at its exit */
 	struct signal_state signals;

@@ -2,8 +2,8 @@
  *
  * Blocks end after each access that may race, and their exits stay unlinked for the first few
  * passes. Each of those may end the turn, the first most likely, so code that runs only once gets
- * its share. A thread that loses its turn stays away for a while, and some are much slower than
- * others, since most races need another thread to get some way. */
+ * its share. A thread that loses its turn mostly stays away until the others have nothing to do,
+ * since most races need another thread to get some way. */
 #ifndef STATE_CHAOS_H
 #define STATE_CHAOS_H
 
@@ -13,11 +13,12 @@
 bool chaos_visit(struct thread *thread, unsigned passes);
 
 /* Needs the lock. */
-void chaos_note_new_thread(void);
+void chaos_note_new_thread(const struct thread *parent);
 
 bool chaos_ends_slice(void);
 
-/* In nanoseconds, below a second. Needs the turn, and not the lock. */
-long chaos_choose_absence(struct thread *thread);
+/* These need the turn, and not the lock. The first gives the time, or 0 for no absence. */
+uint64_t chaos_begin_absence(struct thread *thread);
+void chaos_end_absence(uint64_t start);
 
 #endif

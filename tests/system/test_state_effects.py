@@ -21,6 +21,12 @@ class StateEffects(SystemTest):
         self.assertEqual(recorded.stdout, native.stdout)
         self.read("verify")
 
+    @cases({str(seed): str(seed) for seed in (2, 3, 5)})
+    def test_inheriting_lock_in_chaos(self, seed):
+        self.execute(self.backtrail, "record", "--state", "--chaos", "--seed", seed,
+                     "-o", self.trail, "--", CHANGING["inheriting_lock"])
+        self.read("verify")
+
     def test_all_agrees_up_to_the_end_of_the_state(self):
         self.execute(
             self.backtrail, "record", "--state", "-o", self.trail, "--", PROGRAMS / "state_ending")

@@ -1,11 +1,11 @@
 /* The guest's system calls, under `--state`. */
 #include <errno.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/settings.h"
+#include "engine/state/inheriting_locks.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
@@ -14,7 +14,6 @@
 #include "engine/text.h"
 #include "trail/bytes.h"
 
-#define FUTEX_LOCK_PI_2 13
 #define ARCH_REQUEST_COMPONENT 0x1023
 
 static bool read_guest(void *to, uint64_t from, size_t size)
@@ -76,20 +75,6 @@ static bool may_need_shared(const struct thread *thread, uint64_t number, const 
 	return ranges_find(&shared_ranges, stack, stack + 1);
 }
 
-/* The kernel would set this bit while another thread has the turn. */
-static void mark_waiter(struct thread *thread, uint64_t address)
-{
-	uint32_t word;
-	if (ranges_find(&shared_ranges, address, address + 1) ||
-	    !guest_read(&word, address, sizeof(word)) || !(word & FUTEX_TID_MASK) ||
-	    (word & FUTEX_TID_MASK) == thread->tid)
-		return;
-	word |= FUTEX_WAITERS;
-	state_log_interrupt(thread);
-	guest_write(address, &word, sizeof(word));
-	state_log_memory(thread, address, sizeof(word), STATE_BY_KERNEL);
-}
-
 void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t number,
 			uint64_t *arguments)
 {
@@ -99,10 +84,6 @@ void state_prepare_call(struct thread *thread, struct state_call *call, uint64_t
 	if (shared_ranges.count &&
 	    (may_need_shared(thread, number, arguments) || state_holds_robust_lock()))
 		shared_expose_all();
-	uint32_t futex_command = (uint32_t)arguments[1] & (uint32_t)FUTEX_CMD_MASK;
-	if (number == SYS_futex &&
-	    (futex_command == FUTEX_LOCK_PI || futex_command == FUTEX_LOCK_PI_2))
-		mark_waiter(thread, arguments[0]);
 	/* When lazily freed pages go is up to the kernel. At once is one of its choices. It frees
 	 * no file's pages, nor shared ones. */
 	if (number == SYS_madvise && arguments[2] == MADV_FREE &&
@@ -170,6 +151,10 @@ bool state_enter_call(struct thread *thread, const struct state_call *call, long
 	if (number == SYS_arch_prctl &&
 	    (uint32_t)call->note.arguments[0] == ARCH_REQUEST_COMPONENT) {
 		*result = -EOPNOTSUPP;
+		return false;
+	}
+	if (inheriting_lock_is_call(number, call->note.arguments)) {
+		*result = inheriting_lock_take(thread, call->note.arguments);
 		return false;
 	}
 	/* Another process may share this memory, and must not wait for one that is dead or stopped.

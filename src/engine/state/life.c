@@ -6,6 +6,8 @@
 #include "engine/runtime/clock.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/settings.h"
+#include "engine/runtime/signals.h"
+#include "engine/state/inheriting_locks.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
@@ -81,6 +83,24 @@ void state_begin_fork(struct thread *thread, uint64_t tid_address)
 	state_begin_thread(thread);
 }
 
+/* Threads start and end with all signals blocked, and a blocked fault would kill the process.
+ * Returns the mask to put back. */
+static uint64_t allow_faults(void)
+{
+	uint64_t faults = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS);
+	uint64_t before = 0;
+	SYS(rt_sigprocmask, SIG_UNBLOCK, &faults, &before, sizeof(faults));
+	return before;
+}
+
+/* Only the faults are blocked again: a handler may have blocked others since. */
+static void restore_faults(uint64_t before)
+{
+	before &= SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS);
+	if (before)
+		SYS(rt_sigprocmask, SIG_BLOCK, &before, NULL, sizeof(before));
+}
+
 struct robust_head {
 	uint64_t next, futex_offset, pending;
 };
@@ -108,7 +128,8 @@ static void note_robust_futexes(void)
 	if (!head_address)
 		return;
 	if (head.pending)
-		departure_words[departure_count++] = (head.pending & ~(uint64_t)1) + head.futex_offset;
+		departure_words[departure_count++] =
+			(head.pending & ~(uint64_t)1) + head.futex_offset;
 	for (uint64_t at = head.next; at != head_address && departure_count <= ROBUST_LIST_LIMIT;) {
 		at &= ~(uint64_t)1;
 		departure_words[departure_count++] = at + head.futex_offset;
@@ -126,6 +147,7 @@ void state_leave(struct thread *thread, bool ends_process)
 	if (ends_process && thread_has_space_to_itself(thread->process))
 		return;
 
+	uint64_t mask = allow_faults();
 	uint64_t address = thread->cleared_tid;
 	uint32_t tid = 0;
 	SYS(prctl, PR_GET_TID_ADDRESS, &address);
@@ -138,20 +160,24 @@ void state_leave(struct thread *thread, bool ends_process)
 	departure_words[0] = address;
 	departure_count = 1;
 	note_robust_futexes();
+	restore_faults(mask);
 	turn_give_up(thread);
 }
 
 void state_log_departure(struct thread *thread)
 {
+	inheriting_lock_queue_waiter(thread);
 	if (!departure_count)
 		return;
+	uint64_t mask = allow_faults();
 	uint64_t deadline = clock_now() + EXIT_PATIENCE_NANOSECONDS;
-	for (uint32_t tid; guest_read(&tid, departure_words[0], sizeof(tid)) && tid &&
-			   clock_now() < deadline;)
+	for (uint32_t tid;
+	     guest_read(&tid, departure_words[0], sizeof(tid)) && tid && clock_now() < deadline;)
 		SYS(sched_yield);
 	while (departure_count) {
 		uint64_t address = departure_words[--departure_count];
 		if (address != (uint64_t)&stand_in_tid)
 			state_log_memory(thread, address, sizeof(uint32_t), STATE_BY_KERNEL);
 	}
+	restore_faults(mask);
 }

@@ -50,7 +50,7 @@ bool state_holds_robust_lock(void);
 /* Its last words, while it still has its channel and before it takes the lock. */
 void state_leave(struct thread *thread, bool ends_process);
 
-/* What the kernel does for a thread after its last instruction. For the next to get a turn. */
+/* What the kernel does for a thread after its turn, as when it exits. For the next to get one. */
 void state_log_departure(struct thread *thread);
 
 /* snapshot.c: a process that was attached to. */

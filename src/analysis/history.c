@@ -53,32 +53,55 @@ unsigned history_traits(struct history_pass *pass, const struct symbol_function 
 	return traits;
 }
 
-static void enqueue(struct history_pass *pass, const struct history_item *item)
+void history_fail(struct history_pass *pass, struct trail_error *error)
+{
+	pass->stopped |= error != NULL;
+	if (pass->error)
+		trail_error_destroy(error);
+	else
+		pass->error = error;
+}
+
+static void enqueue(struct history_pass *pass, struct history_item *item)
 {
 	bool is_call = item->kind == HISTORY_ITEM_CALL || item->kind == HISTORY_ITEM_CALLER ||
 		       item->kind == HISTORY_ITEM_RESUME;
-	bool waits = is_call && !item->has_duration;
+	bool waits = is_call && !item->finished;
+	if (pass->sources->replay && is_call && item->kind != HISTORY_ITEM_RESUME)
+		history_fail(pass, history_add_arguments(&pass->values, item));
+	/* A call that ended with nothing listed inside. */
+	if (pass->sources->replay && item->kind == HISTORY_ITEM_CALL && item->instructions &&
+	    !(item->flags & STACK_STUB) && !item->lacks_state && !pass->stopped) {
+		struct trail_position end = {item->position.stream,
+					     item->position.index + item->instructions};
+		history_fail(pass, history_read_result(&pass->values, item->function, end,
+						       &item->returned));
+	}
 	uint64_t ticket = history_queue_add(&pass->queue, item, waits);
-	if (!ticket && !pass->error)
-		pass->error = error_no_memory();
-	pass->stopped = !ticket || pass->queue.stopped;
+	history_fail(pass, ticket ? NULL : error_no_memory());
+	pass->stopped |= pass->queue.stopped;
 	pass->ticket = waits ? ticket : 0;
 }
 
 void history_show(struct history_pass *pass, const struct history_item *item)
 {
-	if (pass->stopped)
-		return;
-	if (pass->timing && pass->query->view == HISTORY_CALLS) {
-		enqueue(pass, item);
+	struct history_item shown = *item;
+	if (pass->stopped) {
+		values_release(&shown.returned);
 		return;
 	}
-	struct history_item timed = *item;
+	if ((pass->timing || pass->sources->replay) && pass->query->view == HISTORY_CALLS) {
+		enqueue(pass, &shown);
+		return;
+	}
 	if (pass->timing && !item->event) {
 		stopwatch_move(&pass->watch, item->position.index);
-		timed.moment = history_moment(pass);
+		shown.moment = history_moment(pass);
 	}
-	pass->stopped |= !pass->query->item(pass->query->context, &timed);
+	struct history_access accesses[ISA_ACCESSES_MAX];
+	if (pass->sources->replay && item->kind == HISTORY_ITEM_INSTRUCTION)
+		history_fail(pass, history_add_accesses(&pass->values, &shown, accesses));
+	pass->stopped = pass->stopped || !pass->query->item(pass->query->context, &shown);
 }
 
 void history_add_entry(struct history_pass *pass, const struct history_item *item)
@@ -163,13 +186,10 @@ void history_note_damage(struct history_pass *pass, struct trail_error *error)
 static void take_clock_error(void *context, struct trail_error *error)
 {
 	struct history_pass *pass = context;
-	if (trail_error_code(error) == TRAIL_ERROR_CORRUPT) {
+	if (trail_error_code(error) == TRAIL_ERROR_CORRUPT)
 		history_note_damage(pass, error);
-		return;
-	}
-	trail_error_destroy(pass->error);
-	pass->error = error;
-	pass->stopped = true;
+	else
+		history_fail(pass, error);
 }
 
 static struct trail_error *walk(struct history_pass *pass, uint64_t skip)
@@ -214,7 +234,8 @@ struct trail_error *history_list(const struct history_sources *sources,
 	struct history_pass pass = {.sources = sources,
 				    .query = query,
 				    .watch = {query->clock, take_clock_error, &pass},
-				    .queue.query = query};
+				    .queue.query = query,
+				    .values.sources = sources};
 	struct trail_error *error = NULL;
 	if (query->view == HISTORY_EVENTS) {
 		error = history_merge_events(sources->trail, selection, query);

@@ -4,6 +4,8 @@
 
 #include "analysis/selection.h"
 #include "analysis/stopwatch.h"
+#include "isa/accesses.h"
+#include "symbols/value.h"
 
 enum history_view {
 	HISTORY_INSTRUCTIONS,
@@ -26,6 +28,16 @@ enum history_item_kind {
 	HISTORY_ITEM_EVENT,
 	HISTORY_ITEM_END, /* of a call that was listed too long ago to be given its duration there
 			   */
+};
+
+/* Of a longer access, only the first bytes are kept. */
+#define HISTORY_BYTES_MAX 64
+
+struct history_access {
+	struct isa_access range;
+	bool has_loaded, has_stored;
+	uint8_t loaded[HISTORY_BYTES_MAX];
+	uint8_t stored[HISTORY_BYTES_MAX];
 };
 
 /* Borrowed for the call that it is passed to. */
@@ -59,6 +71,13 @@ struct history_item {
 	/* An event. In the view of events, a system call comes with its result, if it has one. */
 	const struct trail_event *event;
 	const int64_t *result;
+
+	/* Only with a replay. */
+	bool lacks_state;
+	struct values arguments; /* see call_values.h */
+	struct values returned;
+	const struct history_access *accesses; /* not NULL for an instruction */
+	size_t access_count;
 };
 
 struct history_query {
@@ -79,6 +98,7 @@ struct history_sources {
 	const struct trail *trail;
 	struct symbols *symbols;
 	struct stacks *stacks;
+	struct trail_replay *replay; /* for the values of calls and instructions; may be NULL */
 };
 
 struct history_outcome {

@@ -175,8 +175,7 @@ static struct open_call classify(struct call_walk *walk, const struct stack_fram
 static struct open_call *push(struct call_walk *walk, struct open_call call)
 {
 	if (!ARRAY_RESERVE(walk->calls, walk->capacity, walk->depth + 1)) {
-		walk->pass->error = error_no_memory();
-		walk->pass->stopped = true;
+		history_fail(walk->pass, error_no_memory());
 		return NULL;
 	}
 	walk->calls[walk->depth] = call;
@@ -226,27 +225,32 @@ static struct duration duration_so_far(const struct call_walk *walk, const struc
 			   !call->start.measured || !watch->measured);
 }
 
-static void give_duration(struct call_walk *walk, const struct open_call *call, bool finished,
-			  struct trail_position at)
+/* STACK_SUSPEND also stands for the end of the range. */
+static void complete(struct call_walk *walk, const struct open_call *call, enum stack_change change,
+		     struct trail_position at)
 {
 	struct history_pass *pass = walk->pass;
-	struct duration duration = duration_so_far(walk, call);
-	if (!call->ticket || history_queue_complete(&pass->queue, call->ticket, duration, finished))
+	if (!call->ticket)
 		return;
 	struct history_item end = item_of(call, HISTORY_ITEM_END);
 	end.position = at;
 	end.moment = history_moment(pass);
-	end.has_duration = true;
-	end.duration = duration;
-	end.finished = finished;
-	history_show(pass, &end);
+	end.has_duration = pass->timing;
+	end.duration = duration_so_far(walk, call);
+	end.finished = change != STACK_SUSPEND;
+	if (pass->sources->replay && change == STACK_LEAVE && !(end.flags & STACK_STUB))
+		history_fail(pass,
+			     history_read_result(&pass->values, end.function, at, &end.returned));
+	if (!history_queue_complete(&pass->queue, call->ticket, &end))
+		history_show(pass, &end);
 }
 
 static void end_held_call(struct call_walk *walk, struct trail_position at)
 {
 	struct history_item leaf = item_of(&walk->calls[walk->held - 1], HISTORY_ITEM_CALL);
 	leaf.instructions = leaf.flags & STACK_FILTERED ? 0 : at.index - leaf.position.index;
-	leaf.has_duration = leaf.finished = walk->pass->timing;
+	leaf.has_duration = walk->pass->timing;
+	leaf.finished = true;
 	leaf.duration = duration_so_far(walk, &walk->calls[walk->held - 1]);
 	walk->held = 0;
 
@@ -263,6 +267,9 @@ static void end_held_call(struct call_walk *walk, struct trail_position at)
 	}
 	flush_leaves(walk);
 	*leaves = leaf;
+	/* Calls with values are never alike. */
+	if (walk->pass->sources->replay)
+		flush_leaves(walk);
 }
 
 static void leave(struct call_walk *walk, enum stack_change change, struct trail_position at)
@@ -272,7 +279,7 @@ static void leave(struct call_walk *walk, enum stack_change change, struct trail
 		end_held_call(walk, at);
 	else if (call->visible)
 		flush(walk);
-	give_duration(walk, call, change != STACK_SUSPEND, at);
+	complete(walk, call, change, at);
 	walk->unwound |= call->visible && change == STACK_UNWIND && !walk->restarted;
 	walk->depth--;
 }
@@ -383,7 +390,7 @@ static void time_open_calls(struct call_walk *walk)
 		return;
 	stopwatch_move(&pass->watch, end.index);
 	for (size_t i = walk->depth; i > 0; i--)
-		give_duration(walk, &walk->calls[i - 1], false, end);
+		complete(walk, &walk->calls[i - 1], STACK_SUSPEND, end);
 }
 
 struct trail_error *history_walk_calls(struct history_pass *pass)

@@ -3,6 +3,7 @@
 #define ANALYSIS_HISTORY_PASS_H
 
 #include "analysis/history_queue.h"
+#include "analysis/history_values.h"
 
 enum function_trait {
 	TRAIT_KNOWN = 1,
@@ -31,8 +32,9 @@ struct history_pass {
 
 	bool timing; /* this walk has a clock, and shows something */
 	struct stopwatch watch;
-	struct history_queue queue; /* only when timing calls */
+	struct history_queue queue; /* only for calls with durations or results */
 	uint64_t ticket;	    /* in the queue, of the latest item if it waits there; or 0 */
+	struct history_values values;
 };
 
 /* Whether the next entry will be shown. */
@@ -51,7 +53,11 @@ static inline struct trail_moment history_moment(const struct history_pass *pass
 /* Counts an entry, and shows it unless it is held back. */
 void history_add_entry(struct history_pass *pass, const struct history_item *item);
 
+/* Takes `item->returned`. */
 void history_show(struct history_pass *pass, const struct history_item *item);
+
+/* Stops the walk with the error, which it takes, unless that is NULL. */
+void history_fail(struct history_pass *pass, struct trail_error *error);
 
 /* Whether the event matters among the query's entries. */
 bool history_shows_event(const struct history_query *query, const struct trail_event *event);

@@ -34,12 +34,19 @@ static struct queued_item *slot_of(const struct history_queue *queue, uint64_t n
 	return &queue->items[number % HISTORY_QUEUE_ITEMS];
 }
 
+static void release(struct history_item *item)
+{
+	values_release(&item->arguments);
+	values_release(&item->returned);
+	free((void *)item->event);
+}
+
 static void show_oldest(struct history_queue *queue)
 {
 	struct history_item *item = &slot_of(queue, queue->shown++)->item;
 	if (!queue->stopped)
 		queue->stopped = !queue->query->item(queue->query->context, item);
-	free((void *)item->event);
+	release(item);
 }
 
 static void show_ready(struct history_queue *queue)
@@ -50,11 +57,14 @@ static void show_ready(struct history_queue *queue)
 
 uint64_t history_queue_add(struct history_queue *queue, const struct history_item *item, bool waits)
 {
-	if (!queue->items && !(queue->items = calloc(HISTORY_QUEUE_ITEMS, sizeof(*queue->items))))
-		return 0;
 	struct queued_item queued = {*item, waits};
-	if (item->event && !(queued.item.event = copy_event(item->event)))
+	queued.item.event = item->event ? copy_event(item->event) : NULL;
+	if (!queue->items)
+		queue->items = calloc(HISTORY_QUEUE_ITEMS, sizeof(*queue->items));
+	if (!queue->items || (item->event && !queued.item.event)) {
+		release(&queued.item);
 		return 0;
+	}
 	if (queue->added - queue->shown == HISTORY_QUEUE_ITEMS)
 		show_oldest(queue);
 	*slot_of(queue, queue->added++) = queued;
@@ -62,15 +72,16 @@ uint64_t history_queue_add(struct history_queue *queue, const struct history_ite
 	return queue->added;
 }
 
-bool history_queue_complete(struct history_queue *queue, uint64_t ticket, struct duration duration,
-			    bool finished)
+bool history_queue_complete(struct history_queue *queue, uint64_t ticket,
+			    const struct history_item *end)
 {
 	if (ticket <= queue->shown)
 		return false;
 	struct queued_item *queued = slot_of(queue, ticket - 1);
-	queued->item.has_duration = true;
-	queued->item.duration = duration;
-	queued->item.finished = finished;
+	queued->item.has_duration = end->has_duration;
+	queued->item.duration = end->duration;
+	queued->item.finished = end->finished;
+	queued->item.returned = end->returned;
 	queued->waits = false;
 	show_ready(queue);
 	return true;

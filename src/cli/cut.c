@@ -1,47 +1,19 @@
 #include "export/cut.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "cli/reader.h"
 #include "cli/terminal.h"
-#include "record/trail_file.h"
-
-static bool is_standard_output(const char *output)
-{
-	return output && strcmp(output, "-") == 0;
-}
-
-static bool is_same_file(const char *output, const char *input)
-{
-	struct stat ours;
-	struct stat theirs;
-	int result = is_standard_output(output) ? fstat(STDOUT_FILENO, &ours) : stat(output, &ours);
-	return result == 0 && stat(input, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
-}
-
-static struct trail_error *create_output(const struct reader *reader, struct trail_file *out)
-{
-	const char *output = argument_text(reader->arguments, "output");
-	if (output && is_same_file(output, reader->path))
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "%s is the trail itself; name another file with -o",
-				 is_standard_output(output) ? "standard output" : output);
-	const char *name = text_base_name(reader->path);
-	char stem[NAME_MAX];
-	snprintf(stem, sizeof(stem), "%.*s-cut", (int)trail_file_stem_length(name), name);
-	return trail_file_create(output, stem, out);
-}
+#include "cli/trail_output.h"
 
 static void print_result(const struct reader *reader, const struct export_job *job,
 			 const struct trail_file *file, uint64_t bytes)
 {
+	if (trail_info(reader->trail)->parts & TRAIL_PART_STATE)
+		print_warning(
+			"a cut holds no state, so %s can't be replayed; keep the original for that",
+			trail_file_name(file));
 	if (!reader->json) {
 		print_notice("wrote %s instructions to %s (%s)",
 			     format_count(job->instructions).text, trail_file_name(file),
@@ -60,7 +32,7 @@ static void print_result(const struct reader *reader, const struct export_job *j
 static struct trail_error *read_cut(struct reader *reader)
 {
 	struct trail_file file = {.descriptor = -1};
-	struct trail_error *error = create_output(reader, &file);
+	struct trail_error *error = trail_output_create(reader, "cut", &file);
 	if (error)
 		return error;
 	struct export_job job = {
@@ -88,12 +60,7 @@ static struct trail_error *read_cut(struct reader *reader)
 
 static int run_cut(const struct arguments *arguments)
 {
-	if (is_standard_output(argument_text(arguments, "output")) &&
-	    argument_flag(arguments, "json"))
-		return usage_error(arguments->command,
-				   "--json prints a summary on standard output, "
-				   "so the trail can't go there too");
-	return reader_run(arguments, read_cut);
+	return trail_output_run(arguments, read_cut);
 }
 
 static const struct command_option options[] = {
@@ -119,7 +86,7 @@ const struct command command_cut = {
 	.description =
 		"The new trail keeps the positions, times and events of what was chosen, and "
 		"only the code that ran there. Calls that were made before its start are "
-		"unknown in its call stacks.",
+		"unknown in its call stacks. It holds no state, so it can't be replayed.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples = examples,

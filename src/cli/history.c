@@ -17,7 +17,12 @@ static enum history_view chosen_view(const struct arguments *arguments)
 		if (argument_flag(arguments, views[i]))
 			return (enum history_view)i;
 	}
-	return HISTORY_INSTRUCTIONS;
+	return argument_flag(arguments, "args") ? HISTORY_CALLS : HISTORY_INSTRUCTIONS;
+}
+
+static bool wants_values(const struct arguments *arguments)
+{
+	return argument_flag(arguments, "args") || argument_flag(arguments, "data");
 }
 
 /* Put off until there is something to show, so that progress has the terminal until then. */
@@ -72,6 +77,8 @@ static uint64_t expected_work(const struct reader *reader, enum history_view vie
 	uint64_t work = reader_selected_length(reader);
 	for (size_t i = 0; view == HISTORY_CALLS && i < reader->selection.count; i++)
 		work += reader->selection.ranges[i].from - 1;
+	for (size_t i = 0; wants_values(reader->arguments) && i < reader->selection.count; i++)
+		work += reader->selection.ranges[i].to - 1;
 	return work;
 }
 
@@ -89,6 +96,21 @@ static struct trail_error *make_clock(struct history_printer *printer, struct tr
 	printer->shows_times = asked || trail_has_timing(reader->trail);
 	printer->has_clock = printer->shows_times || reader->json || printer->view == HISTORY_CALLS;
 	return printer->has_clock ? trail_clock_create(reader->trail, out) : NULL;
+}
+
+static bool note_replay(void *context, uint64_t instructions)
+{
+	(void)context;
+	progress_add(instructions);
+	return true;
+}
+
+/* Makes one only if values are asked for. */
+static struct trail_error *make_replay(const struct reader *reader, struct trail_replay **out)
+{
+	struct trail_replay_options options = {sizeof(options), .progress = note_replay};
+	return wants_values(reader->arguments) ? trail_replay_create(reader->trail, &options, out)
+					       : NULL;
 }
 
 static struct trail_error *read_history(struct reader *reader)
@@ -115,12 +137,15 @@ static struct trail_error *read_history(struct reader *reader)
 		.damage = take_damage,
 		.progress = progress_add,
 	};
-	struct history_sources sources = {reader->trail, reader->symbols, NULL};
+	struct history_sources sources = {reader->trail, reader->symbols, NULL, NULL};
 	struct trail_error *error = make_clock(&listing.printer, &query.clock);
+	if (!error)
+		error = make_replay(reader, &sources.replay);
 	if (!error && view == HISTORY_CALLS)
 		error = stacks_create(reader->trail, reader->symbols, progress_add,
 				      &sources.stacks);
 	if (error) {
+		trail_replay_destroy(sources.replay);
 		trail_clock_destroy(query.clock);
 		return error;
 	}
@@ -130,6 +155,7 @@ static struct trail_error *read_history(struct reader *reader)
 	error = history_list(&sources, &reader->selection, &query, &outcome);
 	progress_stop();
 	stacks_destroy(sources.stacks);
+	trail_replay_destroy(sources.replay);
 	trail_clock_destroy(query.clock);
 	source_text_release(&listing.printer.sources);
 	if (error)
@@ -148,6 +174,10 @@ static int run_history(const struct arguments *arguments)
 	if (chosen_view(arguments) == HISTORY_EVENTS && argument_text(arguments, "function"))
 		return usage_error(arguments->command,
 				   "--function does not apply to --events; use --from and --to");
+	if (argument_flag(arguments, "args") && chosen_view(arguments) != HISTORY_CALLS)
+		return usage_error(arguments->command, "--args applies only to --calls");
+	if (argument_flag(arguments, "data") && chosen_view(arguments) != HISTORY_INSTRUCTIONS)
+		return usage_error(arguments->command, "--data applies only to --insns");
 	return reader_run(arguments, read_history);
 }
 
@@ -158,6 +188,11 @@ static const struct command_option options[] = {
 	{"events", .group = 1,
 	 .help = "List system calls with their results, signals and mappings, of all streams in "
 		 "order of time."},
+	{"args",
+	 .help = "With --calls, show arguments and results. It replays, so it needs a trail from "
+		 "record --state."},
+	{"data", .help = "With --insns, show the address and value of each load and store. It "
+			 "replays too."},
 	{"last", 'n', .kind = OPTION_NUMBER, .value = "N", .minimum = 1,
 	 .help = "List only the last N of each stream, or the last N events."},
 	{"function", 'f', .kind = OPTION_TEXT, .value = "NAME",
@@ -175,6 +210,7 @@ static const struct command_example examples[] = {
 	{"backtrail history --calls --last 20", "The calls that led to the end."},
 	{"backtrail history --lines --function parse", "Every line that parse() ran."},
 	{"backtrail history --from 1:5000 --to 1:5100", "A hundred instructions."},
+	{"backtrail history --calls --args -f parse", "What parse() was given, and gave back."},
 	{"backtrail history --events", "What strace would have shown."},
 	{0},
 };

@@ -2,6 +2,7 @@
 #include "cli/event_view.h"
 #include "cli/history_view.h"
 #include "cli/time_view.h"
+#include "cli/value_view.h"
 
 void history_put_place(struct json_writer *json, struct symbols *symbols, struct stack_place place)
 {
@@ -30,6 +31,12 @@ static void put_instruction(struct history_printer *printer, const struct histor
 	history_put_place(&printer->json, printer->reader->symbols, item->place);
 	json_put_string(&printer->json, "bytes", text_to_hex(item->bytes, item->size, bytes));
 	json_put_string(&printer->json, "text", instruction.text);
+	if (!item->accesses || item->lacks_state)
+		return;
+	json_open_array(&printer->json, "accesses");
+	for (size_t i = 0; i < item->access_count; i++)
+		access_put(&printer->json, &item->accesses[i]);
+	json_close_array(&printer->json);
 }
 
 static void put_call(struct history_printer *printer, const struct history_item *item)
@@ -44,6 +51,12 @@ static void put_call(struct history_printer *printer, const struct history_item 
 			 trail_has_timing(printer->reader->trail));
 		json_put_bool(json, "finished", item->finished);
 	}
+	if (item->arguments.count)
+		value_put_members(json, "arguments", item->arguments.items);
+	if (item->arguments.count && item->arguments.items->is_cut)
+		json_put_bool(json, "more_arguments", true);
+	if (item->returned.count)
+		value_put(json, "result", item->returned.items);
 	if (item->flags & STACK_TAIL_CALLED)
 		json_put_bool(json, "tail_call", true);
 	if (item->flags & STACK_INFERRED)
@@ -89,6 +102,8 @@ void history_put_item(struct history_printer *printer, const struct history_item
 	}
 	if (item->function)
 		json_put_string(json, "function", item->function->name);
+	if (item->lacks_state)
+		json_put_bool(json, "values_unknown", true);
 
 	if (item->kind == HISTORY_ITEM_INSTRUCTION) {
 		put_instruction(printer, item);

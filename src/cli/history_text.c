@@ -6,9 +6,11 @@
 #include "cli/event_view.h"
 #include "cli/history_view.h"
 #include "cli/time_view.h"
+#include "cli/value_view.h"
 
 enum {
 	INSTRUCTION_WIDTH = 44,
+	FUNCTION_WIDTH = 20,
 	LINE_WIDTH = 22,
 	LINE_FUNCTION_WIDTH = 20,
 	INDENT_LEVELS = 32,
@@ -92,7 +94,15 @@ static void print_instruction(struct history_printer *printer, const struct hist
 	FILE *out = printer->out;
 	print_styled(out, STYLE_FAINT, "0x%-12" PRIx64 "  ", item->place.address);
 	pad(out, history_print_instruction(printer, item), INSTRUCTION_WIDTH);
-	print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
+	int columns = print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
+	for (size_t i = 0; i < item->access_count; i++) {
+		pad(out, columns, i ? 0 : FUNCTION_WIDTH);
+		access_print(out, &item->accesses[i]);
+	}
+	if (item->lacks_state) {
+		pad(out, columns, FUNCTION_WIDTH);
+		print_styled(out, STYLE_WARNING, "(values unknown)");
+	}
 }
 
 static void print_source_line(struct history_printer *printer, const struct history_item *item)
@@ -118,8 +128,8 @@ static void print_source_line(struct history_printer *printer, const struct hist
 	if (source->inlined)
 		columns += print_styled(out, STYLE_FAINT, " (inlined)");
 	const struct trail_module *module = trail_module_find(reader->trail, item->place.module);
-	const char *text = source_text_line(&printer->sources, source->file, source->line,
-					    module ? module->modified : 0);
+	const char *text = source_text_line(&printer->sources, reader->trail, module, source->file,
+					    source->line);
 	if (text && *text) {
 		pad(out, columns, LINE_FUNCTION_WIDTH);
 		print_styled(out, STYLE_PLAIN, "%s", text);
@@ -142,11 +152,28 @@ static void print_cost(FILE *out, const struct history_item *item)
 		     item->has_duration && !item->finished ? " so far" : "");
 }
 
+static void print_values(FILE *out, const struct history_item *item)
+{
+	if (item->arguments.count) {
+		/* A C++ name ends with its parameters' types. */
+		print_styled(out, STYLE_FAINT, "%s(", strchr(item->function->name, '(') ? " " : "");
+		value_print_members(out, item->arguments.items);
+		print_styled(out, STYLE_FAINT, ")");
+	}
+	if (item->lacks_state) {
+		print_styled(out, STYLE_WARNING, " (values unknown)");
+	} else if (item->returned.count) {
+		print_styled(out, STYLE_FAINT, " = ");
+		value_print(out, item->returned.items);
+	}
+}
+
 static void print_call(struct history_printer *printer, const struct history_item *item)
 {
 	FILE *out = printer->out;
 	bool earlier = item->kind == HISTORY_ITEM_CALLER;
 	print_styled(out, earlier ? STYLE_FAINT : STYLE_FUNCTION, "%s", item->function->name);
+	print_values(out, item);
 	if (item->repeats > 1)
 		print_styled(out, STYLE_HEADING, " x%s", format_count(item->repeats).text);
 	if (item->kind == HISTORY_ITEM_RESUME)
@@ -242,6 +269,7 @@ void history_print_item(struct history_printer *printer, const struct history_it
 		break;
 	case HISTORY_ITEM_END:
 		print_styled(out, STYLE_FAINT, "-- end of %s", item->function->name);
+		print_values(out, item);
 		print_cost(out, item);
 		break;
 	case HISTORY_ITEM_EVENT:

@@ -162,6 +162,9 @@ struct trail_error *cut_code_write_module(struct cut_code *code, uint32_t module
 	struct entry_range names = catalog_find(code->trail, CHUNK_NAMES, module);
 	for (size_t i = 0; i < names.count && !err; i++)
 		err = cut_copy_optional(code->job, &names.entries[i].chunk, code->writer);
+	struct entry_range files = catalog_find(code->trail, CHUNK_ATTACHMENT, module);
+	for (size_t i = 0; i < files.count && !err; i++)
+		err = cut_copy_optional(code->job, &files.entries[i].chunk, code->writer);
 	return err;
 }
 

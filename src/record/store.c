@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "record/kept_modules.h"
 #include "record/ring_queue.h"
 #include "record/trail_file.h"
 
@@ -18,6 +19,8 @@ struct store {
 
 	struct trail_file file;
 	struct trail_writer *writer;
+	bool keeps_modules;
+	atomic_bool has_kept[KEPT_MODULES_MAX];
 	_Atomic uint64_t instructions;
 	_Atomic uint64_t gaps;
 };
@@ -26,6 +29,7 @@ static struct trail_error *create_file(struct store *store, const struct writer_
 {
 	const struct record_options *options = store->options;
 	store->file.descriptor = -1;
+	store->keeps_modules = header->has_state;
 	struct trail_error *err =
 		options->level == RECORD_LEVEL_WRITE
 			? trail_file_create(options->output, header->command[0], &store->file)
@@ -103,6 +107,10 @@ uint32_t store_add_module(struct store *store, const struct trail_module *module
 	if (!store->failure)
 		store_fail(store, store->ring ? ring_add_module(store->ring, module, &id)
 					      : writer_add_module(store->writer, module, &id));
+	bool is_new = id && store->keeps_modules && id <= KEPT_MODULES_MAX &&
+		      !atomic_exchange(&store->has_kept[id - 1], true);
+	if (is_new)
+		store_fail(store, kept_module_write(store->writer, module, id));
 	return id;
 }
 
@@ -147,7 +155,7 @@ void store_add_stretch(struct store *store, const struct stretch *stretch)
 }
 
 void store_add_file(struct store *store, uint32_t file, uint64_t offset,
- const struct bytes_out *bytes)
+		    const struct bytes_out *bytes)
 {
 	if (!store->failure)
 		store_fail(store, writer_add_file(store->writer, file, offset, bytes));

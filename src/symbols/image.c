@@ -197,14 +197,47 @@ static struct trail_error *read_segments(struct image *image)
 	return NULL;
 }
 
+struct trail_error *image_open_attached(const struct image *image, enum attachment_role role,
+					Elf **out, char **memory)
+{
+	AUTO_FREE char *bytes = NULL;
+	size_t size = 0;
+	struct attachment_key key = {image->module, role, NULL};
+	struct trail_error *error =
+		image->trail ? attachment_read(image->trail, key, &bytes, &size) : NULL;
+	Elf *elf = bytes ? elf_memory(bytes, size) : NULL;
+	if (elf && elf_kind(elf) == ELF_K_ELF) {
+		*out = elf;
+		*memory = TAKE(bytes);
+	} else {
+		elf_end(elf);
+	}
+	return error;
+}
+
 struct trail_error *image_open(const struct trail_module *module, struct image *out)
 {
+	return image_open_in(NULL, module, out);
+}
+
+struct trail_error *image_open_in(const struct trail *trail, const struct trail_module *module,
+				  struct image *out)
+{
 	elf_version(EV_CURRENT);
-	struct image image = {0};
-	struct trail_error *error = strcmp(module->path, "[vdso]") == 0
-					    ? open_vdso(module, &image)
-					    : open_binary(module, &image);
-	image.debug = image_find_by_build_id(module->build_id, module->build_id_size, NULL);
+	struct image image = {.trail = trail, .module = module->id};
+	/* Where the trail's copy is damaged, this machine's may do. */
+	struct trail_error *damage =
+		image_open_attached(&image, ATTACHMENT_BINARY, &image.binary, &image.memory);
+	trail_error_destroy(
+		image_open_attached(&image, ATTACHMENT_DEBUG, &image.debug, &image.debug_memory));
+	struct trail_error *error = NULL;
+	if (!image.binary)
+		error = (strcmp(module->path, "[vdso]") == 0 ? open_vdso : open_binary)(module,
+											&image);
+	trail_error_destroy(damage ? TAKE(error) : NULL);
+	error = damage ? damage : error;
+	if (!image.debug)
+		image.debug = image_find_by_build_id(module->build_id, module->build_id_size, NULL);
 	if (!image.debug && image.binary)
 		image.debug = find_by_debug_link(module, image.binary);
 	if (image.binary || image.debug) {
@@ -223,6 +256,7 @@ void image_close(struct image *image)
 	elf_end(image->binary);
 	elf_end(image->debug);
 	free(image->memory);
+	free(image->debug_memory);
 	free(image->segments);
 	*image = (struct image){0};
 }

@@ -1,5 +1,5 @@
 /* The ELF files that describe a recorded module. Each was checked to be the one that ran, or its
- * debug file. They are looked for only on this machine. */
+ * debug file. They are looked for only in the trail and on this machine. */
 #ifndef SYMBOLS_IMAGE_H
 #define SYMBOLS_IMAGE_H
 
@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "trail/attachment.h"
 
 struct image_segment {
 	uint64_t offset;
@@ -20,13 +21,24 @@ struct image_segment {
 struct image {
 	Elf *binary;
 	Elf *debug;
-	char *memory; /* behind `binary`, for the vDSO */
+	char *memory; /* behind `binary`, for the vDSO or a file from the trail */
+	char *debug_memory;
+	const struct trail *trail; /* may be NULL */
+	uint32_t module;
 	struct image_segment *segments;
 	size_t segment_count;
 };
 
 /* The error says why neither file can be used. */
 struct trail_error *image_open(const struct trail_module *module, struct image *out);
+
+/* The same, preferring what the trail carries. */
+struct trail_error *image_open_in(const struct trail *trail, const struct trail_module *module,
+				  struct image *out);
+
+/* Leaves both results alone if the trail has no such ELF file. Free `*memory` after `*out` ends. */
+struct trail_error *image_open_attached(const struct image *image, enum attachment_role role,
+					Elf **out, char **memory);
 
 /* Accepts a zeroed image. */
 void image_close(struct image *image);

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <search.h>
 
 #include "base/array.h"
 
@@ -18,10 +19,18 @@ struct unit_range {
 struct source {
 	Dwarf *dwarf;
 	Elf *shared_elf; /* what dwz factored out of several debug files */
+	char *shared_memory;
 	Dwarf *shared;
 	struct unit_range *ranges; /* our own, since clang writes no .debug_aranges */
 	size_t range_count;
 	Dwarf_Die last_function; /* the next question is usually about the same one */
+	void *entries;		 /* a tree of struct known_entry */
+	void *typed_unit;	 /* the latest that was found to have types */
+};
+
+struct known_entry {
+	uint64_t address;
+	Dwarf_Die function; /* zeroed if none starts there */
 };
 
 static int compare_ranges(const void *left, const void *right)
@@ -54,14 +63,17 @@ static struct trail_error *index_units(struct source *source)
 }
 
 /* libdw would look for this file itself, but would not check its build id. */
-static struct trail_error *attach_shared_file(struct source *source)
+static struct trail_error *attach_shared_file(struct source *source, const struct image *image)
 {
 	const char *path = NULL;
 	const void *build_id = NULL;
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(source->dwarf, &path, &build_id);
 	if (size <= 0)
 		return NULL;
-	source->shared_elf = image_find_by_build_id(build_id, (size_t)size, path);
+	trail_error_destroy(image_open_attached(image, ATTACHMENT_SHARED_DEBUG, &source->shared_elf,
+						&source->shared_memory));
+	if (!source->shared_elf)
+		source->shared_elf = image_find_by_build_id(build_id, (size_t)size, path);
 	if (source->shared_elf)
 		source->shared = dwarf_begin_elf(source->shared_elf, DWARF_C_READ, NULL);
 	if (!source->shared)
@@ -90,7 +102,7 @@ struct trail_error *source_open(const struct image *image, struct source **out)
 
 	source->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	struct trail_error *error =
-		source->dwarf ? attach_shared_file(source)
+		source->dwarf ? attach_shared_file(source, image)
 			      : error_new(TRAIL_ERROR_UNSUPPORTED, "%s", dwarf_errmsg(-1));
 	if (!error)
 		error = index_units(source);
@@ -108,8 +120,15 @@ void source_close(struct source *source)
 	dwarf_end(source->dwarf);
 	dwarf_end(source->shared);
 	elf_end(source->shared_elf);
+	free(source->shared_memory);
 	free(source->ranges);
+	tdestroy(source->entries, free);
 	free(source);
+}
+
+Elf *source_shared_file(const struct source *source)
+{
+	return source->shared_elf;
 }
 
 static int compare_address_to_range(const void *key, const void *item)
@@ -187,6 +206,53 @@ static bool function_at(struct source *source, Dwarf_Die *unit, uint64_t address
 	dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
 	return find_function(type == DW_UT_skeleton && split.addr ? &split : unit, address, 0,
 			     &source->last_function);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	return COMPARE(((const struct known_entry *)left)->address,
+		       ((const struct known_entry *)right)->address);
+}
+
+/* One with a cold part has no entry address, but lists its main range first. */
+static bool starts_at(Dwarf_Die *function, uint64_t address)
+{
+	Dwarf_Addr base, start, end;
+	return (dwarf_entrypc(function, &start) == 0 ||
+		dwarf_ranges(function, 0, &base, &start, &end) > 0) &&
+	       start == address;
+}
+
+bool source_function(struct source *source, uint64_t address, Dwarf_Die *out)
+{
+	struct known_entry entry = {.address = address};
+	struct known_entry **known = tfind(&entry, &source->entries, compare_entries);
+	if (known) {
+		*out = (*known)->function;
+		return out->addr;
+	}
+	Dwarf_Die *unit = unit_at(source, address);
+	if (unit && function_at(source, unit, address) &&
+	    starts_at(&source->last_function, address))
+		entry.function = source->last_function;
+	struct known_entry *kept = malloc(sizeof(*kept));
+	if (kept)
+		*kept = entry;
+	if (kept && !tsearch(kept, &source->entries, compare_entries))
+		free(kept);
+	*out = entry.function;
+	return out->addr;
+}
+
+bool source_has_types(struct source *source, Dwarf_Die *unit)
+{
+	Dwarf_Die die;
+	for (int end = dwarf_child(unit, &die); !end && source->typed_unit != unit->addr;
+	     end = dwarf_siblingof(&die, &die))
+		if (dwarf_tag(&die) == DW_TAG_base_type || dwarf_tag(&die) == DW_TAG_pointer_type ||
+		    dwarf_hasattr(&die, DW_AT_type) || dwarf_hasattr(&die, DW_AT_prototyped))
+			source->typed_unit = unit->addr;
+	return source->typed_unit == unit->addr;
 }
 
 /* Moves `*scope` to its block or inlined call that holds the address. */

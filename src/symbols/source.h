@@ -25,8 +25,17 @@ struct trail_error *source_open(const struct image *image, struct source **out);
 /* Accepts NULL. */
 void source_close(struct source *source);
 
+/* What dwz factored out of its debug file; may be NULL. */
+Elf *source_shared_file(const struct source *source);
+
 /* Sets all of `*out` but the name. Addresses are as linked. */
 bool source_line(struct source *source, uint64_t address, struct source_scope *out);
+
+/* The function that starts at the address. Asking again is quick. */
+bool source_function(struct source *source, uint64_t address, Dwarf_Die *out);
+
+/* Whether the unit describes any type or prototype, which one from -g1 does not. */
+bool source_has_types(struct source *source, Dwarf_Die *unit);
 
 /* Innermost first, each with the place that it stands at. The last is the real function, and has
  * no name. Returns how many: at least 1. */

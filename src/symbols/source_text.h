@@ -1,7 +1,8 @@
-/* The text of source lines, from the files on this machine. It belongs to one thread. */
+/* The text of source lines, from the trail or this machine. It belongs to one thread. */
 #ifndef SYMBOLS_SOURCE_TEXT_H
 #define SYMBOLS_SOURCE_TEXT_H
 
+#include <backtrail/trail.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,7 +11,7 @@
 
 struct source_file {
 	const char *path;
-	uint64_t modified;
+	const struct trail_module *module;
 	char *text;
 	char **lines;
 	size_t line_count;
@@ -22,11 +23,15 @@ struct source_text {
 	size_t next;
 };
 
-/* The line without its indentation, until the next call. NULL if the file is missing, or changed
- * after `built` (nanoseconds since 1970), when it may no longer say what ran. `path` must be one
- * that symbols.h gave. */
-const char *source_text_line(struct source_text *cache, const char *path, uint32_t line,
-			     uint64_t built);
+/* A whole file and a NUL, which the caller frees. NULL if the trail lacks it, and here it is
+ * missing or newer than the module, when it may no longer say what ran. `trail` may be NULL. */
+char *source_text_read(const struct trail *trail, const struct trail_module *module,
+		       const char *path, size_t *size);
+
+/* One of its lines without the indentation, until the next call; or NULL. `path` must be one that
+ * symbols.h gave. */
+const char *source_text_line(struct source_text *cache, const struct trail *trail,
+			     const struct trail_module *module, const char *path, uint32_t line);
 
 void source_text_release(struct source_text *cache);
 

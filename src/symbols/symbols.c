@@ -158,7 +158,7 @@ static void load(const struct symbols *symbols, struct module *module)
 		warn(symbols, trail_names_read(symbols->trail, module->id, &module->names),
 		     "some compiled code is named by address");
 	else if (module->recorded)
-		warn(symbols, image_open(module->recorded, &module->image),
+		warn(symbols, image_open_in(symbols->trail, module->recorded, &module->image),
 		     "its code is named by offset until the recorded file is back");
 	warn(symbols,
 	     module->is_anonymous ? layout_build_from_names(&module->names, &module->layout)

@@ -29,19 +29,26 @@ struct trail_error *chunk_damaged(const struct trail *trail, const struct chunk 
 				  const char *why)
 {
 	static const char *const names[] = {
-		[CHUNK_HEADER] = "header", [CHUNK_MODULE] = "module", [CHUNK_SPACE] = "space",
-		[CHUNK_CODE] = "code",	   [CHUNK_FLOW] = "flow",     [CHUNK_EVENTS] = "event",
-		[CHUNK_INDEX] = "index",   [CHUNK_END] = "end",	      [CHUNK_NAMES] = "names",
-		[CHUNK_TIME] = "time", [CHUNK_STATE] = "state", [CHUNK_FILE] = "file",
+		[CHUNK_HEADER] = "header",
+		[CHUNK_MODULE] = "module",
+		[CHUNK_SPACE] = "space",
+		[CHUNK_CODE] = "code",
+		[CHUNK_FLOW] = "flow",
+		[CHUNK_EVENTS] = "event",
+		[CHUNK_INDEX] = "index",
+		[CHUNK_END] = "end",
+		[CHUNK_NAMES] = "names",
+		[CHUNK_TIME] = "time",
+		[CHUNK_STATE] = "state",
+		[CHUNK_FILE] = "file",
+		[CHUNK_ATTACHMENT] = "attachment",
 	};
 	return error_new(TRAIL_ERROR_CORRUPT, "%s: damaged %s chunk at byte %" PRIu64 ": %s",
 			 trail->info.path, chunk_is_known(chunk) ? names[chunk->type] : "unknown",
 			 chunk->offset, why);
 }
 
-/* The payload as it is stored. */
-static struct trail_error *chunk_read(const struct trail *trail, const struct chunk *chunk,
-				      uint8_t **out)
+struct trail_error *chunk_read(const struct trail *trail, const struct chunk *chunk, uint8_t **out)
 {
 	uint8_t header[CHUNK_HEADER_SIZE];
 	AUTO_FREE uint8_t *payload = malloc((size_t)chunk->size + 1);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "trail/attachment.h"
 #include "trail/state.h"
 #include "trail/time_codec.h"
 
@@ -125,7 +126,8 @@ uint64_t identity_add(uint64_t identity, const uint8_t header[CHUNK_HEADER_SIZE]
 bool chunk_is_known(const struct chunk *chunk)
 {
 	return ((chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_STATE) ||
-		chunk->type == CHUNK_NAMES || chunk->type == CHUNK_FILE) &&
+		chunk->type == CHUNK_NAMES || chunk->type == CHUNK_FILE ||
+		chunk->type == CHUNK_ATTACHMENT) &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -170,6 +172,10 @@ bool chunk_is_sound(const struct chunk *chunk)
 	case CHUNK_FILE:
 		return chunk->owner != 0 && chunk->count == chunk->raw_size &&
 		       chunk->first <= STATE_FILE_BYTES_MAX - chunk->count;
+	case CHUNK_ATTACHMENT:
+		return chunk->owner != 0 && chunk->count == chunk->raw_size &&
+		       chunk->low <= ATTACHMENT_BYTES_MAX && within(chunk->count, 1, chunk->low) &&
+		       chunk->first <= chunk->low - chunk->count;
 	case CHUNK_TIME:
 		return chunk->owner != 0 && within(chunk->count, 1, TIME_POINTS_MAX) &&
 		       chunk->first <= POSITION_MAX && chunk->high <= POSITION_MAX &&

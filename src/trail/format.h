@@ -34,6 +34,7 @@ enum chunk_type {
 	CHUNK_STATE,
 	CHUNK_NAMES = 13,
 	CHUNK_FILE,
+	CHUNK_ATTACHMENT,
 };
 
 enum chunk_flag {
@@ -58,6 +59,7 @@ enum chunk_flag {
  *   STATE   stream   space   entry number    entries       positions
  *   FILE    file             offset          bytes
  *   NAMES   module                           names
+ *   ATTACH. module   role    offset          bytes         size, path's checksum
  */
 struct chunk {
 	uint64_t offset;

@@ -70,6 +70,9 @@ struct trail_error *reader_read(const struct trail *trail, uint64_t offset, void
 NEVER_NULL struct trail_error *chunk_damaged(const struct trail *trail, const struct chunk *chunk,
 					     const char *why);
 
+/* Reads and checks a payload as it is stored. The caller frees it. */
+struct trail_error *chunk_read(const struct trail *trail, const struct chunk *chunk, uint8_t **out);
+
 /* Reads, checks and expands a payload, which the caller frees. It has `chunk->raw_size` bytes. */
 struct trail_error *chunk_load(const struct trail *trail, const struct chunk *chunk, uint8_t **out);
 

@@ -17,3 +17,8 @@ add_dependencies(test_symbols shapes shapes_fixed)
 add_unit_test(jit_names SOURCES test_jit_names.c ../fuzz/perf_map_target.c
   LIBRARIES bt_record bt_symbols)
 add_unit_test(code_names SOURCES test_code_names.c LIBRARIES bt_symbols)
+
+add_executable(print_variables print_variables.c)
+target_link_libraries(print_variables PRIVATE bt_replay bt_symbols)
+# Replay looks for the runtime beside the program.
+set_target_properties(print_variables PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -299,10 +299,13 @@ static void source_text_is_only_from_before_the_build(void **state)
 	RUN_SHELL("printf 'one\\n\\t two' >program && touch -d @100 program");
 	struct source_text cache = {0};
 	uint64_t written = UINT64_C(100000000000);
-	assert_string_equal(source_text_line(&cache, program, 2, written), "two");
-	assert_null(source_text_line(&cache, program, 2, written - 1));
-	assert_null(source_text_line(&cache, program, 3, written));
-	assert_null(source_text_line(&cache, folder, 1, UINT64_MAX));
+	struct trail_module built = {.modified = written};
+	struct trail_module older = {.modified = written - 1};
+	struct trail_module newer = {.modified = UINT64_MAX};
+	assert_string_equal(source_text_line(&cache, NULL, &built, program, 2), "two");
+	assert_null(source_text_line(&cache, NULL, &older, program, 2));
+	assert_null(source_text_line(&cache, NULL, &built, program, 3));
+	assert_null(source_text_line(&cache, NULL, &newer, folder, 1));
 	source_text_release(&cache);
 }
 

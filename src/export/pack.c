@@ -1,0 +1,142 @@
+#include "export/pack.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "symbols/module_files.h"
+#include "symbols/source_list.h"
+#include "symbols/source_text.h"
+#include "trail/event_codec.h"
+#include "trail/reader.h"
+
+struct pack {
+	const struct pack_job *job;
+	struct sink sink;
+	struct source_list sources;
+};
+
+static struct trail_error *copy_chunk(struct pack *pack, const struct entry *entry)
+{
+	const struct trail *trail = pack->job->trail;
+	AUTO_FREE uint8_t *stored = NULL;
+	struct trail_error *err = chunk_read(trail, &entry->chunk, &stored);
+	if (err)
+		return err;
+	AUTO_SEALED struct sealed_chunk sealed = {
+		.chunk = entry->chunk,
+		.payload = stored,
+		.checksum = payload_checksum(stored, entry->chunk.size)};
+	const struct trail_event *landmarks = (const void *)trail->landmarks.data;
+	struct event_base base = {0};
+	for (size_t i = 0; i < entry->landmark_count; i++)
+		event_encode(&sealed.landmarks, &base, &landmarks[entry->first_landmark + i]);
+	pack->job->progress(CHUNK_HEADER_SIZE + entry->chunk.size);
+	return sealed.landmarks.failed ? error_no_memory() : sink_append(&pack->sink, &sealed);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	return COMPARE(((const struct entry *)left)->chunk.offset,
+		       ((const struct entry *)right)->chunk.offset);
+}
+
+/* In the file's order, so that every prefix is still a trail. */
+static struct trail_error *copy_chunks(struct pack *pack)
+{
+	const struct bytes_out *catalog = &pack->job->trail->catalog;
+	size_t count = catalog->size / sizeof(struct entry);
+	AUTO_FREE struct entry *entries = malloc(catalog->size);
+	if (!entries)
+		return error_no_memory();
+	qsort(memcpy(entries, catalog->data, catalog->size), count, sizeof(*entries),
+	      compare_offsets);
+	struct trail_error *err = NULL;
+	for (size_t i = 0; i < count && !err; i++)
+		err = copy_chunk(pack, &entries[i]);
+	return err;
+}
+
+static struct trail_error *find_sources(struct pack *pack)
+{
+	struct entry_range spaces = catalog_of_type(pack->job->trail, CHUNK_SPACE);
+	struct trail_error *err = NULL;
+	for (size_t i = 0; i < spaces.count && !err; i++) {
+		const struct chunk *space = &spaces.entries[i].chunk;
+		uint32_t inherited = (uint32_t)space->count;
+		err = source_list_add_space(&pack->sources, pack->job->symbols, space->owner,
+					    inherited);
+	}
+	source_list_sort(&pack->sources);
+	return err;
+}
+
+static struct trail_error *append(void *sink, const struct sealed_chunk *sealed)
+{
+	return sink_append(sink, sealed);
+}
+
+static struct trail_error *attach(struct pack *pack, struct attachment_key key, const char *path,
+				  struct module_file file)
+{
+	const struct pack_job *job = pack->job;
+	bool exists = attachment_exists(job->trail, key);
+	bool fits = file.size > 0 && file.size <= ATTACHMENT_BYTES_MAX;
+	if (exists || file.size || file.is_needed)
+		job->note(job->context, key, path, exists || fits);
+	return fits && !exists ? attachment_write(key, file.bytes, file.size, append, &pack->sink)
+			       : NULL;
+}
+
+static struct trail_error *attach_source(struct pack *pack, const struct trail_module *module,
+					 const char *path)
+{
+	struct attachment_key key = {module->id, ATTACHMENT_SOURCE, path};
+	size_t size = 0;
+	AUTO_FREE char *text = source_text_read(pack->job->trail, module, path, &size);
+	return attach(pack, key, path, (struct module_file){text, size, true});
+}
+
+static struct trail_error *attach_all(struct pack *pack)
+{
+	const struct pack_job *job = pack->job;
+	const struct trail_module *module;
+	struct trail_error *err = NULL;
+	size_t source = 0;
+	for (size_t i = 0; !err && (module = trail_module_at(job->trail, i)); i++) {
+		if (symbols_module_is_anonymous(job->symbols, module->id))
+			continue;
+		for (enum attachment_role role = ATTACHMENT_BINARY;
+		     !err && role < ATTACHMENT_SOURCE; role++)
+			err = attach(pack, (struct attachment_key){module->id, role, NULL},
+				     module->path, module_file(job->symbols, module->id, role));
+		for (; !err && source < pack->sources.count &&
+		       pack->sources.items[source].module == module->id;
+		     source++)
+			err = attach_source(pack, module, pack->sources.items[source].path);
+	}
+	return err;
+}
+
+struct trail_error *pack_write(const struct pack_job *job, int descriptor, const char *name,
+			       uint64_t *bytes)
+{
+	const struct trail_info *info = trail_info(job->trail);
+	if (info->damaged)
+		return error_new(
+			TRAIL_ERROR_CORRUPT,
+			"%s is damaged; `backtrail cut` makes a sound trail of what is left",
+			info->path);
+	struct pack pack = {.job = job};
+	struct trail_error *err = sink_start(&pack.sink, descriptor, name);
+	err = err ? err : copy_chunks(&pack);
+	err = err ? err : find_sources(&pack);
+	err = err ? err : attach_all(&pack);
+	if (!err && info->complete)
+		err = sink_finish(&pack.sink);
+	if (!err)
+		*bytes = pack.sink.size;
+	sink_release(&pack.sink);
+	source_list_release(&pack.sources);
+	return err;
+}

@@ -1,0 +1,6 @@
+static int twin;
+
+int *other_twin(void)
+{
+	return &twin;
+}

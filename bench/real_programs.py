@@ -273,7 +273,8 @@ class Comparison:
         print(f"bench: recording {name}", file=sys.stderr)
         program = PROGRAMS[name]
         run = program.prepare(self.runner, self.size)
-        native, recorded, totals, verified = [], [], [], []
+        native, recorded, totals = [], [], []
+        verified: list[Cost] = []
         for _ in range(self.repeats):
             native.append(run([]))
             recorded.append(run(self.recording(*program.options)))

@@ -7,6 +7,10 @@ add_unit_test(fuzz_trail SOURCES trail_driver.c trail_target.c ${PROJECT_SOURCE_
   LIBRARIES bt_timed_model)
 target_compile_definitions(test_fuzz_trail PRIVATE ${skip_checksums})
 
+# Only for the warnings and for lint.
+add_library(recorder_entry OBJECT recorder_entry.c)
+target_compile_definitions(recorder_entry PRIVATE FUZZ_TARGET=fuzz_when)
+
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   file(GLOB trail_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/trail/*.c)
   set(fuzzer_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -1,10 +1,6 @@
 /* libFuzzer's way into the target that FUZZ_TARGET names. */
 #include "recorder_targets.h"
 
-#ifndef FUZZ_TARGET
-#define FUZZ_TARGET fuzz_channel
-#endif
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,7 +2,7 @@
 # exports.sh LIBRARY HEADERS: the library exports the public headers' functions, and nothing else.
 set -eu
 
-declared=$(grep -ohE '\btrail_[a-z_]+\(' "$2"/*.h | tr -d '(' | sort -u)
+declared=$(grep -hv '^typedef' "$2"/*.h | grep -oE '\btrail_[a-z_]+\(' | tr -d '(' | sort -u)
 exported=$(nm -D --defined-only "$1" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort -u)
 if [ -z "$declared" ] || [ "$declared" != "$exported" ]; then
 	echo "Only declared, or only exported (see src/trail/libbacktrail.map):"

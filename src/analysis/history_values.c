@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "replay/replay.h"
+#include "replay/short_run.h"
 #include "symbols/call_values.h"
 #include "trail/chunks.h"
 
@@ -35,15 +36,17 @@ static struct trail_error *stop_after_corrections(void *context, const struct se
 	return NULL;
 }
 
-/* Sets `*out` to NULL if there is no state. `on_arrival` stops before a signal or another thread
- * can follow the previous instruction. */
-static struct trail_error *go(struct history_values *values, struct trail_position position,
-			      bool on_arrival, const struct trail_registers **out)
+/* `on_arrival` stops before a signal or another thread can follow the previous instruction. */
+static struct trail_error *move(struct history_values *values, struct trail_position position,
+				bool on_arrival, bool *has_arrived)
 {
 	struct trail_replay *replay = values->sources->replay;
+	struct trail_error *err =
+		session_run_short(&replay->replayer, &replay->now, position, has_arrived);
+	if (err || *has_arrived)
+		return err;
 	const struct replay_image *image =
 		images_find(&replay->replayer.images, values->sources->trail, position, on_arrival);
-	*out = NULL;
 	if (!image || (image == values->ended_image && position.stream == values->ended.stream &&
 		       position.index >= values->ended.index))
 		return NULL;
@@ -52,17 +55,28 @@ static struct trail_error *go(struct history_values *values, struct trail_positi
 	enum arrival arrival = ARRIVED_AT_END;
 	goal.position = position;
 	goal.on_arrival = on_arrival;
-	struct trail_error *err = replay_go(replay, image, goal, &arrival);
-	bool has_arrived = !err && arrival == ARRIVED_AT_POSITION;
-	if (has_arrived && on_arrival)
-		err = session_advance(&replay->replayer, &replay->now, GOAL_NONE,
-				      &(struct step_watcher){stop_after_corrections, NULL},
-				      &arrival);
-	if (!err && has_arrived)
-		return unless_absent(trail_replay_registers(replay, position.stream, out));
-	values->ended_image = image;
-	values->ended = position;
-	return unless_absent(err);
+	err = replay_go(replay, image, goal, &arrival);
+	*has_arrived = !err && arrival == ARRIVED_AT_POSITION;
+	if (!*has_arrived) {
+		values->ended_image = image;
+		values->ended = position;
+		return unless_absent(err);
+	}
+	struct step_watcher watcher = {stop_after_corrections, NULL};
+	return on_arrival ? session_advance(&replay->replayer, &replay->now, GOAL_NONE, &watcher,
+					    &arrival)
+			  : NULL;
+}
+
+/* Leaves `*out` NULL if there is no state. */
+static struct trail_error *go(struct history_values *values, struct trail_position position,
+			      const struct trail_registers **out)
+{
+	bool has_arrived = false;
+	struct trail_error *err = move(values, position, false, &has_arrived);
+	return err || !has_arrived ? err
+				   : unless_absent(trail_replay_registers(values->sources->replay,
+									  position.stream, out));
 }
 
 static bool read_memory(void *context, uint64_t address, void *bytes, size_t size)
@@ -92,7 +106,7 @@ struct trail_error *history_add_arguments(struct history_values *values, struct 
 	struct call_state state = {.memory = {read_memory, values}};
 	if (item->flags & (STACK_INHERITED | STACK_FILTERED))
 		return NULL;
-	struct trail_error *err = go(values, item->position, false, &state.registers);
+	struct trail_error *err = go(values, item->position, &state.registers);
 	item->lacks_state = !state.registers;
 	/* A frame may begin elsewhere than at its function's entry: where a recording does, say. */
 	if (!state.registers || item->flags & STACK_INFERRED ||
@@ -111,7 +125,7 @@ struct trail_error *history_read_result(struct history_values *values,
 	if (trail_leaves_modules_out(values->sources->trail))
 		return NULL;
 	end.index--;
-	struct trail_error *err = go(values, end, false, &state.registers);
+	struct trail_error *err = go(values, end, &state.registers);
 	if (state.registers)
 		call_result(values->sources->symbols, function, &state, out);
 	else if (!err)
@@ -159,13 +173,14 @@ struct trail_error *history_add_accesses(struct history_values *values, struct h
 	item->accesses = room;
 	if (!isa_possible_accesses(item->bytes, item->size))
 		return NULL;
-	struct trail_error *err = go(values, item->position, false, &registers);
+	struct trail_error *err = go(values, item->position, &registers);
 	item->lacks_state = !registers || !isa_accesses(item->bytes, item->size,
 							item->place.address, registers, &found);
 	if (item->lacks_state)
 		return err;
 
 	bool needs_outcome = false;
+	bool needs_registers = false;
 	uint64_t count = registers->general[TRAIL_RCX];
 	for (size_t i = 0; i < found.count; i++) {
 		const struct isa_access *range = &found.items[i];
@@ -173,14 +188,18 @@ struct trail_error *history_add_accesses(struct history_values *values, struct h
 		if (range->flags & ACCESS_READ && !stops_early(range))
 			room[i].has_loaded = read_start(values, range, room[i].loaded);
 		needs_outcome |= range->flags & ACCESS_WRITE || stops_early(range);
+		needs_registers |= range->flags & ACCESS_IF_EQUAL || stops_early(range);
 	}
 	item->access_count = found.count;
 	if (!needs_outcome || values->error)
 		return TAKE(values->error);
 
 	struct trail_position next = {item->position.stream, item->position.index + 1};
-	err = go(values, next, true, &registers);
-	for (size_t i = 0; registers && i < found.count; i++)
+	bool has_arrived = false;
+	err = move(values, next, true, &has_arrived);
+	if (!err && has_arrived && needs_registers)
+		err = trail_replay_registers(values->sources->replay, next.stream, &registers);
+	for (size_t i = 0; !err && has_arrived && i < found.count; i++)
 		complete_access(values, &room[i], count, registers);
 	return err ? err : TAKE(values->error);
 }

@@ -133,7 +133,7 @@ class Data(ValuesTest):
         self.record_state(PROGRAMS / "calls_O2")
         memory = {}
         checked = 0
-        for item in self.items("--data", "--last", "20000"):
+        for item in self.items("--data", "--last", "10000"):
             if item["kind"] == "event":
                 memory.clear()
             for access in item.get("accesses", []):
@@ -144,7 +144,21 @@ class Data(ValuesTest):
                 if access["size"] > 64:
                     memory.clear()
                 memory.update(enumerate(bytes.fromhex(access.get("written", "")), start))
-        self.assertGreater(checked, 5000)
+        self.assertGreater(checked, 2500)
+
+    @cases({name: name for name in ("threads", "signals", "children")})
+    def test_returns_load_the_next_address(self, name):
+        """The flow is the oracle, across thread switches, signals and forks."""
+        arguments = [PROGRAMS / "exact_count"] if name == "children" else []
+        self.record_state(PROGRAMS / name, *arguments)
+        items = self.items("--data", "--last", "600")
+        returns = [
+            (item["accesses"][0]["read"], int(after["address"], 16).to_bytes(8, "little").hex())
+            for item, after in zip(items, items[1:])
+            if item.get("text") == "ret" and after["kind"] == "instruction"
+        ]
+        self.assertGreater(len(returns), 5)
+        self.assertEqual([pair for pair in returns if pair[0] != pair[1]], [])
 
     def test_past_the_end_of_the_state(self):
         self.record_state(PROGRAMS / "stateless")

@@ -62,6 +62,7 @@ struct command {
 	const char *summary;	 /* one short line, with no full stop */
 	const char *description; /* paragraphs, set apart by "\n"; they are wrapped for display */
 	enum command_operands operands;
+	const char *subject; /* the name of an operand that must come before [TRAIL]; or NULL */
 	const struct command_option *options;	/* ends with {0}; may be NULL */
 	const struct command_example *examples; /* ends with {0} */
 	int usage_status;			/* exit status for bad usage; 0 means EXIT_USAGE */

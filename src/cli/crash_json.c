@@ -37,7 +37,7 @@ static const struct crash_frame *frame_at(struct symbols *symbols, const struct 
 	return frame;
 }
 
-static void put_stack(struct json_writer *json, struct symbols *symbols,
+void crash_put_stack(struct json_writer *json, struct symbols *symbols,
 		      const struct call_stack *stack)
 {
 	struct crash_frame cache[FRAME_CACHE_SIZE] = {0};
@@ -71,7 +71,7 @@ static void put_cause(struct json_writer *json, struct symbols *symbols,
 		json_put_address(json, "target", cause->target);
 	if (cause->expected)
 		json_put_address(json, "expected", cause->expected);
-	put_stack(json, symbols, &cause->stack);
+	crash_put_stack(json, symbols, &cause->stack);
 	json_close_object(json);
 }
 
@@ -99,7 +99,7 @@ void crash_report_put(struct json_writer *json, const struct crash_report *repor
 	json_put_string(json, "name", linux_signal_name(crash->signal));
 	if (crash->event)
 		put_signal(json, crash->event, trail_info(report->sources.trail)->isa);
-	put_stack(json, report->sources.symbols, &crash->stack);
+	crash_put_stack(json, report->sources.symbols, &crash->stack);
 	put_cause(json, report->sources.symbols, &crash->cause);
 	json_close_object(json);
 }

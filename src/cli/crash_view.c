@@ -129,6 +129,11 @@ static void print_stack(FILE *out, struct symbols *symbols, const struct call_st
 		print_line(out, STYLE_FAINT, "  unknown");
 }
 
+void crash_print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack, size_t most)
+{
+	print_stack(out, symbols, stack, most, most > SHORT_FRAMES ? OUTERMOST_FRAMES : 0);
+}
+
 static void print_headline(FILE *out, const struct crash *crash)
 {
 	if (crash->event)

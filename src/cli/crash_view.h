@@ -23,4 +23,8 @@ void crash_report_release(struct crash_report *report);
 struct trail_error *crash_report_print(const struct crash_report *report);
 void crash_report_put(struct json_writer *json, const struct crash_report *report);
 
+/* Any stack, as the report shows them. */
+void crash_print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack, size_t most);
+void crash_put_stack(struct json_writer *json, struct symbols *symbols, const struct call_stack *stack);
+
 #endif

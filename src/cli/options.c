@@ -71,7 +71,11 @@ const char *command_synopsis(const struct command *command)
 		[OPERANDS_TRAIL] = "[OPTION]... [TRAIL]",
 		[OPERANDS_PROGRAM] = "[OPTION]... [--] PROGRAM [ARG]...",
 	};
-	return synopses[command->operands];
+	static struct option_text with_subject;
+	if (!command->subject)
+		return synopses[command->operands];
+	(void)snprintf(with_subject.text, sizeof(with_subject.text), "[OPTION]... %s [TRAIL]", command->subject);
+	return with_subject.text;
 }
 
 /* The index of `word`, or of the list's final NULL. */
@@ -279,7 +283,10 @@ static struct trail_error *parse_environment(struct arguments *arguments,
 static struct trail_error *check_operands(const struct arguments *arguments)
 {
 	enum command_operands kind = arguments->command->operands;
-	size_t most = kind == OPERANDS_TRAIL ? 1 : 0;
+	const char *subject = arguments->command->subject;
+	size_t most = subject ? 2 : kind == OPERANDS_TRAIL ? 1 : 0;
+	if (subject && !arguments->operand_count)
+		return error_new(TRAIL_ERROR_ARGUMENT, "%s is missing", subject);
 	if (kind != OPERANDS_PROGRAM && arguments->operand_count > most)
 		return error_new(TRAIL_ERROR_ARGUMENT, "unexpected argument '%s'",
 				 arguments->operands[most]);

@@ -250,12 +250,13 @@ int reader_run(const struct arguments *arguments, struct trail_error *(*read)(st
 	}
 
 	AUTO_FREE char *newest = NULL;
-	if (arguments->operand_count == 0 && (error = find_newest_trail(&newest)))
+	const char *named = arguments->operands[arguments->command->subject ? 1 : 0];
+	if (!named && (error = find_newest_trail(&newest)))
 		return print_error(error);
 
 	struct reader reader = {
 		.arguments = arguments,
-		.path = newest ? newest : arguments->operands[0],
+		.path = newest ? newest : named,
 		.json = argument_flag(arguments, "json"),
 	};
 	error = reader_open(&reader);

@@ -30,6 +30,8 @@ enum order_kind {
 	ORDER_REGISTERS,    /* a thread's slot: a machine_thread to the output */
 	ORDER_FORK,	    /* the new machine's slot */
 	ORDER_TRACE,	    /* 1 to send the path, 0 to stop */
+	/* address, size or 0 to stop, 1 for reads too, the most notes, whether rdfsbase works */
+	ORDER_WATCH,
 };
 
 /* Its fields follow, then its data, padded to 8 bytes. */

@@ -55,12 +55,24 @@ static void unpack_vectors(const struct processor *processor, const uint8_t *are
 		memcpy(out->masks, area + at[COMPONENT_MASKS], sizeof(out->masks));
 }
 
-struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
-				      uint32_t stream, struct trail_registers *out)
+void registers_unpack(const struct processor *processor, const uint64_t *registers,
+const uint8_t *vectors, struct trail_registers *out)
 {
 	static const uint8_t gdb_order[TRAIL_REGISTER_COUNT] = {
 		RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15,
 		STATE_PC, STATE_FLAGS, STATE_FS_BASE, STATE_GS_BASE};
+	if (vectors) {
+		*out = (struct trail_registers){0};
+		unpack_vectors(processor, vectors, out);
+	}
+	for (size_t i = 0; i < TRAIL_REGISTER_COUNT; i++)
+		out->general[i] = registers[gdb_order[i]];
+	out->general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
+}
+
+struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
+				      uint32_t stream, struct trail_registers *out)
+{
 	const struct schedule *schedule = &session->schedule;
 	struct machines *machines = &replayer->machines;
 	size_t at = image_thread_of(schedule->image, stream);
@@ -74,11 +86,7 @@ struct trail_error *session_registers(struct replayer *replayer, const struct se
 		return err;
 
 	const struct machine_thread *thread = (const void *)machines->area->output;
-	*out = (struct trail_registers){0};
-	for (size_t i = 0; i < TRAIL_REGISTER_COUNT; i++)
-		out->general[i] = thread->registers[gdb_order[i]];
-	out->general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
-	unpack_vectors(&machines->area->processor, thread->vectors, out);
+	registers_unpack(&machines->area->processor, thread->registers, thread->vectors, out);
 	return NULL;
 }
 

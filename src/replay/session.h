@@ -70,6 +70,10 @@ bool session_precedes(const struct session *session, struct goal goal);
 /* Of the thread whose turn it is; stream 0 if it is nobody's. */
 struct trail_position session_position(const struct session *session);
 
+/* From a machine's layout. With no `vectors`, it sets only the general registers. */
+void registers_unpack(const struct processor *processor, const uint64_t *registers,
+const uint8_t *vectors, struct trail_registers *out);
+
 struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
 				      uint32_t stream, struct trail_registers *out);
 struct trail_error *session_read(struct replayer *replayer, const struct session *session,

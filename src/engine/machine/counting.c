@@ -25,11 +25,9 @@ bool machine_make_log(struct thread *thread)
 	return true;
 }
 
-static void send(const uint32_t *words, size_t count)
+void machine_send(const uint32_t *words, size_t count)
 {
 	struct machine_area *area = machine_area;
-	if (!machine_progress.sends_path || !count)
-		return;
 	uint64_t start = area->path_written;
 	for (uint64_t read; start + count - (read = SHARED_LOAD(area->path_read)) > MACHINE_PATH_WORDS;)
 		machine_await_reader(read);
@@ -40,6 +38,12 @@ static void send(const uint32_t *words, size_t count)
 	SHARED_PUBLISH(area->path_written, start + count);
 	if (start / (MACHINE_PATH_WORDS / 4) != (start + count) / (MACHINE_PATH_WORDS / 4))
 		bell_ring(&area->controller_bell);
+}
+
+static void send(const uint32_t *words, size_t count)
+{
+	if (machine_progress.sends_path && count)
+		machine_send(words, count);
 }
 
 /* Two words at a time: the runtime may not touch vector registers. */
@@ -69,6 +73,13 @@ void machine_count(struct thread *thread)
 {
 	count_words(uncounted, (size_t)(thread->context.cursor - uncounted));
 	uncounted = thread->context.cursor;
+}
+
+void machine_count_finished(struct thread *thread)
+{
+	const uint32_t *running = thread->context.cursor - 1;
+	count_words(uncounted, (size_t)(running - uncounted));
+	uncounted = running;
 }
 
 uint32_t machine_allow(struct thread *thread)

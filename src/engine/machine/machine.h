@@ -38,6 +38,12 @@ bool machine_make_log(struct thread *thread);
 /* Counts what has been logged, and empties the log. */
 void machine_count(struct thread *thread);
 
+/* The same inside a block, for all before it. */
+void machine_count_finished(struct thread *thread);
+
+/* Puts words in the area's `path`, and waits for room if need be. */
+void machine_send(const uint32_t *words, size_t count);
+
 /* Sets the log up, and returns how many instructions the next block may have. */
 uint32_t machine_allow(struct thread *thread);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine/machine/machine.h"
+#include "engine/machine/watch.h"
 #include "engine/runtime/signals.h"
 #include "trail/bytes.h"
 
@@ -117,7 +118,10 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 	case ORDER_TRACE:
 		machine_progress.sends_path = fields[0];
 		return MACHINE_OK;
+	case ORDER_WATCH:
+		return unless(machine_set_watch(fields));
 	default:
+		machine_watch_entry(thread, order->kind, fields, order->size);
 		return apply_entry(thread, order);
 	}
 }

@@ -5,6 +5,7 @@
 
 #include "engine/bell.h"
 #include "engine/machine/machine.h"
+#include "engine/machine/watch.h"
 #include "engine/runtime/block_source.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
@@ -366,6 +367,7 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 	guest.source.logs_stamps = settings.logs_stamps;
 	guest.source.observes = settings.logs_state || settings.replays;
 	guest.source.replays = settings.replays;
+	guest.source.watch = machine_watch();
 	guest.source.ends_at_races = settings.chaos_seed != 0;
 	guest.source.count_limit = count_limit;
 	guest.source.probed &= !count_limit;

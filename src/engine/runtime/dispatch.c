@@ -4,6 +4,7 @@
 
 #include "engine/footprint.h"
 #include "engine/machine/machine.h"
+#include "engine/machine/watch.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
@@ -277,6 +278,11 @@ void dispatch(struct thread *thread)
 	if (thread->signals.held_trap_flag)
 		context->flags |= FLAG_TRAP;
 	thread->signals.held_trap_flag = thread->signals.op_passed = false;
+
+	if (settings.replays && context->exit < EXIT_INTERRUPTED &&
+	    cache_exit(context->exit)->kind == EXIT_WATCH &&
+	    machine_watch_instruction(thread, cache_exit(context->exit)))
+		resume_guest();
 
 	struct arrival arrival = settle(thread);
 	const struct block *block = settings.replays ? next_replayed_block(thread, arrival)

@@ -7,6 +7,7 @@
 #include "engine/translator/left_out.h"
 #include "engine/translator/observed.h"
 #include "engine/translator/relocate.h"
+#include "engine/translator/watch_filter.h"
 
 #define BRANCHES_MAX 8
 #define BRANCH_BYTES 6
@@ -95,6 +96,7 @@ static enum decode_status decode_block(struct builder *builder)
 		if (source->observes && insn->kind == INSN_PLAIN)
 			builder->observed = observed_kind(insn);
 		if (insn->kind >= INSN_JUMP || builder->observed || count == source->count_limit ||
+(source->watch && count == WATCHED_INSNS_MAX) ||
 		    (source->ends_at_races && insn_may_race(insn)))
 			break;
 	}
@@ -409,6 +411,21 @@ static void emit_straight(struct builder *builder, unsigned index, uint64_t next
 		EMIT(&builder->out, 0x90);
 }
 
+/* What an observed instruction stores is in a state entry. */
+static void emit_watch_filter(struct builder *builder, unsigned index, uint64_t next_pc)
+{
+	const struct insn *insn = &builder->insns[index];
+	struct watch_filter filter;
+	if ((index + 1 == builder->result->count && builder->observed &&
+	     builder->observed != OBSERVED_X87_STATE) ||
+	    !watch_filter_plan(builder->source->watch, insn, next_pc, &filter))
+		return;
+	take_r11_back(builder);
+	watch_filter_open(&builder->out, &filter);
+	emit_exit(builder, EXIT_WATCH, next_pc - insn->length, index | filter.detail);
+	watch_filter_close(&builder->out, &filter);
+}
+
 static void emit_body(struct builder *builder)
 {
 	unsigned count = builder->result->count;
@@ -423,6 +440,8 @@ static void emit_body(struct builder *builder)
 			checked = unchanging_end(builder, i);
 			emit_change_check(builder, i, checked);
 		}
+		if (builder->source->watch)
+			emit_watch_filter(builder, i, pc);
 
 		if (insn->kind < INSN_BRANCH)
 			emit_straight(builder, i, pc);

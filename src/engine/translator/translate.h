@@ -41,6 +41,7 @@ enum exit_kind {
 	EXIT_EMULATE, /* `detail` is the enum insn_kind; nothing has been logged */
 	EXIT_OBSERVE, /* after an instruction of this `detail`, an enum observed */
 	EXIT_PROBE,   /* before the block, which the runtime then resumes just after this jump */
+	EXIT_WATCH,   /* likewise, before an instruction: see watch_filter.h */
 };
 
 struct block_exit {
@@ -67,6 +68,7 @@ struct block_source {
 	bool observes; /* the block ends at an instruction that observed.h lists */
 	bool replays;  /* and leaves that out if it can */
 	bool ends_at_races;
+	const struct watch *watch; /* or NULL */
 	/* Unless 0, the most instructions. Such a block's indirect branches jump through this. */
 	uint32_t count_limit;
 	uint32_t miss_routine;

@@ -1,0 +1,179 @@
+#include "engine/translator/watch_filter.h"
+
+#include <Zydis/Decoder.h>
+#include <Zydis/Register.h>
+
+#define WIDEST_ACCESS 64
+
+static uint8_t general_register(ZydisRegister name)
+{
+	ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+	if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
+		return NO_REG;
+	return (uint8_t)(whole - ZYDIS_REGISTER_RAX);
+}
+
+/* Saves decoding the operands of most instructions. */
+static bool may_access(const struct watch *watch, const struct insn *insn)
+{
+	if (insn->kind == INSN_BRANCH || insn->kind == INSN_JUMP)
+		return false;
+	if (insn->modrm_at == INSN_NOWHERE)
+		return true;
+	if (insn->bytes[insn->modrm_at] >= 0xc0) /* push, pop, call, maskmovdqu */
+		return insn->opcode == 0xff || insn->opcode == 0x8f || insn->opcode == 0xf7;
+	bool has_one_byte_opcode =
+		insn->modrm_at == 1 || (insn->modrm_at == 2 && (insn->bytes[0] & 0xf0) == 0x40);
+	return !has_one_byte_opcode ||
+	       (insn->opcode != 0x8d && (insn->opcode != 0x8b || watch->reads));
+}
+
+static bool reaches_beyond_operand(const ZydisDecodedInstruction *decoded,
+				   const ZydisDecodedOperand *operands)
+{
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_BT:
+	case ZYDIS_MNEMONIC_BTC:
+	case ZYDIS_MNEMONIC_BTR:
+	case ZYDIS_MNEMONIC_BTS:
+		return operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER;
+	case ZYDIS_MNEMONIC_POP:
+		return operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
+	case ZYDIS_MNEMONIC_ENTER:
+	case ZYDIS_MNEMONIC_XLAT:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Returns false if its address is a constant that lies elsewhere. */
+static bool plan_comparison(const struct watch *watch, const struct insn *insn,
+			    const ZydisDecodedOperand *memory, uint64_t next_pc,
+			    struct watch_filter *out)
+{
+	uint32_t size = memory->size / 8u;
+	uint64_t start = (uint64_t)memory->mem.disp.value + (insn->rip_relative ? next_pc : 0);
+	if (memory->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN)
+		start = general_register(memory->mem.base) == RSP &&
+					(memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+				? -(uint64_t)size
+				: 0;
+	out->base = general_register(memory->mem.base);
+	out->index = general_register(memory->mem.index);
+	out->scale = memory->mem.scale;
+	out->through_fs = memory->mem.segment == ZYDIS_REGISTER_FS;
+	out->through_gs = memory->mem.segment == ZYDIS_REGISTER_GS;
+	out->displacement = (uint32_t)(start + size - 1 - watch->address);
+	out->span = watch->size + size - 1;
+	if (out->through_fs && !watch->has_fs_instructions)
+		return true;
+	out->is_conditional =
+		out->base != NO_REG || out->index != NO_REG || out->through_fs || out->through_gs;
+	return out->is_conditional || out->displacement < out->span;
+}
+
+bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
+		       struct watch_filter *out)
+{
+	ZydisDecoder decoder;
+	ZydisDecodedInstruction decoded;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	if (!may_access(watch, insn))
+		return false;
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, false);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, insn->bytes, insn->length, &decoded,
+						 operands)) ||
+	    decoded.mnemonic == ZYDIS_MNEMONIC_NOP)
+		return false;
+
+	const ZydisDecodedOperand *memory = NULL;
+	unsigned count = 0;
+	unsigned wanted = ZYDIS_OPERAND_ACTION_MASK_WRITE |
+			  (watch->reads ? ZYDIS_OPERAND_ACTION_MASK_READ : 0);
+	for (unsigned i = 0; i < decoded.operand_count; i++) {
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && (operands[i].actions & wanted)) {
+			memory = &operands[i];
+			count++;
+		}
+	}
+	if (!memory)
+		return false;
+
+	bool may_be_masked =
+		decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || insn->opcode == 0xf7;
+	bool has_segment = insn->through_fs || insn->through_gs;
+	bool is_repeated = decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |
+						 ZYDIS_ATTRIB_HAS_REPNE);
+	*out = (struct watch_filter){
+		.detail = (uint8_t)((may_be_masked || has_segment ? WATCH_NEEDS_ALL_REGISTERS : 0) |
+				    (is_repeated && !has_segment && !insn->short_address
+					     ? WATCH_IS_REPEATED
+					     : 0)),
+	};
+	if (count > 1 || is_repeated || memory->mem.type == ZYDIS_MEMOP_TYPE_VSIB ||
+	    memory->size < 8 || memory->size > 8 * WIDEST_ACCESS ||
+	    reaches_beyond_operand(&decoded, operands))
+		return true;
+	return plan_comparison(watch, insn, memory, next_pc, out);
+}
+
+/* Leaves the sum in ecx, which has been borrowed but still holds the guest's value. */
+static void emit_sum(struct emitter *out, const struct watch_filter *filter, uint32_t displacement)
+{
+	unsigned spare = filter->base == RAX || filter->index == RAX ? RDX : RAX;
+	bool uses_r11 = filter->base == R11 || filter->index == R11;
+	bool has_segment = filter->through_fs || filter->through_gs;
+	unsigned base = filter->base == R11 ? spare : filter->base == NO_REG ? RBP : filter->base;
+	unsigned index = filter->index == R11 ? spare : filter->index == NO_REG ? RSP : filter->index;
+	unsigned scale = filter->scale ? (unsigned)__builtin_ctz(filter->scale) : 0;
+	if (uses_r11 || has_segment)
+		emit_borrow(out, spare);
+	if (uses_r11)
+		emit_context_load(out, spare, CONTEXT_REGISTER(R11));
+	EMIT(out, (uint8_t)(0x40 | index >> 3 << 1 | base >> 3), 0x8d,
+	     modrm(filter->base == NO_REG ? 0 : 2, RCX, 4), modrm(scale, index, base));
+	emit_32(out, displacement);
+
+	if (filter->through_fs)
+		EMIT(out, 0xf3, 0x0f, 0xae, modrm(3, 0, spare)); /* rdfsbase */
+	if (filter->through_gs)
+		emit_context_load(out, spare, CONTEXT_GS_BASE);
+	if (has_segment)
+		EMIT(out, 0x8d, modrm(0, RCX, 4), modrm(0, spare, RCX));
+	if (uses_r11 || has_segment)
+		emit_give_back(out, spare);
+}
+
+/* Only jrcxz tests a value and leaves the flags alone. The first test asks whether the sum is small,
+ * and the second whether it is below the span. */
+void watch_filter_open(struct emitter *out, struct watch_filter *filter)
+{
+	if (!filter->is_conditional)
+		return;
+	emit_borrow(out, RCX);
+	emit_sum(out, filter, filter->displacement);
+	if (filter->span <= 256)
+		EMIT(out, 0xb1, 0); /* mov $0, %cl */
+	else
+		EMIT(out, 0x66, 0xb9, 0, 0); /* mov $0, %cx */
+	emit_jump_padding(out, 4);
+	EMIT(out, 0xe3, 2, 0xeb, 0); /* jrcxz over a jmp */
+	filter->misses[0] = out->at;
+
+	emit_give_back(out, RCX);
+	emit_sum(out, filter, filter->displacement - filter->span);
+	EMIT(out, 0x0f, 0xc9, 0x0f, 0xb6, 0xc9, 0xe3, 0); /* bswap %ecx; movzbl %cl, %ecx; jrcxz */
+	filter->misses[1] = out->at;
+	emit_give_back(out, RCX);
+}
+
+void watch_filter_close(struct emitter *out, const struct watch_filter *filter)
+{
+	if (!filter->is_conditional)
+		return;
+	for (unsigned i = 0; i < 2; i++)
+		filter->misses[i][-1] = (uint8_t)(out->at - filter->misses[i]);
+	emit_give_back(out, RCX);
+}

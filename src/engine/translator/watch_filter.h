@@ -1,0 +1,44 @@
+/* Code that leaves the cache before an instruction that may touch the watched memory. It compares
+ * only an address's low 32 bits, and ignores masks, so what it finds are candidates. */
+#ifndef TRANSLATOR_WATCH_FILTER_H
+#define TRANSLATOR_WATCH_FILTER_H
+
+#include "engine/translator/decode.h"
+#include "engine/translator/emit.h"
+
+/* Filters are large, so watched blocks are short. */
+#define WATCHED_INSNS_MAX 32
+
+/* In an exit's detail, above the instruction's index in its block. */
+#define WATCH_NEEDS_ALL_REGISTERS 0x80u
+#define WATCH_IS_REPEATED 0x40u
+
+struct watch {
+	uint64_t address;
+	uint32_t size;
+	bool reads; /* as well as writes */
+	bool has_fs_instructions;
+};
+
+struct watch_filter {
+	bool is_conditional; /* otherwise it always leaves */
+	uint8_t detail;
+	uint8_t base;
+	uint8_t index;
+	uint8_t scale;
+	bool through_fs;
+	bool through_gs;
+	uint32_t displacement; /* the access overlaps if the sum is below `span` */
+	uint32_t span;
+	uint8_t *misses[2]; /* the ends of short jumps */
+};
+
+/* Returns false if the instruction can't touch the memory. */
+bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
+		       struct watch_filter *out);
+
+/* The exit's jump goes between these two. r11 must hold the cursor. */
+void watch_filter_open(struct emitter *out, struct watch_filter *filter);
+void watch_filter_close(struct emitter *out, const struct watch_filter *filter);
+
+#endif

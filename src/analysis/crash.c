@@ -28,6 +28,11 @@ static bool is_program_error(int number)
 	       number == SIGABRT || number == SIGTRAP || number == SIGSYS;
 }
 
+bool crash_is_fault(const struct trail_event *signal)
+{
+	return is_program_error(signal->signal.number) && signal->signal.code > 0;
+}
+
 const struct selection_range *crash_find(const struct trail *trail,
 					 const struct selection *selection)
 {

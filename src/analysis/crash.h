@@ -36,6 +36,9 @@ const struct selection_range *crash_find(const struct trail *trail,
 /* The signal that ended the stream's process, or 0. */
 int crash_signal(const struct trail_stream *stream);
 
+/* Whether an instruction raised the signal. */
+bool crash_is_fault(const struct trail_event *signal);
+
 /* Release the crash even after a failure, when its stacks may be empty. */
 struct trail_error *crash_analyse(const struct history_sources *sources, uint32_t stream,
 				  struct crash *out);

@@ -38,7 +38,7 @@ static const struct crash_frame *frame_at(struct symbols *symbols, const struct 
 }
 
 void crash_put_stack(struct json_writer *json, struct symbols *symbols,
-		      const struct call_stack *stack)
+		     const struct call_stack *stack)
 {
 	struct crash_frame cache[FRAME_CACHE_SIZE] = {0};
 	json_open_array(json, "stack");
@@ -59,12 +59,12 @@ void crash_put_stack(struct json_writer *json, struct symbols *symbols,
 	json_put_bool(json, "truncated", stack->truncated || stack->damaged || stack->joined_late);
 }
 
-static void put_cause(struct json_writer *json, struct symbols *symbols,
-		      const struct crash_cause *cause)
+static void put_transfer(struct json_writer *json, const char *key, struct symbols *symbols,
+			 const struct crash_cause *cause)
 {
 	if (!cause->position.stream)
-		return json_put_null(json, "cause");
-	json_open_object(json, "cause");
+		return json_put_null(json, key);
+	json_open_object(json, key);
 	json_put_position(json, "position", cause->position);
 	json_put_string(json, "kind", crash_transfer_name(cause->transfer));
 	if (cause->target_known)
@@ -72,6 +72,18 @@ static void put_cause(struct json_writer *json, struct symbols *symbols,
 	if (cause->expected)
 		json_put_address(json, "expected", cause->expected);
 	crash_put_stack(json, symbols, &cause->stack);
+	json_close_object(json);
+}
+
+static void put_write(struct json_writer *json, const struct crash_report *report)
+{
+	struct write_printer printer = {report->reader, .out = NULL};
+	json_open_object(json, "cause");
+	json_put_string(json, "kind", "write");
+	json_put_string(json, "role", crash_role_name(report->role));
+	write_put(json, &printer, &report->write_view);
+	if (!report->write_view.stack.depth)
+		crash_put_stack(json, report->sources.symbols, &report->write_view.stack);
 	json_close_object(json);
 }
 
@@ -100,6 +112,10 @@ void crash_report_put(struct json_writer *json, const struct crash_report *repor
 	if (crash->event)
 		put_signal(json, crash->event, trail_info(report->sources.trail)->isa);
 	crash_put_stack(json, report->sources.symbols, &crash->stack);
-	put_cause(json, report->sources.symbols, &crash->cause);
+	put_transfer(json, "transfer", report->sources.symbols, &crash->cause);
+	if (report->role)
+		put_write(json, report);
+	else
+		put_transfer(json, "cause", report->sources.symbols, &crash->cause);
 	json_close_object(json);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/crash_origin.h"
 #include "base/text.h"
 #include "cli/event_view.h"
 #include "cli/history_view.h"
@@ -22,6 +23,23 @@ enum {
 /* Beyond this many instructions, working out the stack would keep `record` from exiting. */
 #define SHORT_REPORT_REACH UINT64_C(3000000000)
 
+static struct trail_error *read_stored_cause(struct crash_report *report)
+{
+	struct stored_cause cause;
+	struct trail_error *error = cause_read(report->reader->trail, &cause);
+	if (error || !cause.position.stream || cause.crashed != report->crash.stream->id)
+		return error;
+	struct write_printer printer;
+	crash_origin_as_write(&cause, &report->write);
+	error = write_printer_start(report->reader, report->sources.stacks, NULL, &printer);
+	if (!error)
+		error = write_view_make(&printer, report->write.location, &report->write.hit, true,
+					&report->write_view);
+	write_printer_release(&printer);
+	report->role = error ? 0 : cause.role;
+	return error;
+}
+
 struct trail_error *crash_report_make(struct reader *reader, struct crash_report *out)
 {
 	*out = (struct crash_report){reader, .sources = {reader->trail, reader->symbols, NULL}};
@@ -34,6 +52,7 @@ struct trail_error *crash_report_make(struct reader *reader, struct crash_report
 		return error;
 	progress_start("Finding the call stack", range->to);
 	error = crash_analyse(&out->sources, range->stream, &out->crash);
+	error = error ? error : read_stored_cause(out);
 	progress_stop();
 	return error;
 }
@@ -41,6 +60,7 @@ struct trail_error *crash_report_make(struct reader *reader, struct crash_report
 void crash_report_release(struct crash_report *report)
 {
 	crash_release(&report->crash);
+	write_view_release(&report->write_view);
 	stacks_destroy(report->sources.stacks);
 }
 
@@ -129,7 +149,8 @@ static void print_stack(FILE *out, struct symbols *symbols, const struct call_st
 		print_line(out, STYLE_FAINT, "  unknown");
 }
 
-void crash_print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack, size_t most)
+void crash_print_stack(FILE *out, struct symbols *symbols, const struct call_stack *stack,
+		       size_t most)
 {
 	print_stack(out, symbols, stack, most, most > SHORT_FRAMES ? OUTERMOST_FRAMES : 0);
 }
@@ -172,6 +193,32 @@ static void print_cause(FILE *out, struct symbols *symbols, const struct crash_c
 			   cause->expected);
 }
 
+const char *crash_role_name(enum cause_role role)
+{
+	static const char *const names[] = {
+		[CAUSE_POINTER] = "pointer",
+		[CAUSE_INDEX] = "index",
+		[CAUSE_RETURN_ADDRESS] = "return address",
+		[CAUSE_BRANCH_TARGET] = "branch target",
+	};
+	return names[role];
+}
+
+static void print_write(FILE *out, const struct crash_report *report, size_t frames)
+{
+	const struct write_view *view = &report->write_view;
+	struct write_printer printer = {report->reader, .out = out};
+	print_styled(out, STYLE_PLAIN, "  The bad %s came from ", crash_role_name(report->role));
+	write_print_location(&printer, view->location, view->site.position);
+	print_line(out, STYLE_PLAIN, ", which");
+	print_spaces(out, MARGIN);
+	write_print_writer(&printer, view);
+	write_print_details(&printer, view);
+	if (view->stack.depth)
+		crash_print_stack(out, report->sources.symbols, &view->stack, frames);
+	write_printer_release(&printer);
+}
+
 /* After a stray return the program may have run on, where its frames mean little. */
 static bool ran_on_after_cause(const struct crash *crash)
 {
@@ -189,6 +236,15 @@ static void print_short(const struct crash_report *report)
 	print_stack(stderr, symbols,
 		    ran_on_after_cause(crash) ? &crash->cause.stack : &crash->stack, SHORT_FRAMES,
 		    0);
+	if (report->role)
+		print_write(stderr, report, SHORT_FRAMES);
+}
+
+static bool has_stored_cause(const struct trail *trail)
+{
+	struct stored_cause cause;
+	trail_error_destroy(cause_read(trail, &cause));
+	return cause.position.stream != 0;
 }
 
 /* Selects the first process, and returns whether its report is quick to make. */
@@ -203,7 +259,8 @@ static bool select_first_process(struct reader *reader)
 				(struct selection_range){stream->id, stream->first, stream->end};
 	}
 	const struct selection_range *range = crash_find(reader->trail, selection);
-	return range && range->to - range->from <= SHORT_REPORT_REACH;
+	return range &&
+	       (range->to - range->from <= SHORT_REPORT_REACH || has_stored_cause(reader->trail));
 }
 
 void crash_print_short(const char *trail_path)
@@ -317,6 +374,10 @@ struct trail_error *crash_report_print(const struct crash_report *report)
 	}
 	print_section(ran_on_after_cause(crash) ? "Call stack at the signal" : "Call stack");
 	print_stack(stdout, symbols, &crash->stack, LONG_FRAMES, OUTERMOST_FRAMES);
+	if (report->role) {
+		print_section("Cause");
+		print_write(stdout, report, LONG_FRAMES);
+	}
 	if (crash->event && crash->event->signal.register_count)
 		print_registers(crash->event, trail_info(report->sources.trail)->isa);
 

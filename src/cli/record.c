@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "cli/command.h"
+#include "cli/crash_search.h"
 #include "cli/crash_view.h"
 #include "cli/record_costs.h"
 #include "cli/terminal.h"
@@ -156,9 +157,15 @@ static int run(const struct arguments *arguments)
 		return RECORD_STATUS_FAILED;
 	}
 
+	bool seeks_cause = options.logs_state && options.level == RECORD_LEVEL_WRITE &&
+			   !argument_flag(arguments, "no-cause");
+	if (seeks_cause && options.output && strcmp(options.output, "-") == 0)
+		options.copy = crash_search_open_copy();
 	struct record_outcome outcome;
 	struct trail_error *err = record_run(&options, &outcome);
 	AUTO_FREE char *path = outcome.path;
+	if (!err && seeks_cause)
+		crash_search(path, options.copy);
 	if (argument_flag(arguments, "json")) {
 		print_summary_json(&outcome, err);
 		trail_error_destroy(err);
@@ -186,6 +193,8 @@ static const struct command_option option_table[] = {
 	{"state",
 	 .help = "Also log all that is not deterministic, so that the trail can be replayed for "
 		 "registers and memory. The threads of a process then take turns."},
+	{"no-cause",
+	 .help = "With --state, don't replay after a fault to find the write that caused it."},
 	{"chaos", .help = "Switch threads at random places, to bring races out. Implies --state."},
 	{"seed", 0, OPTION_NUMBER, "N", .help = "Seed those choices. The default is random."},
 	{"start", 0, OPTION_LIST, "WHEN",

@@ -106,8 +106,8 @@ static void print_action(FILE *out, const struct write_view *view)
 	if (site->system_call && has_site(view))
 		print_styled(out, STYLE_EVENT, " in %s", site->system_call);
 	if (is_signal)
-		print_styled(out, STYLE_EVENT, "%s for the handler of %s", site->system_call ? " or" : "",
-			     format_signal(site->signal).text);
+		print_styled(out, STYLE_EVENT, "%s for the handler of %s",
+			     site->system_call ? " or" : "", format_signal(site->signal).text);
 }
 
 void write_print_writer(struct write_printer *printer, const struct write_view *view)
@@ -166,7 +166,8 @@ static void print_source(struct write_printer *printer, struct stack_place place
 	if (!symbols_line(printer->reader->symbols, place.module, place.offset, &file, &line))
 		return;
 	const struct trail_module *module = trail_module_find(printer->reader->trail, place.module);
-	const char *text = module ? source_text_line(&printer->sources, file, line, module->modified) : NULL;
+	const char *text =
+		source_text_line(&printer->sources, printer->reader->trail, module, file, line);
 	print_styled(printer->out, STYLE_FAINT, "  line  ");
 	print_styled(printer->out, STYLE_SOURCE, "%s:%" PRIu32, text_base_name(file), line);
 	print_line(printer->out, STYLE_PLAIN, "%s%s", text ? "  " : "", text ? text : "");
@@ -198,17 +199,19 @@ void write_print_details(struct write_printer *printer, const struct write_view 
 		print_newline(out);
 	}
 	if (hit->is_shared)
-		print_line(out, STYLE_WARNING,
-			   "  This memory is shared: another process's write shows only once this one "
-			   "looks.");
+		print_line(
+			out, STYLE_WARNING,
+			"  This memory is shared: another process's write shows only once this one "
+			"looks.");
 }
 
 void write_print_row(struct write_printer *printer, const struct write_view *view)
 {
 	FILE *out = printer->out;
 	struct stack_place place = view->site.place;
-	print_spaces(out, POSITION_COLUMNS - print_styled(out, STYLE_POSITION, "%s ",
-							  format_position(view->site.position).text));
+	print_spaces(out,
+		     POSITION_COLUMNS - print_styled(out, STYLE_POSITION, "%s ",
+						     format_position(view->site.position).text));
 	if (view->location.size > sizeof(uint64_t))
 		print_styled(out, STYLE_FAINT, "+%" PRIu32 ": ", view->hit->start);
 	print_value(out, view, false, true);
@@ -233,7 +236,8 @@ void write_put_location(struct json_writer *json, struct location location)
 {
 	if (location.is_register) {
 		bool is_whole;
-		json_put_string(json, "register", isa_slice_name(location_slice(location), &is_whole));
+		json_put_string(json, "register",
+				isa_slice_name(location_slice(location), &is_whole));
 		json_put_unsigned(json, "offset", is_whole ? 0 : location.address);
 	} else {
 		json_put_address(json, "address", location.address);
@@ -275,7 +279,8 @@ static void put_site(struct json_writer *json, struct write_printer *printer,
 		crash_put_stack(json, symbols, &view->stack);
 }
 
-void write_put(struct json_writer *json, struct write_printer *printer, const struct write_view *view)
+void write_put(struct json_writer *json, struct write_printer *printer,
+	       const struct write_view *view)
 {
 	const struct watch_hit *hit = view->hit;
 	write_put_location(json, view->location);

@@ -128,7 +128,7 @@ struct trail_error *pack_write(const struct pack_job *job, int descriptor, const
 			"%s is damaged; `backtrail cut` makes a sound trail of what is left",
 			info->path);
 	struct pack pack = {.job = job};
-	struct trail_error *err = sink_start(&pack.sink, descriptor, name);
+	struct trail_error *err = sink_start(&pack.sink, descriptor, 0, name);
 	err = err ? err : copy_chunks(&pack);
 	err = err ? err : find_sources(&pack);
 	err = err ? err : attach_all(&pack);

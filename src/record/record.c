@@ -64,6 +64,7 @@ static struct trail_error *open_recording(struct recording *recording, char *con
 		.isa = TRAIL_ISA_X86_64,
 		.timed = true,
 		.has_state = recording->options->logs_state,
+		.copy = recording->options->copy,
 		.started = read_clock(CLOCK_REALTIME),
 		.source = "native",
 		.command = (const char *const *)command,

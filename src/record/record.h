@@ -34,6 +34,7 @@ struct record_options {
 	int pid;		 /* to attach to, in place of `command` */
 	uint64_t timeout;	 /* nanoseconds until it detaches, or 0 */
 	bool logs_state;
+	int copy;	     /* as in struct writer_header */
 	uint64_t chaos_seed; /* 0 for an ordinary schedule */
 	bool times_all;
 	bool measures_costs;

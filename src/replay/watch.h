@@ -4,18 +4,7 @@
 
 #include "engine/watch_protocol.h"
 #include "replay/replay.h"
-
-enum writer {
-	WRITER_NONE,
-	WRITER_INSTRUCTION,
-	WRITER_KERNEL,
-	WRITER_LOADING, /* it was there when the state began */
-	WRITER_OTHERS,	/* another process, some time before this one looked */
-	WRITER_MAPPING,
-	WRITER_UNMAPPING,
-	WRITER_DISCARDING,
-	WRITER_MOVING, /* mremap brought it here */
-};
+#include "trail/cause.h"
 
 struct watched {
 	uint64_t address;
@@ -50,7 +39,8 @@ struct trail_error *moment_at(struct trail_replay *replay, struct trail_position
 			      bool on_arrival, struct moment *out);
 struct trail_error *moment_go(struct trail_replay *replay, struct moment moment);
 
-/* The last hit before the moment, in that process or before its fork. Leaves the replay anywhere. */
+/* The last hit before the moment, in that process or before its fork. Leaves the replay anywhere.
+ */
 struct trail_error *watch_find_last(struct trail_replay *replay, struct watched watched,
 				    struct moment before, struct watch_hit *out);
 

@@ -127,7 +127,7 @@ bool chunk_is_known(const struct chunk *chunk)
 {
 	return ((chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_STATE) ||
 		chunk->type == CHUNK_NAMES || chunk->type == CHUNK_FILE ||
-		chunk->type == CHUNK_ATTACHMENT) &&
+		chunk->type == CHUNK_CAUSE || chunk->type == CHUNK_ATTACHMENT) &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -176,6 +176,9 @@ bool chunk_is_sound(const struct chunk *chunk)
 		return chunk->owner != 0 && chunk->count == chunk->raw_size &&
 		       chunk->low <= ATTACHMENT_BYTES_MAX && within(chunk->count, 1, chunk->low) &&
 		       chunk->first <= chunk->low - chunk->count;
+	case CHUNK_CAUSE:
+		return chunk->owner != 0 && chunk->size == CAUSE_PAYLOAD_SIZE &&
+		       chunk->raw_size == CAUSE_PAYLOAD_SIZE;
 	case CHUNK_TIME:
 		return chunk->owner != 0 && within(chunk->count, 1, TIME_POINTS_MAX) &&
 		       chunk->first <= POSITION_MAX && chunk->high <= POSITION_MAX &&

@@ -19,6 +19,7 @@
 #define CHUNK_BLOCKS_MAX 65536u
 #define CHUNK_EVENTS_MAX 65536u
 #define CHUNK_NAMES_MAX 4096u
+#define CAUSE_PAYLOAD_SIZE 32u
 #define POSITION_MAX (UINT64_C(1) << 62)
 
 enum chunk_type {
@@ -35,6 +36,7 @@ enum chunk_type {
 	CHUNK_NAMES = 13,
 	CHUNK_FILE,
 	CHUNK_ATTACHMENT,
+	CHUNK_CAUSE,
 };
 
 enum chunk_flag {
@@ -58,6 +60,7 @@ enum chunk_flag {
  *   TIME    stream           point number    points        positions
  *   STATE   stream   space   entry number    entries       positions
  *   FILE    file             offset          bytes
+ *   CAUSE   stream   crashed position
  *   NAMES   module                           names
  *   ATTACH. module   role    offset          bytes         size, path's checksum
  */

@@ -44,13 +44,23 @@ static struct trail_error *read_header(const struct trail *trail, uint64_t offse
 	return err;
 }
 
+struct trail_error *index_find_cause(const struct trail *trail, struct chunk *out)
+{
+	const uint64_t size = CHUNK_HEADER_SIZE + CAUSE_PAYLOAD_SIZE;
+	*out = (struct chunk){0};
+	return trail->info.bytes < PREAMBLE_SIZE + CHUNK_HEADER_SIZE + size
+		       ? NULL
+		       : read_header(trail, trail->info.bytes - size, CHUNK_CAUSE, out);
+}
+
 struct trail_error *index_read(struct trail *trail)
 {
 	if (trail->info.bytes < PREAMBLE_SIZE + CHUNK_HEADER_SIZE)
 		return NULL;
-	struct chunk end;
-	struct trail_error *err =
-		read_header(trail, trail->info.bytes - CHUNK_HEADER_SIZE, CHUNK_END, &end);
+	struct chunk end = {0}, cause;
+	struct trail_error *err = index_find_cause(trail, &cause);
+	uint64_t size = cause.type ? cause.offset : trail->info.bytes;
+	err = err ? err : read_header(trail, size - CHUNK_HEADER_SIZE, CHUNK_END, &end);
 	if (err || !end.type)
 		return err;
 
@@ -70,6 +80,10 @@ struct trail_error *index_read(struct trail *trail)
 	if (listing.offset != listing.end)
 		return chunk_damaged(trail, &end, "its index does not match the file");
 
+	struct entry *entry;
+	err = cause.type ? catalog_add(trail, &cause, &entry) : NULL;
+	if (err)
+		return err;
 	trail->identity = end.low;
 	trail->info.complete = true;
 	return NULL;

@@ -94,6 +94,9 @@ struct entry_range catalog_find(const struct trail *trail, enum chunk_type type,
 /* index.c: fills the catalog and sets `info.complete`, unless the file has no end chunk. */
 struct trail_error *index_read(struct trail *trail);
 
+/* The chunk that may follow the end. Leaves the type 0 if there is none. */
+struct trail_error *index_find_cause(const struct trail *trail, struct chunk *out);
+
 /* scan.c: fills the catalog from the chunks' own headers. */
 struct trail_error *scan_chunks(struct trail *trail);
 

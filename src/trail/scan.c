@@ -57,6 +57,18 @@ static struct trail_error *take_chunk(struct trail *trail, const struct chunk *c
 				     (struct bytes_in){payload, chunk->raw_size, false});
 }
 
+/* What follows the end. */
+static struct trail_error *take_rest(struct trail *trail, uint64_t offset)
+{
+	struct chunk cause;
+	struct trail_error *err = index_find_cause(trail, &cause);
+	if (err)
+		return err;
+	return cause.type && cause.offset == offset
+		       ? take_chunk(trail, &cause)
+		       : note_unreadable(trail, offset, trail->info.bytes);
+}
+
 struct trail_error *scan_chunks(struct trail *trail)
 {
 	uint64_t size = trail->info.bytes;
@@ -79,7 +91,7 @@ struct trail_error *scan_chunks(struct trail *trail)
 		} else if (chunk.type == CHUNK_END) {
 			next = chunk_end(&chunk);
 			err = reader_tolerate(trail, chunk.offset, take_chunk(trail, &chunk));
-			return !err && next < size ? note_unreadable(trail, next, size) : err;
+			return !err && next < size ? take_rest(trail, next) : err;
 		} else {
 			next = chunk_end(&chunk);
 			trail->identity = identity_add(trail->identity, header);

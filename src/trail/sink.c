@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <time.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include "trail/packed.h"
@@ -87,10 +88,19 @@ static ssize_t write_some(struct sink *sink, const struct iovec parts[2])
 	return result;
 }
 
+/* The trail itself may need the room. */
+static void abandon_copy(struct sink *sink)
+{
+	(void)!ftruncate(sink->copy, 0);
+	sink->copy = 0;
+}
+
 static struct trail_error *write_pair(struct sink *sink, const uint8_t *head, size_t head_size,
 				      const uint8_t *tail, size_t tail_size)
 {
 	struct iovec parts[2] = {{(void *)head, head_size}, {(void *)tail, tail_size}};
+	if (sink->copy && writev(sink->copy, parts, 2) != (ssize_t)(head_size + tail_size))
+		abandon_copy(sink);
 	while (parts[0].iov_len + parts[1].iov_len > 0) {
 		ssize_t result = write_some(sink, parts);
 		if (result < 0 && errno == EAGAIN)
@@ -112,9 +122,9 @@ static struct trail_error *write_pair(struct sink *sink, const uint8_t *head, si
 	return NULL;
 }
 
-struct trail_error *sink_start(struct sink *sink, int descriptor, const char *name)
+struct trail_error *sink_start(struct sink *sink, int descriptor, int copy, const char *name)
 {
-	*sink = (struct sink){.descriptor = descriptor, .name = strdup(name)};
+	*sink = (struct sink){.descriptor = descriptor, .copy = copy, .name = strdup(name)};
 	if (!sink->name)
 		return error_no_memory();
 	uint8_t preamble[PREAMBLE_SIZE];

@@ -27,6 +27,7 @@ struct trail_error *seal_quickly(struct sealed_chunk *sealed, const struct bytes
 struct sink {
 	int descriptor;		  /* -1 to do all but write */
 	struct bytes_out *packed; /* if set, chunks go there, and there is no file or index */
+	int copy;		  /* as in struct writer_header */
 	char *name;
 	uint64_t size;
 	uint64_t write_nanoseconds;
@@ -37,7 +38,7 @@ struct sink {
 };
 
 /* Writes the preamble. Release the sink even if this fails. */
-struct trail_error *sink_start(struct sink *sink, int descriptor, const char *name);
+struct trail_error *sink_start(struct sink *sink, int descriptor, int copy, const char *name);
 struct trail_error *sink_append(struct sink *sink, const struct sealed_chunk *sealed);
 
 /* Writes the index and the end. */

@@ -70,7 +70,7 @@ struct trail_error *writer_create(int descriptor, const char *name,
 		return error_no_memory();
 	pthread_mutex_init(&writer->lock, NULL);
 
-	struct trail_error *err = sink_start(&writer->sink, descriptor, name);
+	struct trail_error *err = sink_start(&writer->sink, descriptor, header->copy, name);
 	if (!err)
 		err = write_header(&writer->sink, header);
 	if (err) {

@@ -27,6 +27,7 @@ struct writer_header {
 	const char *source;	    /* for people only, such as "native" */
 	const char *const *command; /* ends with NULL */
 	bool has_state;
+	int copy; /* unless 0, a file that gets the same bytes, or is emptied if it can't */
 };
 
 /* Where a flow chunk belongs. A stream's chunks come in order. An empty one is not written. */

@@ -10,7 +10,7 @@ from measure import BenchError, Command, Cost, Runner
 
 WORKLOADS_SCRIPT = Path(__file__).resolve().with_name("workloads.sh")
 PEERS = {"valgrind": ["valgrind", "-q", "--tool=none"], "qemu": ["qemu-x86_64"]}
-RECORDERS: dict[str, list[str]] = {"backtrail": [], "timing": ["--timing"]}
+RECORDERS: dict[str, list[str]] = {"backtrail": [], "timing": ["--timing"], "state": ["--state"]}
 # Its memory does not grow with its size, and at full size it passes 10 billion instructions.
 LONG_WORKLOAD = "lua"
 STARTUP_COMMAND = ["/bin/ls", "-l", "/usr"]

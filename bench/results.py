@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 from experiments import LONG_WORKLOAD, Length, Report, Startup, Timed, Workload
 from modules import Saving
+from replay import Replayed
 from ring import FULL_SECONDS, History, Ring
 
 FULL_SIZE = 100
@@ -33,6 +34,8 @@ class Results:
     startup: Startup | None = None
     lengths: list[Length] = field(default_factory=list)
     ring: Ring | None = None
+    replays: dict[str, Replayed] = field(default_factory=dict)
+    logged_call: float = 0
     savings: list[Saving] = field(default_factory=list)
 
 
@@ -68,6 +71,16 @@ def ring_figures(ring: Ring) -> Iterator[Figure]:
     yield Figure("the program's longest pause around a snapshot", ring.pause, " ms", 10)
 
 
+def replay_figures(results: Results) -> Iterator[Figure]:
+    each = results.replays.values()
+    slowdown = geometric_mean(r.slowdown for r in each)
+    yield Figure("`record --state` over native, geomean", slowdown, "x", 2.3)
+    yield Figure("added to a logged system call", results.logged_call * 1e6, " µs", 1)
+    yield Figure("`verify` over the recording, worst", max(r.verify for r in each), "x", 1.3)
+    longest = max(r.longest_seek for r in each)
+    yield Figure("reaching a position from a checkpoint, worst", longest * 1000, " ms", 100)
+
+
 def measured_figures(results: Results) -> Iterator[Figure]:
     workloads, reports = results.workloads.values(), results.reports.values()
     if workloads:
@@ -99,6 +112,8 @@ def measured_figures(results: Results) -> Iterator[Figure]:
         peaks += long.memory.values()
     if peaks:
         yield Figure("peak memory of the recorder or a reader, worst", max(peaks), " MB", 300)
+    if results.replays:
+        yield from replay_figures(results)
     if results.ring:
         yield from ring_figures(results.ring)
     if results.savings:
@@ -149,6 +164,17 @@ def timing_table(timed: dict[str, Timed]) -> str:
         "bytes an instruction": [t.trail_bytes / t.report.instructions for t in each],
         "`report`, instructions a CPU second (10⁹)":
             [t.report.instructions / t.report.cpu / 1e9 for t in each],
+    })
+
+
+def replay_table(replays: dict[str, Replayed]) -> str:
+    each = replays.values()
+    return geomean_table(replays, {
+        "`record --state` (x native)": [r.slowdown for r in each],
+        "trail (MB)": [r.trail_bytes / 1e6 for r in each],
+        "`verify` (x the recording)": [r.verify for r in each],
+        "median seek (ms)": [r.median_seek * 1000 for r in each],
+        "longest seek (ms)": [r.longest_seek * 1000 for r in each],
     })
 
 
@@ -212,6 +238,8 @@ def markdown(results: Results) -> str:
         parts.append(f"### Recording\n\n{recording_table(results.workloads)}")
     if results.timed:
         parts.append(f"### Timing\n\n{timing_table(results.timed)}")
+    if results.replays:
+        parts.append(f"### Replay\n\n{replay_table(results.replays)}")
     if results.reports:
         parts.append(f"### `report`\n\n{report_table(results.reports)}")
     if results.lengths:

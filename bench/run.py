@@ -17,10 +17,11 @@ from pathlib import Path
 from experiments import PEERS, WORKLOADS_SCRIPT, Bench
 from measure import BenchError, Runner
 from modules import measure_modules
+from replay import measure_call, measure_replay
 from results import FULL_SIZE, Results, figures, markdown
 from ring import FULL_SECONDS, measure_ring
 
-PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules"]
+PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules", "replay"]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -91,6 +92,9 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
         results.ring = measure_ring(bench, options.workloads, seconds)
     if "modules" in options.parts:
         results.savings = measure_modules(bench, options.workloads)
+    if "replay" in options.parts:
+        results.replays = measure_replay(bench, options.workloads)
+        results.logged_call = measure_call(bench)
     return results
 
 

@@ -2,11 +2,14 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/cleanup.h"
 
 #define DEFAULT_CHECKPOINT_BYTES ((uint64_t)2 << 30)
-#define FIRST_INTERVAL ((uint64_t)80000000)
+#define FIRST_INTERVAL ((uint64_t)10000000)
+#define INTERVAL_MIN ((uint64_t)1000000)
+#define FIRST_SPACING_NANOSECONDS 45000000
 #define NEARBY_INSTRUCTIONS ((uint64_t)1000000)
 
 struct trail_error *trail_replay_create(const struct trail *trail,
@@ -41,7 +44,8 @@ static void drop_sessions(struct trail_replay *replay)
 	session_end(&replay->replayer, &replay->now);
 	session_end(&replay->replayer, &replay->nearby);
 	while (replay->checkpoint_count)
-		session_end(&replay->replayer, &replay->checkpoints[--replay->checkpoint_count].session);
+		session_end(&replay->replayer,
+			    &replay->checkpoints[--replay->checkpoint_count].session);
 }
 
 void trail_replay_destroy(struct trail_replay *replay)
@@ -71,7 +75,8 @@ struct trail_error *replay_image_at(struct trail_replay *replay, struct trail_po
 	struct trail_error *err = trail_position_check(replayer->trail, position);
 	if (err)
 		return err;
-	const struct replay_image *image = images_find(&replayer->images, replayer->trail, position, false);
+	const struct replay_image *image =
+		images_find(&replayer->images, replayer->trail, position, false);
 	if (!image)
 		return no_state(replayer->trail, position);
 	*out = image;
@@ -80,7 +85,9 @@ struct trail_error *replay_image_at(struct trail_replay *replay, struct trail_po
 
 struct trail_error *replay_too_deep(void)
 {
-	return error_new(TRAIL_ERROR_UNSUPPORTED, "replay follows at most %d forks in a row with no exec", REPLAY_FORKS_DEEP_MAX);
+	return error_new(TRAIL_ERROR_UNSUPPORTED,
+			 "replay follows at most %d forks in a row with no exec",
+			 REPLAY_FORKS_DEEP_MAX);
 }
 
 /* Replays its ancestors, each up to the fork that leads to it. */
@@ -92,7 +99,8 @@ static struct trail_error *start_image(struct replayer *replayer, const struct r
 	for (; line[count - 1]->fork.stream; count++) {
 		if (count == REPLAY_FORKS_DEEP_MAX)
 			return replay_too_deep();
-		line[count] = images_find(&replayer->images, replayer->trail, line[count - 1]->fork, true);
+		line[count] = images_find(&replayer->images, replayer->trail, line[count - 1]->fork,
+					  true);
 		if (!line[count])
 			return no_state(replayer->trail, line[count - 1]->fork);
 	}
@@ -139,6 +147,26 @@ static void thin_checkpoints(struct trail_replay *replay, uint64_t resident)
 	}
 	replay->checkpoint_count = kept;
 	replay->interval *= 2;
+	replay->spacing *= 2;
+}
+
+/* An instruction can take a tenth of a nanosecond or a hundred, and it is time that matters. */
+static void adjust_interval(struct trail_replay *replay)
+{
+	const struct machine_area *area = replay->replayer.machines.area;
+	struct timespec used = {0};
+	clockid_t clock;
+	if (clock_getcpuclockid((pid_t)area->slots[replay->now.machine].pid, &clock) != 0 ||
+	    clock_gettime(clock, &used) != 0)
+		return;
+	uint64_t time = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+	double speed = (double)(replay->now.work - replay->timed_work) /
+		       (double)(time - replay->timed_time + 1);
+	uint64_t wanted = (uint64_t)(speed * (double)replay->spacing);
+	wanted = wanted < 2 * replay->interval ? wanted : 2 * replay->interval;
+	replay->interval = wanted > INTERVAL_MIN ? wanted : INTERVAL_MIN;
+	replay->timed_work = replay->now.work;
+	replay->timed_time = time;
 }
 
 /* A page that was written since the last fork has faulted once. */
@@ -146,12 +174,15 @@ static struct trail_error *add_checkpoint(struct trail_replay *replay)
 {
 	const struct machine_area *area = replay->replayer.machines.area;
 	struct checkpoint *checkpoint = &replay->checkpoints[replay->checkpoint_count];
-	struct trail_error *err = session_copy(&replay->replayer, &replay->now, &checkpoint->session);
+	struct trail_error *err =
+		session_copy(&replay->replayer, &replay->now, &checkpoint->session);
 	if (err)
 		return err;
 	uint64_t written = area->page_faults * PAGE_BYTES;
 	uint64_t page_tables = area->resident_bytes / 256;
-	checkpoint->bytes = page_tables + (written < area->resident_bytes ? written : area->resident_bytes);
+	checkpoint->bytes =
+		page_tables + (written < area->resident_bytes ? written : area->resident_bytes);
+	adjust_interval(replay);
 	replay->checkpoint_count++;
 	while (replay->checkpoint_count == CHECKPOINTS_MAX ||
 	       (replay->checkpoint_count > 1 &&
@@ -160,7 +191,8 @@ static struct trail_error *add_checkpoint(struct trail_replay *replay)
 	return NULL;
 }
 
-static bool is_better_start(const struct session *session, const struct session *other, struct goal goal)
+static bool is_better_start(const struct session *session, const struct session *other,
+			    struct goal goal)
 {
 	return session->machine && session_precedes(session, goal) &&
 	       (session->schedule.clock > other->schedule.clock ||
@@ -175,8 +207,10 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 	if (!replay->checkpoint_count || replay->checkpoints[0].session.schedule.image != image) {
 		drop_sessions(replay);
 		replay->interval = FIRST_INTERVAL;
+		replay->spacing = FIRST_SPACING_NANOSECONDS;
 		replay->checkpoints[0] = (struct checkpoint){0};
-		struct trail_error *err = start_image(replayer, image, &replay->checkpoints[0].session);
+		struct trail_error *err =
+			start_image(replayer, image, &replay->checkpoints[0].session);
 		if (err)
 			return err;
 		replay->checkpoint_count = 1;
@@ -190,6 +224,8 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 	if (is_better_start(&replay->now, best, goal))
 		return NULL;
 	session_end(replayer, &replay->now);
+	replay->timed_work = best->work;
+	replay->timed_time = 0;
 	return session_copy(replayer, best, &replay->now);
 }
 
@@ -197,8 +233,10 @@ static struct trail_error *advance_with_checkpoints(struct trail_replay *replay,
 						    enum arrival *out)
 {
 	for (;;) {
-		goal.work = replay->checkpoints[replay->checkpoint_count - 1].session.work + replay->interval;
-		struct trail_error *err = session_advance(&replay->replayer, &replay->now, goal, NULL, out);
+		goal.work = replay->checkpoints[replay->checkpoint_count - 1].session.work +
+			    replay->interval;
+		struct trail_error *err =
+			session_advance(&replay->replayer, &replay->now, goal, NULL, out);
 		if (err || *out != ARRIVED_AT_WORK)
 			return err;
 		err = add_checkpoint(replay);
@@ -216,7 +254,8 @@ static bool goal_just_before(const struct session *now, struct goal goal, struct
 	out->on_arrival = false;
 	if (thread < schedule->image->thread_count) {
 		out->position.index -= NEARBY_INSTRUCTIONS;
-		return goal.position.index > schedule->threads[thread].index + 4 * NEARBY_INSTRUCTIONS;
+		return goal.position.index >
+		       schedule->threads[thread].index + 4 * NEARBY_INSTRUCTIONS;
 	}
 	out->clock -= NEARBY_INSTRUCTIONS;
 	return goal.clock != UINT64_MAX && goal.clock > schedule->clock + 4 * NEARBY_INSTRUCTIONS;
@@ -264,7 +303,8 @@ struct trail_error *trail_replay_registers(struct trail_replay *replay, uint32_t
 {
 	if (!replay->now.machine)
 		return nowhere();
-	struct trail_error *err = session_registers(&replay->replayer, &replay->now, stream, &replay->registers);
+	struct trail_error *err =
+		session_registers(&replay->replayer, &replay->now, stream, &replay->registers);
 	if (!err)
 		*out = &replay->registers;
 	return err;
@@ -273,6 +313,7 @@ struct trail_error *trail_replay_registers(struct trail_replay *replay, uint32_t
 struct trail_error *trail_replay_read(struct trail_replay *replay, uint64_t address, void *bytes,
 				      size_t size)
 {
-	return replay->now.machine ? session_read(&replay->replayer, &replay->now, address, bytes, size)
-				   : nowhere();
+	return replay->now.machine
+		       ? session_read(&replay->replayer, &replay->now, address, bytes, size)
+		       : nowhere();
 }

@@ -15,9 +15,13 @@ struct checkpoint {
 struct trail_replay {
 	struct replayer replayer;
 	struct session now; /* of the same image as the checkpoints */
-	struct checkpoint checkpoints[CHECKPOINTS_MAX]; /* in order; the first is the image's start */
+	struct checkpoint
+		checkpoints[CHECKPOINTS_MAX]; /* in order; the first is the image's start */
 	size_t checkpoint_count;
-	uint64_t interval;	/* of work between them */
+	uint64_t interval;   /* of work between them */
+	uint64_t spacing;    /* the CPU time that this should take */
+	uint64_t timed_work; /* of `now`, when its CPU time was last read */
+	uint64_t timed_time;
 	struct session nearby; /* a little before the last long seek's end, for steps back */
 	struct trail_registers registers;
 	struct trail_verdict verdict;

@@ -187,7 +187,6 @@ void state_abandon_call(struct thread *thread)
 {
 	state_log_interrupt(thread);
 	turn_take(thread);
-	state_log_missed_turn(thread);
 	shared_hide();
 }
 
@@ -208,7 +207,6 @@ void state_finish_call(struct thread *thread, const struct state_call *call, lon
 	const struct context *context = &thread->context;
 	uint64_t number = call->note.number;
 	turn_take(thread);
-	state_log_missed_turn(thread);
 	if (!state_is_on)
 		return;
 	if (!call->is_known && result != -ENOSYS && result != -ENOTTY && result != -EBADF &&

@@ -70,12 +70,14 @@ static bool wait_for_turn(struct thread *thread)
 
 void turn_take(struct thread *thread)
 {
-	if (!state_is_on || thread->has_turn)
+	if (thread->has_turn)
 		return;
-	bool is_given =
-		__sync_bool_compare_and_swap(&turn.word, FREE, TAKEN) || wait_for_turn(thread);
-	if (!state_is_on)
+	bool is_given = !state_is_on || __sync_bool_compare_and_swap(&turn.word, FREE, TAKEN) ||
+			wait_for_turn(thread);
+	if (!state_is_on) {
+		state_log_missed_turn(thread);
 		return;
+	}
 	thread->has_turn = true;
 	SHARED_PUBLISH(turn.holder_pid, thread->pid);
 	if (is_last_holder(thread))
@@ -163,6 +165,7 @@ void turn_start_over(struct thread *thread)
 void turn_abolish(struct thread *thread)
 {
 	thread->has_turn = false;
+	thread->turn_number = 0;
 	SHARED_STORE(turn.word, FREE);
 	SYS(futex, &turn.word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }

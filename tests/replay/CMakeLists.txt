@@ -1,0 +1,7 @@
+add_unit_test(schedule SOURCES test_schedule.c ../fuzz/state_target.c LIBRARIES bt_replay)
+
+# Replay finds the runtime beside the program.
+add_unit_test(state_version_1 SOURCES test_state_version_1.c LIBRARIES bt_replay)
+target_compile_definitions(test_state_version_1 PRIVATE
+  SAMPLE="${PROJECT_SOURCE_DIR}/tests/data/version-1-state.trail")
+set_target_properties(test_state_version_1 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -79,12 +79,20 @@ static const struct isa_access *faulting_access(const struct next_instruction *i
 	return accesses->count ? accesses->items : NULL;
 }
 
+/* Then the pointer is sound. A pop that faults is another matter: rsp itself is bad. */
+static bool overflows_stack(const struct next_instruction *insn, const struct isa_access *access)
+{
+	uint64_t distance = access->address - insn->registers.general[TRAIL_RSP];
+	return distance + USUAL_STACK_BYTES < 2 * USUAL_STACK_BYTES &&
+	       access->flags != (ACCESS_STACK | ACCESS_READ);
+}
+
 static struct trail_error *suspect_address(struct trail_replay *replay,
 					   const struct next_instruction *insn,
 					   const struct trail_event *event, struct suspect *out)
 {
 	const struct isa_access *access = faulting_access(insn, event);
-	if (!access)
+	if (!access || overflows_stack(insn, access))
 		return NULL;
 	struct isa_slice base, index;
 	bool writes = access->flags & ACCESS_WRITE;
@@ -95,8 +103,7 @@ static struct trail_error *suspect_address(struct trail_replay *replay,
 			? is_mapped(replay, insn->registers.general[base.reg], &base_is_sound)
 			: NULL;
 	struct isa_slice bad = base_is_sound ? index : base;
-	/* A stack that overflows has a sound pointer. */
-	if (bad.size && !(bad.reg == TRAIL_RSP && writes)) {
+	if (bad.size) {
 		out->role = base_is_sound ? CAUSE_INDEX : CAUSE_POINTER;
 		out->location = location_of_slice(bad);
 	}
@@ -207,6 +214,9 @@ static struct trail_error *follow(struct inquiry *inquiry, const struct suspect 
 		if (link.kind != LINK_ORIGIN && !link.source.is_register)
 			err = judge_load(inquiry, &link);
 	}
+	/* As when a pointer ran off a buffer's end, step by step. */
+	if (chain.length == CHAIN_LINKS_MAX)
+		inquiry->cause->position.stream = 0;
 	return err;
 }
 

@@ -45,6 +45,16 @@ class Cause(SystemTest):
         self.assertEqual(crash["transfer"]["kind"], "return")
         self.read("verify")
 
+    def test_index(self):
+        self.execute(*self.recording_state(SCENES, "bad_index"), status=CRASHED)
+        cause = self.cause()
+        self.assertEqual((cause["role"], cause["function"]), ("index", "set_index"))
+
+    def test_no_write_is_blamed_for_a_stack_overflow(self):
+        program = PROGRAMS / "write_scenes_unoptimized"
+        self.execute(*self.recording_state(program, "too_deep"), status=CRASHED)
+        self.assertIsNone(self.cause())
+
     def test_info_does_not_replay(self):
         self.execute(*self.recording_state(SCENES, "by_loop"), status=CRASHED)
         self.backtrail = self.write_program("backtrail", self.backtrail.read_bytes())

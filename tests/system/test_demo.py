@@ -17,3 +17,4 @@ class Demo(SystemTest):
         output = self.execute(SOURCE / "scripts/demo", BUILD, self.trail).stdout.decode()
         for function in TRUE_STACK:
             self.assertIn(function, output)
+        self.assertRegex(output, r"(?s)Cause\n  The bad return address.*#0 +copy_text")

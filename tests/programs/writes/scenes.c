@@ -32,10 +32,22 @@ APART static void pass_time(void)
 		;
 }
 
-APART static void set_first(long value) { target = value; }
-APART static void set_again(long value) { target = value; }
-APART static void set_own(long value) { own = value; }
-APART static void set_region(char value) { region[8] = value; }
+APART static void set_first(long value)
+{
+	target = value;
+}
+APART static void set_again(long value)
+{
+	target = value;
+}
+APART static void set_own(long value)
+{
+	own = value;
+}
+APART static void set_region(char value)
+{
+	region[8] = value;
+}
 
 static void same_value(void)
 {
@@ -84,7 +96,10 @@ static void map_region(int sharing)
 	region = mmap(NULL, 2 * PAGE_BYTES, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
 }
 
-static void fresh(void) { map_region(MAP_PRIVATE); }
+static void fresh(void)
+{
+	map_region(MAP_PRIVATE);
+}
 
 static void moved(void)
 {
@@ -135,27 +150,35 @@ APART static void on_trap(int number, siginfo_t *info, void *context)
 
 APART static void registers(void)
 {
-	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
+	sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO},
+		  NULL);
 	__asm__ volatile("mov $11, %%r8d; mov $12, %%r13d; movabs $0x1122334455667788, %%rbx;"
 			 "mov $0x99, %%bh; movq %%rbx, %%xmm3; int3; mov $39, %%eax; syscall; ud2"
-			 : : : "rax", "rbx", "rcx", "r8", "r11", "r13", "xmm3");
+			 :
+			 :
+			 : "rax", "rbx", "rcx", "r8", "r11", "r13", "xmm3");
 }
 
 /* One value, by way of every kind of copy. */
-APART static void make_value(long *out) { *out = wait_rounds * 0x10001; }
+APART static void make_value(long *out)
+{
+	*out = wait_rounds * 0x10001;
+}
 
 APART static void relay(void)
 {
 	long first[4] = {0}, second[4], third[4];
 	make_value(&first[1]);
-	__asm__ volatile("mov $32, %%ecx; mov %0, %%rsi; mov %1, %%rdi; rep movsb;"
-			 "movups (%1), %%xmm0; movaps %%xmm0, %%xmm1; movups %%xmm1, 8(%2);"
-			 "lea -128(%%rsp), %%rsp; push 16(%2); pop %%rcx; lea 128(%%rsp), %%rsp;"
-			 "lea 24(%%rcx), %%rsi; sub $8, %%rsi; xor %%edi, %%edi; cmovz %%rsi, %%rdi;"
-			 "cmovnz %%rcx, %%rdi; movq %%rdi, %%xmm2; punpcklqdq %%xmm2, %%xmm0;"
-			 "movhps %%xmm0, target(%%rip)"
-			 : : "r"(first), "r"(second), "r"(third)
-			 : "rcx", "rsi", "rdi", "xmm0", "xmm1", "xmm2", "memory", "cc");
+	__asm__ volatile(
+		"mov $32, %%ecx; mov %0, %%rsi; mov %1, %%rdi; rep movsb;"
+		"movups (%1), %%xmm0; movaps %%xmm0, %%xmm1; movups %%xmm1, 8(%2);"
+		"lea -128(%%rsp), %%rsp; push 16(%2); pop %%rcx; lea 128(%%rsp), %%rsp;"
+		"lea 24(%%rcx), %%rsi; sub $8, %%rsi; xor %%edi, %%edi; cmovz %%rsi, %%rdi;"
+		"cmovnz %%rcx, %%rdi; movq %%rdi, %%xmm2; punpcklqdq %%xmm2, %%xmm0;"
+		"movhps %%xmm0, target(%%rip)"
+		:
+		: "r"(first), "r"(second), "r"(third)
+		: "rcx", "rsi", "rdi", "xmm0", "xmm1", "xmm2", "memory", "cc");
 }
 
 APART static void overflow_by_loop(struct account *account, const char *text, size_t size)
@@ -187,8 +210,14 @@ APART static void clear_balance(struct account *account, const char *text, size_
 	account->balance = NULL;
 }
 
-APART static void choose(long *balance) { current = balance; }
-APART static long use(const long *balance) { return balance[2]; }
+APART static void choose(long *balance)
+{
+	current = balance;
+}
+APART static long use(const long *balance)
+{
+	return balance[2];
+}
 
 static void corrupt(void (*how)(struct account *, const char *, size_t), size_t size)
 {
@@ -209,14 +238,59 @@ static void corrupt(void (*how)(struct account *, const char *, size_t), size_t 
 	free(account);
 }
 
-static void by_loop(void) { corrupt(overflow_by_loop, 24); }
-static void by_memcpy(void) { corrupt(overflow_by_memcpy, 24); }
-static void by_strcpy(void) { corrupt(overflow_by_strcpy, 23); }
-static void by_read(void) { corrupt(overflow_by_read, 24); }
-static void by_null(void) { corrupt(clear_balance, 0); }
-static void bad_call(void) { corrupt(overflow_by_memcpy, sizeof(struct account)); }
+static void by_loop(void)
+{
+	corrupt(overflow_by_loop, 24);
+}
+static void by_memcpy(void)
+{
+	corrupt(overflow_by_memcpy, 24);
+}
+static void by_strcpy(void)
+{
+	corrupt(overflow_by_strcpy, 23);
+}
+static void by_read(void)
+{
+	corrupt(overflow_by_read, 24);
+}
+static void by_null(void)
+{
+	corrupt(clear_balance, 0);
+}
+static void bad_call(void)
+{
+	corrupt(overflow_by_memcpy, sizeof(struct account));
+}
 
-#define SCENE(name) {#name, name}
+APART static long descend(long depth) /* NOLINT(misc-no-recursion) */
+{
+	volatile char frame[PAGE_BYTES];
+	frame[0] = 1;
+	return depth < 0 ? 0 : descend(depth + 1) + frame[0];
+}
+
+static void too_deep(void)
+{
+	target = descend(0);
+}
+
+APART static void set_index(long *index)
+{
+	*index = wait_rounds << 24;
+}
+
+static void bad_index(void)
+{
+	long index;
+	set_index(&index);
+	__asm__ volatile("mov (%0,%1,8), %%eax" : : "r"(&target), "r"(index) : "rax");
+}
+
+#define SCENE(name) \
+	{ \
+#name, name \
+	}
 
 int main(int count, char **arguments)
 {
@@ -224,10 +298,11 @@ int main(int count, char **arguments)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		SCENE(same_value), SCENE(hot), SCENE(threads), SCENE(forks), SCENE(fresh), SCENE(moved),
-		SCENE(discarded), SCENE(shared), SCENE(cut_short), SCENE(registers), SCENE(relay),
-		SCENE(by_loop), SCENE(by_memcpy), SCENE(by_strcpy), SCENE(by_read), SCENE(by_null),
-		SCENE(bad_call),
+		SCENE(same_value), SCENE(hot),	     SCENE(threads),   SCENE(forks),
+		SCENE(fresh),	   SCENE(moved),     SCENE(discarded), SCENE(shared),
+		SCENE(cut_short),  SCENE(registers), SCENE(relay),     SCENE(by_loop),
+		SCENE(by_memcpy),  SCENE(by_strcpy), SCENE(by_read),   SCENE(by_null),
+		SCENE(bad_call),   SCENE(too_deep),  SCENE(bad_index),
 	};
 	if (count > 2)
 		wait_rounds = strtol(arguments[2], NULL, 10);

@@ -1,6 +1,8 @@
 #include "engine/processor.h"
 
 #include <cpuid.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define LEAF_XSAVE 0xd
 
@@ -9,6 +11,8 @@ void processor_describe(struct processor *out)
 	uint32_t *words = out->features;
 	unsigned a = 0, b = 0, c = 0, d = 0;
 	*out = (struct processor){0};
+	const char *tune = getenv("BACKTRAIL_TUNE");
+	out->is_like_amd = tune ? strcmp(tune, "amd") == 0 : __builtin_cpu_is("amd");
 	__get_cpuid(1, &a, &b, &words[FEATURES_1_ECX], &d);
 	__get_cpuid_count(7, 0, &a, &words[FEATURES_7_EBX], &words[FEATURES_7_ECX],
 			  &words[FEATURES_7_EDX]);

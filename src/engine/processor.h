@@ -28,6 +28,7 @@ struct processor {
 	uint32_t components; /* those of STATE_COMPONENT_MASK that it has; 0 without XSAVE */
 	uint32_t offsets[STATE_COMPONENTS];
 	uint32_t sizes[STATE_COMPONENTS];
+	bool is_like_amd; /* which code runs faster; BACKTRAIL_TUNE, amd or intel, overrides it */
 };
 
 /* Not in the runtime. */

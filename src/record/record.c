@@ -45,8 +45,7 @@ static void choose_settings(struct recording *recording)
 	settings->was_attached = options->pid != 0;
 	settings->logs_state = options->logs_state;
 	settings->chaos_seed = options->chaos_seed;
-	if (options->logs_state)
-		processor_describe(&settings->processor);
+	processor_describe(&settings->processor);
 	settings->triggers = recording->triggers.plan;
 	recording->is_on = !recording->triggers.of_action[TRIGGER_START];
 }

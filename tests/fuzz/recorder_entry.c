@@ -1,5 +1,6 @@
 /* libFuzzer's way into the target that FUZZ_TARGET names. */
 #include "recorder_targets.h"
+#include "state_target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -119,6 +119,12 @@ class Exact(SystemTest):
                 # The second round runs code that is already translated and linked.
                 self.compare(program, "2", movable="--pie" in options)
 
+    @cases({"amd": "amd", "intel": "intel"})
+    def test_random_as_tuned_for(self, maker):
+        tuned = {**ENVIRONMENT, "BACKTRAIL_TUNE": maker}
+        for program in self.random_programs(RANDOM_KINDS["pie_faults"]):
+            self.record_like_native(program, "300", "100", env=tuned)
+
     @cases(RANDOM_KINDS)
     def test_random_under_timer(self, options):
         for program in self.random_programs(options):

@@ -122,6 +122,7 @@ bool cache_create(uint64_t bytes)
 		if (bytes > HUGE_PAGE_BYTES)
 			SYS(madvise, cache.code + HUGE_PAGE_BYTES / 2, bytes - HUGE_PAGE_BYTES / 2,
 			    MADV_HUGEPAGE);
+		emit_for_amd = settings.processor.is_like_amd;
 		cache.exit_count = 1;
 		write_stub(LOOKUP_MISS_STUB, &exit_routines[2]);
 		clear_lookup_table();
@@ -296,7 +297,9 @@ static void add_exit(const struct block_exit *made, uint32_t block, bool is_part
 		.detail = made->detail,
 		.stays_unlinked = is_partial,
 	};
-	struct block *target = made->kind == EXIT_BRANCH && !is_partial && !settings.chaos_seed ? cache_find(made->target) : NULL;
+	struct block *target = made->kind == EXIT_BRANCH && !is_partial && !settings.chaos_seed
+				       ? cache_find(made->target)
+				       : NULL;
 	if (target)
 		cache_link(index, target);
 	else
@@ -322,7 +325,7 @@ static void report_block(const struct guest_code *guest, const struct translatio
 
 /* Other threads can find the block only once it is whole. */
 static struct block *install(uint64_t pc, const uint8_t *code, const struct translation *made,
- bool is_partial)
+			     bool is_partial)
 {
 	uint32_t index = cache.block_count + 1;
 	struct block *block = &cache.blocks[index];
@@ -356,8 +359,14 @@ static struct block *install(uint64_t pc, const uint8_t *code, const struct tran
 	return block;
 }
 
-static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_lookup, uint32_t count_limit,
-			       struct cache_failure *failure)
+static void set_entry(struct block *block, struct lookup_entry entry)
+{
+	block->entry = (uint32_t)(entry.start - cache.code);
+	block->entry_miss_site = (uint32_t)(entry.miss_site - cache.code);
+}
+
+static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
+			       uint32_t count_limit, struct cache_failure *failure)
 {
 	static struct guest_code guest;
 	static struct translation made;
@@ -376,9 +385,11 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 	guest.source.lookup_table = (uint32_t)(uintptr_t)lookup_table;
 
 	/* An entry that comes just before its block saves a jump. */
-	uint8_t *entry = cache.code + cache.code_used;
-	uint8_t *miss_site = entry;
-	uint8_t *code = for_lookup ? translate_lookup_entry(entry, pc, &miss_site) : entry;
+	uint8_t *code = cache.code + cache.code_used;
+	struct lookup_entry entry = {.end = code};
+	if (for_lookup)
+		entry = translate_lookup_entry(code, pc);
+	code = entry.end;
 	made.code = code;
 	made.literal = cache.literals + cache.literal_count;
 
@@ -396,22 +407,18 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 		report_block(&guest, &made);
 	state_note_code(pc, guest.bytes, made.size);
 	struct block *block = install(pc, code, &made, count_limit != 0);
-	if (for_lookup) {
-		block->entry = (uint32_t)(entry - cache.code);
-		block->entry_miss_site = (uint32_t)(miss_site - cache.code);
-	}
+	if (for_lookup)
+		set_entry(block, entry);
 	return block;
 }
 
 static void make_entry(struct block *block)
 {
-	uint8_t *miss_site;
-	struct emitter out = {
-		translate_lookup_entry(cache.code + cache.code_used, block->pc, &miss_site)};
+	struct lookup_entry entry = translate_lookup_entry(cache.code + cache.code_used, block->pc);
+	struct emitter out = {entry.end};
 	EMIT(&out, 0xe9);
 	emit_distance(&out, cache.code + block->code);
-	block->entry = cache.code_used;
-	block->entry_miss_site = (uint32_t)(miss_site - cache.code);
+	set_entry(block, entry);
 	cache.code_used = (uint32_t)(out.at - cache.code);
 }
 

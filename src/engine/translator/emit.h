@@ -84,9 +84,13 @@ static inline void emit_distance(struct emitter *out, const void *target)
 	emit_32(out, (uint32_t)((uintptr_t)target - (uintptr_t)(out->at + 4)));
 }
 
-/* Pads so that the next `size` bytes, which end in a jump, stay inside 32 aligned bytes. The jump
- * can then be patched while it runs, and escapes Skylake's JCC erratum, which keeps a jump that
- * touches such a boundary out of the decoded-instruction cache. */
+/* AMD's processors have a quick `loop` instruction, and no JCC erratum. Either choice is correct on
+ * any processor. */
+extern bool emit_for_amd;
+
+/* Pads so that the next `size` bytes, which end in a jump, stay inside a cache line. The jump can
+ * then be patched while it runs. Half a line also escapes Skylake's JCC erratum, which keeps a jump
+ * that touches such a boundary out of the decoded-instruction cache. */
 static inline void emit_jump_padding(struct emitter *out, size_t size)
 {
 	static const uint8_t nops[][8] = {
@@ -99,7 +103,8 @@ static inline void emit_jump_padding(struct emitter *out, size_t size)
 		{0x0f, 0x1f, 0x80, 0x00, 0x00, 0x00, 0x00},
 		{0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00},
 	};
-	size_t room = 32 - (uintptr_t)out->at % 32;
+	size_t boundary = emit_for_amd ? 64 : 32;
+	size_t room = boundary - ((uintptr_t)out->at & (boundary - 1));
 	if (size < room)
 		return;
 	while (room) {

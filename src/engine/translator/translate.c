@@ -18,6 +18,8 @@ struct check {
 	unsigned first;
 };
 
+bool emit_for_amd;
+
 struct builder {
 	struct emitter out;
 	const struct block_source *source;
@@ -96,7 +98,7 @@ static enum decode_status decode_block(struct builder *builder)
 		if (source->observes && insn->kind == INSN_PLAIN)
 			builder->observed = observed_kind(insn);
 		if (insn->kind >= INSN_JUMP || builder->observed || count == source->count_limit ||
-(source->watch && count == WATCHED_INSNS_MAX) ||
+		    (source->watch && count == WATCHED_INSNS_MAX) ||
 		    (source->ends_at_races && insn_may_race(insn)))
 			break;
 	}
@@ -509,21 +511,39 @@ enum decode_status translate_block(const struct block_source *source, struct tra
 	return DECODE_OK;
 }
 
-uint8_t *translate_lookup_entry(uint8_t *code, uint64_t pc, uint8_t **miss_site)
+/* Sets rcx to rax less `value`. */
+static void emit_subtraction(struct emitter *out, uint64_t value)
+{
+	if (fits_32(-value)) {
+		EMIT(out, 0x48, 0x8d, 0x88); /* lea -value(%rax), %rcx */
+		emit_32(out, (uint32_t)-value);
+	} else {
+		emit_constant(out, RCX, -value);
+		EMIT(out, 0x48, 0x8d, 0x0c, 0x08); /* lea (%rax,%rcx), %rcx */
+	}
+}
+
+struct lookup_entry translate_lookup_entry(uint8_t *code, uint64_t pc)
 {
 	struct emitter out = {code};
-	if (fits_32(-pc)) {
-		EMIT(&out, 0x48, 0x8d, 0x88); /* lea -pc(%rax), %rcx */
-		emit_32(&out, (uint32_t)-pc);
+	struct lookup_entry entry = {.start = code};
+	if (emit_for_amd) {
+		/* With the miss behind it, a hit takes no branch. */
+		emit_jump_padding(&out, JUMP_BYTES);
+		uint8_t *miss = out.at;
+		EMIT(&out, 0xe9, 0, 0, 0, 0);
+		entry = (struct lookup_entry){out.at, miss + 1, NULL};
+		emit_subtraction(&out, pc - 1);
+		EMIT(&out, 0xe2, (uint8_t)(miss - out.at - 2)); /* loop */
 	} else {
-		emit_constant(&out, RCX, -pc);
-		EMIT(&out, 0x48, 0x8d, 0x0c, 0x08); /* lea (%rax,%rcx), %rcx */
+		emit_subtraction(&out, pc);
+		emit_jump_padding(&out, 2 + JUMP_BYTES);
+		EMIT(&out, 0xe3, JUMP_BYTES, 0xe9); /* jrcxz over a jmp */
+		entry.miss_site = out.at;
+		emit_32(&out, 0);
 	}
-	emit_jump_padding(&out, 2 + JUMP_BYTES);
-	EMIT(&out, 0xe3, JUMP_BYTES, 0xe9); /* jrcxz over a jmp */
-	*miss_site = out.at;
-	emit_32(&out, 0);
 	emit_give_back(&out, RAX);
 	emit_give_back(&out, RCX);
-	return out.at;
+	entry.end = out.at;
+	return entry;
 }

@@ -95,8 +95,13 @@ struct translation {
 /* Fails, writing nothing, only if the first instruction can't be decoded. */
 enum decode_status translate_block(const struct block_source *source, struct translation *out);
 
-/* Writes an entry for the lookup table, which runs on into whatever follows it if rax is `pc`.
- * Returns its end. `miss_site` is the distance of the jump that it takes otherwise. */
-uint8_t *translate_lookup_entry(uint8_t *code, uint64_t pc, uint8_t **miss_site);
+struct lookup_entry {
+	uint8_t *start;
+	uint8_t *miss_site; /* the distance of the jump that it takes if rax is another address */
+	uint8_t *end;
+};
+
+/* Writes an entry for the lookup table, which runs on into whatever follows it if rax is `pc`. */
+struct lookup_entry translate_lookup_entry(uint8_t *code, uint64_t pc);
 
 #endif

@@ -66,13 +66,13 @@ static void family(void)
 /* Long enough for several checkpoints, with memory that changes between them. */
 static void churn(void)
 {
-	const size_t words = (size_t)1 << 20;
+	const size_t words = (size_t)1 << 14;
 	uint64_t *table = calloc(words, sizeof(*table));
 	uint64_t state = __rdtsc();
 	require("calloc", table);
 	for (int round = 0; round < 20; round++) {
 		for (int i = 0; i < 3000000; i++) {
-			state = state * 6364136223846793005u + table[state >> 44] + 1;
+			state = state * 6364136223846793005u + table[state >> 50] + 1;
 			table[(size_t)i % words] = state;
 		}
 		tell(state);
@@ -138,8 +138,9 @@ int main(int count, char **arguments)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{"inputs", tell_inputs}, {"family", family}, {"churn", churn}, {"files", use_files},
-		{"share", share}, {"io_uring", try_io_uring}, {"unknown", make_unknown_call}, {"die", die},
+		{"inputs", tell_inputs},	{"family", family}, {"churn", churn},
+		{"files", use_files},		{"share", share},   {"io_uring", try_io_uring},
+		{"unknown", make_unknown_call}, {"die", die},
 	};
 	for (size_t i = 0; count > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {
 		if (strcmp(arguments[1], scenes[i].name) == 0)

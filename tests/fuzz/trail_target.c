@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
+#include "trail/attachment.h"
 
 #define MOVES_MAX 250
 #define STREAMS_MAX 8
@@ -110,6 +111,16 @@ static size_t read_stream(const struct trail *trail, const struct trail_stream *
 	return runs;
 }
 
+static void read_module(const struct trail *trail, const struct trail_module *module)
+{
+	AUTO_FREE char *bytes = NULL;
+	size_t size = 0;
+	struct attachment_key key = {module->id, ATTACHMENT_BINARY, NULL};
+	trail_error_destroy(attachment_read(trail, key, &bytes, &size));
+	PROMISE(!bytes || bytes[size] == '\0');
+	touched = strlen(module->path);
+}
+
 size_t fuzz_trail(const uint8_t *data, size_t size)
 {
 	AUTO_CLOSE int descriptor = memfd_create("trail", 0);
@@ -127,7 +138,7 @@ size_t fuzz_trail(const uint8_t *data, size_t size)
 	for (const char *const *argument = info->command; *argument; argument++)
 		touched = strlen(*argument);
 	for (size_t i = 0; i < trail_module_count(trail); i++)
-		touched = strlen(trail_module_at(trail, i)->path);
+		read_module(trail, trail_module_at(trail, i));
 	trail_error_destroy(trail_verify(trail));
 
 	size_t runs = 0;

@@ -67,14 +67,14 @@ def figures(rows: dict[str, Row], thread_cost: dict[str, float], size: int) -> l
 def markdown(rows: dict[str, Row], found: list[Figure]) -> str:
     heading = ["program", "native (s)", "slowdown", "CPU time", "instructions (10⁹)", "streams",
                "trail (MB)", "gaps", "same output"]
-    if any(row.verify for row in rows.values()):
-        heading.append("CPU time to verify, over recording")
+    if any(row.verify_seconds for row in rows.values()):
+        heading.append("verify (s)")
     programs = table(heading, (
         [name, number(row.native.wall), f"{number(row.recorded.wall / row.native.wall)}x",
          f"{number(row.recorded.cpu / row.native.cpu)}x",
          number(row.instructions / 1e9), str(row.streams), number(row.trail_bytes / MEGABYTE),
          str(row.gaps), "yes" if row.same_output else "NO",
-         *([f"{number(row.verify.cpu / row.recorded.cpu)}x"] if row.verify else [])]
+         *([number(row.verify_seconds)] if row.verify_seconds else [])]
         for name, row in rows.items()
     ))
     targets = table(["figure", "measured", "target", ""], (

@@ -70,7 +70,7 @@ class Row:
     trail_bytes: int
     gaps: int
     same_output: bool
-    verify: Cost | None  # with --state
+    verify_seconds: float | None  # with --state
 
 
 def batch(runner: Runner, *command: str | Path) -> Run:
@@ -264,10 +264,10 @@ class Comparison:
             raise BenchError("the trail is incomplete")
         return info["instructions"], len(info["streams"]), info["gaps"]
 
-    def verify(self) -> Cost | None:
+    def verify(self) -> float | None:
         if not self.state:
             return None
-        return self.runner.time([self.backtrail, "verify", self.trail])
+        return self.runner.time([self.backtrail, "verify", self.trail]).wall
 
     def program(self, name: str) -> Row:
         print(f"bench: recording {name}", file=sys.stderr)
@@ -287,7 +287,7 @@ class Comparison:
             median_cost([Cost(outcome.wall, outcome.cpu) for outcome in native]),
             median_cost([Cost(outcome.wall, outcome.cpu) for outcome in recorded]),
             *totals[-1][:2], self.trail.stat().st_size, max(gaps for _, _, gaps in totals),
-            len(outputs) == 1, median_cost(verified) if verified else None,
+            len(outputs) == 1, median(verified) if verified else None,
         )
 
     def thread_cost(self) -> dict[str, float]:

@@ -35,7 +35,14 @@ class Real(SystemTest):
         status, results = self.compare(name, "--state")
         row = results["programs"][name]
         self.assertEqual((status, row["same_output"], row["gaps"]), (0, True, 0))
-        self.assertIsNotNone(row["verify"])
+        self.assertIsNotNone(row["verify_seconds"])
+
+    def test_trail_that_does_not_verify_is_refused(self):
+        script = f'#!/bin/sh\n[ "$1" != verify ] || exit 1\nexec "{self.backtrail}" "$@"\n'
+        result = self.execute(
+            sys.executable, "-B", SOURCE / "bench/real.py", "--state", "--programs", "bash",
+            "--backtrail", self.write_program("failing", script.encode()), "--size", "2", status=1)
+        self.assert_says(result, "verify .* exited with 1")
 
     def test_busy_threads_give_a_figure(self):
         (figure,) = self.compare("busy")[1]["figures"]

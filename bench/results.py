@@ -8,6 +8,7 @@ from experiments import LONG_WORKLOAD, Length, Report, Startup, Timed, Workload
 from modules import Saving
 from replay import Replayed
 from ring import FULL_SECONDS, History, Ring
+from who_wrote import Search
 
 FULL_SIZE = 100
 LONG_INSTRUCTIONS = 10**10
@@ -36,6 +37,7 @@ class Results:
     ring: Ring | None = None
     replays: dict[str, Replayed] = field(default_factory=dict)
     logged_call: float = 0
+    searches: dict[str, Search] = field(default_factory=dict)
     savings: list[Saving] = field(default_factory=list)
 
 
@@ -69,6 +71,13 @@ def ring_figures(ring: Ring) -> Iterator[Figure]:
                  ring.memory[2] - ring.memory[1], " MB", FLAT_MEGABYTES,
                  judged=ring.seconds >= FULL_SECONDS)
     yield Figure("the program's longest pause around a snapshot", ring.pause, " ms", 10)
+
+
+def search_ratios(searches: dict[str, Search]) -> dict[str, list[float]]:
+    return {
+        "never written": [s.cold / s.recording for s in searches.values()],
+        "a hot address": [s.hot / s.recording for s in searches.values()],
+    }
 
 
 def replay_figures(results: Results) -> Iterator[Figure]:
@@ -114,6 +123,10 @@ def measured_figures(results: Results) -> Iterator[Figure]:
         yield Figure("peak memory of the recorder or a reader, worst", max(peaks), " MB", 300)
     if results.replays:
         yield from replay_figures(results)
+    if results.searches:
+        for name, ratios in search_ratios(results.searches).items():
+            yield Figure(f"`who-wrote` over the recording's time, {name}, geomean",
+                         geometric_mean(ratios), "x", 3)
     if results.ring:
         yield from ring_figures(results.ring)
     if results.savings:
@@ -246,6 +259,9 @@ def markdown(results: Results) -> str:
         parts.append(f"### Long runs\n\n{length_table(*results.lengths)}")
     if results.ring:
         parts.append(f"### A 64 MB ring\n\n{ring_section(results.ring)}")
+    if results.searches:
+        ratios = geomean_table(results.searches, search_ratios(results.searches))
+        parts.append(f"### `who-wrote`, over the recording's time\n\n{ratios}")
     if results.savings:
         parts.append(f"### `--module`, over a full recording\n\n{savings_table(results.savings)}")
     return "\n".join(parts)

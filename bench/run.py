@@ -20,8 +20,10 @@ from modules import measure_modules
 from replay import measure_call, measure_replay
 from results import FULL_SIZE, Results, figures, markdown
 from ring import FULL_SECONDS, measure_ring
+from who_wrote import measure_search
 
-PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules", "replay"]
+PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules", "replay",
+         "who-wrote"]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -95,6 +97,8 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
     if "replay" in options.parts:
         results.replays = measure_replay(bench, options.workloads)
         results.logged_call = measure_call(bench)
+    if "who-wrote" in options.parts:
+        results.searches = {w: measure_search(bench, w) for w in options.workloads}
     return results
 
 

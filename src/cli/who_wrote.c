@@ -40,7 +40,8 @@ static struct trail_error *choose_position(const struct reader *reader, struct t
 				 "who-wrote looks back to the beginning; leave out --from");
 	if (!selection->count)
 		return error_new(TRAIL_ERROR_RANGE, "%s holds no instructions", reader->path);
-	const struct selection_range *crashed = before ? NULL : crash_find(reader->trail, selection);
+	const struct selection_range *crashed =
+		before ? NULL : crash_find(reader->trail, selection);
 	const struct selection_range *range = crashed ? crashed : selection->ranges;
 	*out = (struct trail_position){range->stream, range->to};
 	*is_end = !before && !crashed && !argument_text(reader->arguments, "to") &&
@@ -68,7 +69,8 @@ static struct trail_error *show_last(struct question *question)
 	struct trail_error *error =
 		write_find_last(question->replay, question->location, question->before, &write);
 	if (!error)
-		error = write_view_make(&question->printer, write.location, &write.hit, true, &view);
+		error = write_view_make(&question->printer, write.location, &write.hit, true,
+					&view);
 	progress_stop();
 	if (!error && question->reader->json) {
 		json_open_object(&question->json, NULL);
@@ -77,7 +79,8 @@ static struct trail_error *show_last(struct question *question)
 		json_close_object(&question->json);
 	} else if (!error) {
 		if (write.location.address != question->location.address)
-			print_line(stdout, STYLE_PLAIN, "The memory was moved there by mremap. Before:");
+			print_line(stdout, STYLE_PLAIN,
+				   "The memory was moved there by mremap. Before:");
 		print_write(question, &view, FRAMES_OF_WRITE);
 	}
 	write_view_release(&view);
@@ -136,27 +139,30 @@ static struct trail_error *show_chain(struct question *question)
 	struct chain chain = {question->location, question->before, .length = 0};
 	struct trail_error *error = NULL;
 	struct link link = {0};
-	while (!error && !chain.has_ended && !(error = chain_next(question->replay, &chain, &link))) {
+	while (!error && !chain.has_ended &&
+	       !(error = chain_next(question->replay, &chain, &link))) {
 		struct write_view view;
 		bool is_origin = link.kind == LINK_ORIGIN;
-		error = write_view_make(&question->printer, link.write.location, &link.write.hit, true,
-					&view);
+		error = write_view_make(&question->printer, link.write.location, &link.write.hit,
+					true, &view);
 		progress_erase();
 		if (!error && question->reader->json) {
 			put_link(question, &link, &view);
 		} else if (!error) {
 			print_write(question, &view,
-				    link.write.location.is_register && !is_origin ? 0 : FRAMES_OF_LINK);
+				    link.write.location.is_register && !is_origin ? 0
+										  : FRAMES_OF_LINK);
 			print_newline(stdout);
 		}
 		write_view_release(&view);
 	}
 	progress_stop();
 	if (!error && !question->reader->json)
-		print_line(stdout, STYLE_PLAIN, "%s",
-			   link.kind == LINK_ORIGIN
-				   ? "The value began there."
-				   : "The chain goes on; to follow it, ask --before that position.");
+		print_line(
+			stdout, STYLE_PLAIN, "%s",
+			link.kind == LINK_ORIGIN
+				? "The value began there."
+				: "The chain goes on; to follow it, ask --before that position.");
 	return error;
 }
 
@@ -184,12 +190,13 @@ static struct trail_error *answer(struct question *question)
 	bool is_end = false;
 	struct trail_error *error = expression_parse(reader->arguments->operands[0], &expression);
 	error = error ? error : choose_position(reader, &question->position, &is_end);
-	error = error ? error : moment_at(question->replay, question->position, false, &question->before);
+	error = error ? error
+		      : moment_at(question->replay, question->position, false, &question->before);
 	if (error)
 		return error;
 	progress_start("Replaying", 2 * trail_info(reader->trail)->instructions);
-	error = expression_locate(&expression, question->replay, reader->symbols, question->position,
-				  &question->location);
+	error = expression_locate(&expression, question->replay, reader->symbols,
+				  question->position, &question->location);
 	if (error)
 		return error;
 
@@ -201,8 +208,9 @@ static struct trail_error *answer(struct question *question)
 	if (!argument_flag(reader->arguments, "all"))
 		return show_last(question);
 	return question->location.is_register
-		       ? error_new(TRAIL_ERROR_ARGUMENT,
-				   "--all is for memory; follow a register with --chain or --before")
+		       ? error_new(
+				 TRAIL_ERROR_ARGUMENT,
+				 "--all is for memory; follow a register with --chain or --before")
 		       : show_list(question, "writes", show_all);
 }
 
@@ -246,10 +254,13 @@ const struct command command_who_wrote = {
 	.name = "who-wrote",
 	.summary = "Find the last write to some memory or a register",
 	.description =
-		"Replays a trail from `record --state`, and prints the last write before a position: "
-		"its thread, call stack and source line, and the old and new value. It sees string, "
+		"Replays a trail from `record --state`, and prints the last write before a "
+		"position: "
+		"its thread, call stack and source line, and the old and new value. It sees "
+		"string, "
 		"vector and masked stores, and the kernel's writes.\n"
-		"EXPRESSION is an address (0x4040a0), a global variable (table), a register (rax), or "
+		"EXPRESSION is an address (0x4040a0), a global variable or a member (table, "
+		"head->next, grid[2].x), a register (rax), or "
 		"what one of the last two points to (*rdi). +OFFSET may follow, and then :SIZE, in "
 		"bytes. The size is otherwise the variable's, or 8.\n"
 		"Replaying runs the trail's code, though none of its system calls.",

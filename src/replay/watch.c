@@ -37,7 +37,8 @@ struct trail_error *moment_go(struct trail_replay *replay, struct moment moment)
 	if (err || !position.stream || arrival == ARRIVED_AT_POSITION)
 		return err;
 	return error_new(TRAIL_ERROR_RANGE,
-			 "the state ends before %" PRIu32 ":%" PRIu64 "; `backtrail verify` says why",
+			 "the state ends before %" PRIu32 ":%" PRIu64
+			 "; `backtrail verify` says why",
 			 position.stream, position.index);
 }
 
@@ -63,8 +64,9 @@ static struct trail_error *find_start(struct trail_replay *replay, const struct 
 	if (end <= width)
 		return NULL;
 	for (size_t i = replay->checkpoint_count + 1; i-- > 0;) {
-		const struct session *session =
-			i < replay->checkpoint_count ? &replay->checkpoints[i].session : &replay->nearby;
+		const struct session *session = i < replay->checkpoint_count
+							? &replay->checkpoints[i].session
+							: &replay->nearby;
 		uint64_t clock = session->schedule.clock;
 		if (session->machine && clock <= end - width / 4 * 3 && end - clock <= 3 * width) {
 			*out = session;
@@ -92,8 +94,9 @@ static struct trail_error *find_last_in_image(struct trail_replay *replay, struc
 		if (err)
 			break;
 		uint64_t clock = start->schedule.clock;
-		struct watch_pass pass = {watched, width <= SHORT_WINDOW ? UINT64_MAX : CANDIDATES_MAX,
-					  keep_hit, .context = &(struct last_hit){out, watched.size}};
+		struct watch_pass pass = {
+			watched, width <= SHORT_WINDOW ? UINT64_MAX : CANDIDATES_MAX, keep_hit,
+			.context = &(struct last_hit){out, watched.size}};
 		out->writer = WRITER_NONE;
 		err = watch_pass_run(&replay->replayer, start, goal, &pass);
 		if (pass.had_too_many) {
@@ -109,7 +112,8 @@ static struct trail_error *find_last_in_image(struct trail_replay *replay, struc
 		goal.clock = end = clock;
 		width *= WINDOW_GROWTH;
 		if (crowded && crowded < end && width > (end - crowded) / 4)
-			width = (end - crowded) / 4 < SHORT_WINDOW ? SHORT_WINDOW : (end - crowded) / 4;
+			width = (end - crowded) / 4 < SHORT_WINDOW ? SHORT_WINDOW
+								   : (end - crowded) / 4;
 	}
 	return err;
 }
@@ -134,10 +138,12 @@ struct trail_error *watch_find_all(struct trail_replay *replay, struct watched w
 	struct moment line[REPLAY_FORKS_DEEP_MAX] = {before};
 	size_t count = 1;
 	struct trail_error *err = NULL;
-	for (; !err && line[count - 1].image->fork.stream; count++)
-		err = count < REPLAY_FORKS_DEEP_MAX
-			      ? moment_at(replay, line[count - 1].image->fork, true, &line[count])
-			      : replay_too_deep();
+	while (!err && before.image->fork.stream) {
+		if (count == REPLAY_FORKS_DEEP_MAX)
+			return replay_too_deep();
+		err = moment_at(replay, before.image->fork, true, &before);
+		line[count++] = before;
+	}
 	while (!err && count-- > 0) {
 		struct goal beginning = GOAL_NONE;
 		enum arrival arrival;

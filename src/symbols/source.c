@@ -126,6 +126,11 @@ void source_close(struct source *source)
 	free(source);
 }
 
+Dwarf *source_dwarf(const struct source *source)
+{
+	return source->dwarf;
+}
+
 Elf *source_shared_file(const struct source *source)
 {
 	return source->shared_elf;

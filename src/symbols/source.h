@@ -25,6 +25,8 @@ struct trail_error *source_open(const struct image *image, struct source **out);
 /* Accepts NULL. */
 void source_close(struct source *source);
 
+Dwarf *source_dwarf(const struct source *source);
+
 /* What dwz factored out of its debug file; may be NULL. */
 Elf *source_shared_file(const struct source *source);
 

@@ -35,7 +35,7 @@ class Cause(SystemTest):
             result = self.execute(*self.recording_state(program, scene, "2000000"), status=CRASHED)
             self.assert_says(result, f"(?s)bad {role} came from.*{function}")
             cause = self.cause()
-            callers = cause["stack"][cause["stack"].index(function) :]
+            callers = cause["stack"][cause["stack"].index(function):]
             self.assertEqual((cause["role"], callers[1]), (role, "corrupt"))
 
     def test_smashed_return_address(self):

@@ -4,7 +4,7 @@ import json
 import random
 import signal
 
-from harness import PROGRAMS, SystemTest, cases
+from harness import PROGRAMS, SOURCE, SystemTest, cases
 
 SCENES = PROGRAMS / "write_scenes"
 
@@ -46,6 +46,17 @@ class Stores(Asking):
             self.assertEqual(found, self.changes(steps, offset, size), (offset, size))
         self.assertEqual({n for n, _, _ in self.changes(steps, 0, 160)}, {n for n, _, _ in steps})
 
+    def test_no_write_goes_unseen_in_a_real_program(self):
+        """One that was missed would show as a change outside the span of the one before."""
+        self.record_state("sort", SOURCE / "README.md")
+        writes = self.ask("--all", "*rsp-700:600")["writes"]
+        self.assertGreater(len(writes), 500)
+        for write in writes[1:]:
+            start = 2 * write["written_offset"]
+            end = start + 2 * write["written_size"]
+            old, new = write["old_bytes"], write["new_bytes"]
+            self.assertEqual(old[:start] + old[end:], new[:start] + new[end:], write["position"])
+
     def test_before_steps_back_through_them(self):
         steps = self.record_steps(3)
         before = []
@@ -68,6 +79,14 @@ class Memory(Asking):
         text = self.read("who-wrote", "target").stdout.decode()
         self.assertRegex(text, rf"\(target\) was written at {write['position']}, in write_scenes")
         self.assertIn("target = value;", text)
+
+    def test_members(self):
+        addresses = self.record_state(SCENES, "members").stdout.decode().split()
+        names = ["bank.grid[2][3]", "bank.first[1].name[4]", "bank.first->audit"]
+        found = [(w["address"], w["size"], w["function"]) for w in map(self.ask, names)]
+        self.assertEqual(found, list(zip(addresses, (2, 1, 8), ["members"] * 3)))
+        self.assert_says(self.read("who-wrote", "bank.gird", status=1), "no such member")
+        self.assert_says(self.read("who-wrote", "bank.tag->x", status=1), "not a pointer")
 
     def test_never_written(self):
         self.record_state(SCENES, "same_value")
@@ -165,4 +184,5 @@ class BadInput(Asking):
             (["target", "--before", "9:1"], 1, "stream"),
         ]:
             self.assert_says(self.read("who-wrote", *arguments, status=status), complaint)
-        self.assert_says(self.execute(self.backtrail, "who-wrote", status=2), "EXPRESSION is missing")
+        result = self.execute(self.backtrail, "who-wrote", status=2)
+        self.assert_says(result, "EXPRESSION is missing")

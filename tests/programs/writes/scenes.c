@@ -24,6 +24,13 @@ volatile long untouched = 77;
 __thread volatile long own;
 char *volatile region;
 long *volatile current;
+struct {
+	char tag;
+	union {
+		short grid[3][5];
+	};
+	struct account *first;
+} bank;
 static long wait_rounds = 100000;
 
 APART static void pass_time(void)
@@ -54,6 +61,16 @@ static void same_value(void)
 	set_first(5);
 	pass_time();
 	set_again(5);
+}
+
+static void members(void)
+{
+	bank.grid[2][3] = 23;
+	bank.first = calloc(2, sizeof(*bank.first));
+	bank.first[1].name[4] = 'x';
+	bank.first->audit = labs;
+	printf("%p %p %p\n", (void *)&bank.grid[2][3], (void *)&bank.first[1].name[4],
+	       (void *)&bank.first->audit);
 }
 
 static void hot(void)
@@ -125,7 +142,7 @@ static void shared(void)
 		_exit(0);
 	}
 	wait(NULL);
-	target = region[8];
+	target = (unsigned char)region[8];
 }
 
 APART static void fill_too_far(char *at)
@@ -216,7 +233,7 @@ APART static void choose(long *balance)
 }
 APART static long use(const long *balance)
 {
-	return balance[2];
+	return balance[2]; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 static void corrupt(void (*how)(struct account *, const char *, size_t), size_t size)
@@ -298,11 +315,11 @@ int main(int count, char **arguments)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		SCENE(same_value), SCENE(hot),	     SCENE(threads),   SCENE(forks),
-		SCENE(fresh),	   SCENE(moved),     SCENE(discarded), SCENE(shared),
-		SCENE(cut_short),  SCENE(registers), SCENE(relay),     SCENE(by_loop),
-		SCENE(by_memcpy),  SCENE(by_strcpy), SCENE(by_read),   SCENE(by_null),
-		SCENE(bad_call),   SCENE(too_deep),  SCENE(bad_index),
+		SCENE(same_value), SCENE(hot),	     SCENE(members),   SCENE(threads),
+		SCENE(forks),	   SCENE(fresh),     SCENE(moved),     SCENE(discarded),
+		SCENE(shared),	   SCENE(cut_short), SCENE(registers), SCENE(relay),
+		SCENE(by_loop),	   SCENE(by_memcpy), SCENE(by_strcpy), SCENE(by_read),
+		SCENE(by_null),	   SCENE(bad_call),  SCENE(too_deep),  SCENE(bad_index),
 	};
 	if (count > 2)
 		wait_rounds = strtol(arguments[2], NULL, 10);

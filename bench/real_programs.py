@@ -264,22 +264,18 @@ class Comparison:
             raise BenchError("the trail is incomplete")
         return info["instructions"], len(info["streams"]), info["gaps"]
 
-    def verify(self) -> float | None:
-        if not self.state:
-            return None
-        return self.runner.time([self.backtrail, "verify", self.trail]).wall
-
     def program(self, name: str) -> Row:
         print(f"bench: recording {name}", file=sys.stderr)
         program = PROGRAMS[name]
         run = program.prepare(self.runner, self.size)
         native, recorded, totals = [], [], []
-        verified: list[Cost] = []
+        verified: list[float] = []
         for _ in range(self.repeats):
             native.append(run([]))
             recorded.append(run(self.recording(*program.options)))
             totals.append(self.totals())
-            verified += filter(None, [self.verify()])
+            if self.state:
+                verified.append(self.runner.time([self.backtrail, "verify", self.trail]).wall)
         outputs = {outcome.output for outcome in native + recorded}
         if not native[0].output:
             raise BenchError(f"{name} printed nothing, so there is nothing to compare")

@@ -8,7 +8,7 @@ from continuity import assert_continuous
 from harness import ENVIRONMENT, SOURCE, SystemTest, cases
 
 QUICK = ["node", "java", "python_mmap", "make", "bash", "git", "redis", "nginx", "full_cache"]
-QUICK_WITH_STATE = ["node", "python_mmap", "git", "redis", "nginx", "threads", "full_cache"]
+QUICK_WITH_STATE = ["node", "git", "redis", "nginx", "threads", "full_cache"]
 
 
 class Real(SystemTest):

@@ -18,3 +18,8 @@ add_unit_test(distribution SOURCES test_distribution.c LIBRARIES bt_analysis)
 add_executable(print_stacks print_stacks.c)
 target_link_libraries(print_stacks PRIVATE bt_analysis)
 set_target_properties(print_stacks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Beside the runtime, which replay needs.
+add_executable(print_accesses print_accesses.c)
+target_link_libraries(print_accesses PRIVATE bt_replay)
+set_target_properties(print_accesses PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "trail/attachment.h"
+#include "trail/cause.h"
 
 #define MOVES_MAX 250
 #define STREAMS_MAX 8
@@ -140,6 +141,7 @@ size_t fuzz_trail(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < trail_module_count(trail); i++)
 		read_module(trail, trail_module_at(trail, i));
 	trail_error_destroy(trail_verify(trail));
+	trail_error_destroy(cause_read(trail, &(struct stored_cause){0}));
 
 	size_t runs = 0;
 	for (size_t i = 0; i < trail_stream_count(trail) && i < STREAMS_MAX; i++)

@@ -4,7 +4,7 @@ import json
 import random
 import signal
 
-from harness import PROGRAMS, SOURCE, SystemTest, cases
+from harness import BUILD, PROGRAMS, SOURCE, SystemTest, cases
 
 SCENES = PROGRAMS / "write_scenes"
 
@@ -87,6 +87,16 @@ class Memory(Asking):
         self.assertEqual(found, list(zip(addresses, (2, 1, 8), ["members"] * 3)))
         self.assert_says(self.read("who-wrote", "bank.gird", status=1), "no such member")
         self.assert_says(self.read("who-wrote", "bank.tag->x", status=1), "not a pointer")
+
+    def test_reads_can_be_watched_too(self):
+        self.record_state(SCENES, "reads")
+        address = self.ask("target")["address"]
+        output = self.execute(BUILD / "print_accesses", self.trail, address, "8").stdout.decode()
+        hits = [(int(line.split()[0][2:]), line[-1]) for line in output.splitlines()][-5:]
+        self.assertEqual(
+            [(index - hits[0][0], kind) for index, kind in hits],
+            [(0, "r"), (2, "w"), (4, "r"), (5, "w"), (8, "r")],
+        )
 
     def test_never_written(self):
         self.record_state(SCENES, "same_value")

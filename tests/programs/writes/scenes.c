@@ -73,6 +73,17 @@ static void members(void)
 	       (void *)&bank.first->audit);
 }
 
+static void reads(void)
+{
+	long copy;
+	__asm__ volatile("mov target(%%rip), %%rax; lea target(%%rip), %%rsi; mov %%rax, (%%rsi);"
+			 "mov 8(%%rsi), %%rax; cmp -7(%%rsi), %%rax; incq (%%rsi); lea %0, %%rdi;"
+			 "mov $8, %%ecx; rep movsb"
+			 : "=m"(copy)
+			 :
+			 : "rax", "rcx", "rsi", "rdi", "memory", "cc");
+}
+
 static void hot(void)
 {
 	for (long i = 1; i <= wait_rounds; i++)
@@ -315,11 +326,12 @@ int main(int count, char **arguments)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		SCENE(same_value), SCENE(hot),	     SCENE(members),   SCENE(threads),
-		SCENE(forks),	   SCENE(fresh),     SCENE(moved),     SCENE(discarded),
-		SCENE(shared),	   SCENE(cut_short), SCENE(registers), SCENE(relay),
-		SCENE(by_loop),	   SCENE(by_memcpy), SCENE(by_strcpy), SCENE(by_read),
-		SCENE(by_null),	   SCENE(bad_call),  SCENE(too_deep),  SCENE(bad_index),
+		SCENE(same_value), SCENE(hot),	   SCENE(reads),     SCENE(members),
+		SCENE(threads),	   SCENE(forks),   SCENE(fresh),     SCENE(moved),
+		SCENE(discarded),  SCENE(shared),  SCENE(cut_short), SCENE(registers),
+		SCENE(relay),	   SCENE(by_loop), SCENE(by_memcpy), SCENE(by_strcpy),
+		SCENE(by_read),	   SCENE(by_null), SCENE(bad_call),  SCENE(too_deep),
+		SCENE(bad_index),
 	};
 	if (count > 2)
 		wait_rounds = strtol(arguments[2], NULL, 10);

@@ -29,7 +29,7 @@ def hot_address(bench: Bench) -> str:
     """The top of the stack, half way through the busiest thread."""
     bench.runner.time([bench.backtrail, "info", "--json", bench.trail])
     streams = json.loads(bench.runner.output.read_text())["streams"]
-    stream = max(streams, key=lambda s: s["instructions"])
+    stream = max(streams, key=lambda s: int(s["instructions"]))
     middle = f"{stream['id']}:{stream['instructions'] // 2}"
     bench.runner.time(asking(bench, "*rsp-8", "--before", middle))
     return str(json.loads(bench.runner.output.read_text())["address"])

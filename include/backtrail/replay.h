@@ -19,22 +19,40 @@ struct trail_replay;
 
 /** The x86-64 registers, in GDB's order. */
 enum trail_register {
-	TRAIL_RAX, TRAIL_RBX, TRAIL_RCX, TRAIL_RDX, TRAIL_RSI, TRAIL_RDI, TRAIL_RBP, TRAIL_RSP,
-	TRAIL_R8, TRAIL_R9, TRAIL_R10, TRAIL_R11, TRAIL_R12, TRAIL_R13, TRAIL_R14, TRAIL_R15,
-	TRAIL_RIP, TRAIL_EFLAGS, TRAIL_FS_BASE, TRAIL_GS_BASE,
+	TRAIL_RAX,
+	TRAIL_RBX,
+	TRAIL_RCX,
+	TRAIL_RDX,
+	TRAIL_RSI,
+	TRAIL_RDI,
+	TRAIL_RBP,
+	TRAIL_RSP,
+	TRAIL_R8,
+	TRAIL_R9,
+	TRAIL_R10,
+	TRAIL_R11,
+	TRAIL_R12,
+	TRAIL_R13,
+	TRAIL_R14,
+	TRAIL_R15,
+	TRAIL_RIP,
+	TRAIL_EFLAGS,
+	TRAIL_FS_BASE,
+	TRAIL_GS_BASE,
 	TRAIL_REGISTER_COUNT
 };
 
 /** One thread's registers. Later releases may add members at the end. */
 struct trail_registers {
 	uint64_t general[TRAIL_REGISTER_COUNT]; /**< by enum trail_register */
-	uint8_t vectors[32][64]; /**< zmm0 to zmm31, whose first bytes are xmm and ymm; 0 if absent */
-	uint64_t masks[8];	 /**< k0 to k7 */
-	uint8_t x87[8][10];	 /**< st0 to st7 */
-	uint16_t x87_control;	 /**< the control word */
-	uint16_t x87_status;	 /**< the status word */
-	uint8_t x87_tags;	 /**< a bit for each physical register that is in use */
-	uint32_t mxcsr;		 /**< SSE's control and status */
+	uint8_t vectors[32]
+		       [64];  /**< zmm0 to zmm31, whose first bytes are xmm and ymm; 0 if absent */
+	uint64_t masks[8];    /**< k0 to k7 */
+	uint8_t x87[8][10];   /**< st0 to st7 */
+	uint16_t x87_control; /**< the control word */
+	uint16_t x87_status;  /**< the status word */
+	uint8_t x87_tags;     /**< a bit for each physical register that is in use */
+	uint32_t mxcsr;	      /**< SSE's control and status */
 };
 
 /** Told how many more instructions have been replayed. Returning false stops the work, which then
@@ -80,9 +98,9 @@ struct trail_error *trail_replay_read(struct trail_replay *replay, uint64_t addr
 
 /** What trail_replay_verify() found. Later releases may add members at the end. */
 struct trail_verdict {
-	uint64_t instructions; /**< that were replayed and agree */
-	uint64_t hashes;       /**< of registers, likewise */
-	uint64_t without_state; /**< instructions that could not be checked */
+	uint64_t instructions;			   /**< that were replayed and agree */
+	uint64_t hashes;			   /**< of registers, likewise */
+	uint64_t without_state;			   /**< instructions that could not be checked */
 	struct trail_position first_without_state; /**< stream 0 if there are none */
 	const char *why_without_state;		   /**< may be empty; any bytes but NUL */
 	struct trail_position divergence;	   /**< stream 0 if there is none */
@@ -92,7 +110,8 @@ struct trail_verdict {
  * registers with the recorded hashes. Fails with TRAIL_ERROR_DIVERGED at the first difference.
  * `*out` is set even then, and is borrowed until the next call.
  */
-struct trail_error *trail_replay_verify(struct trail_replay *replay, const struct trail_verdict **out);
+struct trail_error *trail_replay_verify(struct trail_replay *replay,
+					const struct trail_verdict **out);
 
 #ifdef __cplusplus
 }

@@ -64,14 +64,16 @@ static const struct isa_access *find_access(const struct next_instruction *insn,
 {
 	for (size_t i = 0; i < insn->accesses.count; i++) {
 		const struct isa_access *access = &insn->accesses.items[i];
-		if ((access->flags & flags) && (!address || *address - access->address < access->size))
+		if ((access->flags & flags) &&
+		    (!address || *address - access->address < access->size))
 			return access;
 	}
 	return NULL;
 }
 
-static struct trail_error *add_reads(struct trail_replay *replay, const struct next_instruction *insn,
-				     int lands_at, struct operands *out)
+static struct trail_error *add_reads(struct trail_replay *replay,
+				     const struct next_instruction *insn, int lands_at,
+				     struct operands *out)
 {
 	for (size_t i = 0; i < insn->accesses.count && out->count < ISA_ACCESSES_MAX; i++) {
 		const struct isa_access *access = &insn->accesses.items[i];
@@ -79,8 +81,8 @@ static struct trail_error *add_reads(struct trail_replay *replay, const struct n
 		bool is_mapped = false;
 		if (!(access->flags & ACCESS_READ) || access->size > OPERAND_BYTES_MAX)
 			continue;
-		operand->location =
-			(struct location){.address = access->address, .size = (uint32_t)access->size};
+		operand->location = (struct location){.address = access->address,
+						      .size = (uint32_t)access->size};
 		operand->lands_at = lands_at;
 		struct trail_error *err = memory_try_read(replay, access->address, operand->bytes,
 							  access->size, &is_mapped);
@@ -113,7 +115,8 @@ static struct trail_error *read_operands(struct trail_replay *replay,
 }
 
 /* A source that is narrower gives only the value's first bytes. */
-static bool try_copy(const struct operand *operand, uint64_t at, struct piece piece, struct link *link)
+static bool try_copy(const struct operand *operand, uint64_t at, struct piece piece,
+		     struct link *link)
 {
 	if (at >= operand->location.size)
 		return false;
@@ -136,7 +139,8 @@ static void find_copy(const struct operands *operands, bool permutes, struct pie
 		if (try_copy(operand, piece.offset - (uint64_t)operand->lands_at, piece, link))
 			return;
 	}
-	for (const struct operand *operand = operands->items; permutes && operand < end; operand++) {
+	for (const struct operand *operand = operands->items; permutes && operand < end;
+	     operand++) {
 		for (uint64_t at = 0; at == 0 || at + piece.size <= operand->location.size; at++) {
 			if (try_copy(operand, at, piece, link))
 				return;
@@ -152,7 +156,8 @@ static void find_adjusted(const struct operands *operands, uint8_t width, struct
 	for (size_t i = 0; i < operands->count; i++) {
 		const struct operand *operand = &operands->items[i];
 		uint64_t change = load_le(piece.value, width) - load_le(operand->bytes, width);
-		if (operand->location.size >= width && change + SMALL_ADJUSTMENT <= 2 * SMALL_ADJUSTMENT) {
+		if (operand->location.size >= width &&
+		    change + SMALL_ADJUSTMENT <= 2 * SMALL_ADJUSTMENT) {
 			link->kind = LINK_ADJUSTMENT;
 			link->source = operand->location;
 			link->source.size = width;
@@ -180,7 +185,8 @@ static struct trail_error *find_source(struct trail_replay *replay, struct momen
 	if (store)
 		piece.offset -= store->address;
 	if (store && store->element && load) {
-		struct operand source = {.location = {.address = load->address + piece.offset, .size = piece.size}};
+		struct operand source = {
+			.location = {.address = load->address + piece.offset, .size = piece.size}};
 		bool is_mapped;
 		err = memory_try_read(replay, source.location.address, source.bytes, piece.size,
 				      &is_mapped);
@@ -194,7 +200,8 @@ static struct trail_error *find_source(struct trail_replay *replay, struct momen
 	struct isa_flow flow;
 	struct operands operands;
 	struct isa_slice target = location_slice(location);
-	isa_flow(insn.bytes, insn.size, &insn.registers, location.is_register ? &target : NULL, &flow);
+	isa_flow(insn.bytes, insn.size, &insn.registers, location.is_register ? &target : NULL,
+		 &flow);
 	err = read_operands(replay, &insn, &flow, &operands);
 	if (!err && flow.kind == FLOW_ADJUSTS)
 		find_adjusted(&operands, flow.width, piece, link);
@@ -208,7 +215,8 @@ struct trail_error *chain_next(struct trail_replay *replay, struct chain *chain,
 	const struct watch_hit *hit = &out->write.hit;
 	out->kind = LINK_ORIGIN;
 	out->source = (struct location){0};
-	struct trail_error *err = write_find_last(replay, chain->location, chain->before, &out->write);
+	struct trail_error *err =
+		write_find_last(replay, chain->location, chain->before, &out->write);
 	if (!err && hit->writer == WRITER_INSTRUCTION) {
 		err = moment_at(replay, hit->position, false, &chain->before);
 		err = err ? err : find_source(replay, chain->before, out);

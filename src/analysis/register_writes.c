@@ -65,7 +65,8 @@ static struct trail_error *take_start(struct search *search, const struct trail_
 	struct trail_position parent = event->start.parent;
 	if (!parent.stream || parent.stream >= event->position.stream)
 		conclude(search, WRITER_LOADING, event->position);
-	else if (reg == TRAIL_RAX || (reg == TRAIL_RSP && event->start.origin == TRAIL_ORIGIN_THREAD))
+	else if (reg == TRAIL_RAX ||
+		 (reg == TRAIL_RSP && event->start.origin == TRAIL_ORIGIN_THREAD))
 		conclude(search, WRITER_KERNEL, parent);
 	else
 		return trail_cursor_seek(search->cursor, parent, TRAIL_BEFORE_EVENTS);
@@ -161,5 +162,6 @@ struct trail_error *register_find_write(struct trail_replay *replay, struct loca
 	out->was_mapped = search->writer != WRITER_LOADING;
 	if (err || !out->was_mapped)
 		return err;
-	return read_at(replay, location, out->position, out->writer == WRITER_KERNEL, out->old_bytes);
+	return read_at(replay, location, out->position, out->writer == WRITER_KERNEL,
+		       out->old_bytes);
 }

@@ -11,7 +11,8 @@ struct trail_error *location_read(struct trail_replay *replay, struct location l
 	const struct trail_registers *registers;
 	struct trail_error *err = moment_go(replay, at);
 	if (err || !location.is_register)
-		return err ? err : trail_replay_read(replay, location.address, bytes, location.size);
+		return err ? err
+			   : trail_replay_read(replay, location.address, bytes, location.size);
 	err = trail_replay_registers(replay, at.goal.position.stream, &registers);
 	if (!err)
 		memcpy(bytes, isa_slice_bytes(registers, location_slice(location)), location.size);
@@ -76,9 +77,10 @@ struct trail_error *write_locate(struct trail_cursor *cursor, enum writer writer
 		const struct trail_block *block = step->block;
 		uint64_t inside = step->address - block->address;
 		uint8_t length = block->lengths[step->first];
-		site.place = (struct stack_place){
-			step->address, block->module ? block->module_offset + inside : step->address,
-			block->module};
+		site.place = (struct stack_place){step->address,
+						  block->module ? block->module_offset + inside
+								: step->address,
+						  block->module};
 		site.size = length <= sizeof(site.bytes) ? length : 0;
 		memcpy(site.bytes, block->bytes + inside, site.size);
 	}

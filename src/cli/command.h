@@ -75,7 +75,7 @@ extern const struct command *const commands[];
 /* Values were checked against the table. `name` must be one of the command's options. An
  * optional value that was left out is empty. */
 bool argument_flag(const struct arguments *arguments, const char *name);
-const char *argument_text(const struct arguments *arguments, const char *name); /* or NULL */
+const char *argument_text(const struct arguments *arguments, const char *name);	 /* or NULL */
 char *const *argument_list(const struct arguments *arguments, const char *name); /* NULL-ended */
 uint64_t argument_number(const struct arguments *arguments, const char *name, uint64_t otherwise);
 size_t argument_choice(const struct arguments *arguments, const char *name, size_t otherwise);

@@ -74,7 +74,8 @@ const char *command_synopsis(const struct command *command)
 	static struct option_text with_subject;
 	if (!command->subject)
 		return synopses[command->operands];
-	(void)snprintf(with_subject.text, sizeof(with_subject.text), "[OPTION]... %s [TRAIL]", command->subject);
+	(void)snprintf(with_subject.text, sizeof(with_subject.text), "[OPTION]... %s [TRAIL]",
+		       command->subject);
 	return with_subject.text;
 }
 

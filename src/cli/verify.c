@@ -11,7 +11,8 @@ static bool note_progress(void *context, uint64_t instructions)
 	return true;
 }
 
-static void put_position_or_null(struct json_writer *json, const char *key, struct trail_position position)
+static void put_position_or_null(struct json_writer *json, const char *key,
+				 struct trail_position position)
 {
 	if (position.stream)
 		json_put_position(json, key, position);
@@ -47,8 +48,8 @@ static struct trail_error *explain_shortfall(const struct trail_verdict *verdict
 static struct trail_error *read_verify(struct reader *reader)
 {
 	if (reader->narrowed)
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "verify replays the whole trail; leave out --stream, --pid, --from and --to");
+		return error_new(TRAIL_ERROR_ARGUMENT, "verify replays the whole trail; leave out "
+						       "--stream, --pid, --from and --to");
 	struct trail_replay *replay;
 	struct trail_replay_options options = {sizeof(options), .progress = note_progress};
 	struct trail_error *error = trail_replay_create(reader->trail, &options, &replay);
@@ -65,9 +66,11 @@ static struct trail_error *read_verify(struct reader *reader)
 	if (reader->json)
 		print_json(verdict, error);
 	else if (!error)
-		print_line(stdout, STYLE_GOOD,
-			   "verified: %s instructions and %s register hashes agree with the recording",
-			   format_count(verdict->instructions).text, format_count(verdict->hashes).text);
+		print_line(
+			stdout, STYLE_GOOD,
+			"verified: %s instructions and %s register hashes agree with the recording",
+			format_count(verdict->instructions).text,
+			format_count(verdict->hashes).text);
 	trail_replay_destroy(replay);
 	return error;
 }

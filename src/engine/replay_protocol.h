@@ -25,11 +25,11 @@
 /* Below these are the kinds of state entry. In STATE_MAP, the offset is then into `files`. */
 enum order_kind {
 	ORDER_SWITCH = 128, /* the thread's slot, its stream */
-	ORDER_RUN,	    /* instructions; 1 unless they end in a system call or an observed one */
-	ORDER_READ,	    /* address, size: to the output */
-	ORDER_REGISTERS,    /* a thread's slot: a machine_thread to the output */
-	ORDER_FORK,	    /* the new machine's slot */
-	ORDER_TRACE,	    /* 1 to send the path, 0 to stop */
+	ORDER_RUN,	 /* instructions; 1 unless they end in a system call or an observed one */
+	ORDER_READ,	 /* address, size: to the output */
+	ORDER_REGISTERS, /* a thread's slot: a machine_thread to the output */
+	ORDER_FORK,	 /* the new machine's slot */
+	ORDER_TRACE,	 /* 1 to send the path, 0 to stop */
 	/* address, size or 0 to stop, 1 for reads too, the most notes, whether rdfsbase works */
 	ORDER_WATCH,
 };

@@ -19,7 +19,8 @@ static bool decode(const uint8_t *bytes, size_t size, struct decoded *out)
 	ZydisDecoder decoder;
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, false);
-	return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &out->insn, out->operands));
+	return ZYAN_SUCCESS(
+		ZydisDecoderDecodeFull(&decoder, bytes, size, &out->insn, out->operands));
 }
 
 /* The size is 0 for other kinds of register. */
@@ -92,10 +93,11 @@ static const ZydisDecodedOperand *writer_of(const struct decoded *decoded, struc
 	for (size_t i = 0; i < decoded->insn.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
 		struct isa_slice written = register_of(operand);
-		bool clears_rest = written.reg < SLICE_VECTORS
-					   ? written.size == sizeof(uint32_t)
-					   : written.size && decoded->insn.encoding !=
-								     ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+		bool clears_rest =
+			written.reg < SLICE_VECTORS
+				? written.size == sizeof(uint32_t)
+				: written.size && decoded->insn.encoding !=
+							  ZYDIS_INSTRUCTION_ENCODING_LEGACY;
 		written.size = clears_rest ? ZMM_BYTES : written.size;
 		if ((operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) && overlap(written, slice))
 			return operand;
@@ -136,8 +138,14 @@ static bool condition_holds(uint8_t condition, uint64_t flags)
 {
 	bool carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
 	bool sign = flags >> 7 & 1, overflow = flags >> 11 & 1;
-	const bool tests[] = {overflow, carry,	zero,		  carry || zero,
-			      sign,	parity, sign != overflow, zero || sign != overflow};
+	const bool tests[] = {overflow,
+			      carry,
+			      zero,
+			      carry || zero,
+			      sign,
+			      parity,
+			      sign != overflow,
+			      zero || sign != overflow};
 	return tests[condition >> 1 & 7] != (condition & 1);
 }
 
@@ -173,9 +181,9 @@ static enum isa_flow_kind kind_of(const struct decoded *decoded)
 		return FLOW_MAKES;
 	if (decoded->insn.avx.mask.reg > ZYDIS_REGISTER_K0 && IS_NAMED(decoded, "mov"))
 		return FLOW_PERMUTES;
-	if (IS_NAMED(decoded, "broadcast", "dup", "unpck", "shuf", "perm", "alignr", "blend", "insr",
-		     "insert", "pextr", "extract", "gather", "scatter", "maskmov", "pmov", "lldq",
-		     "rldq", "movhl"))
+	if (IS_NAMED(decoded, "broadcast", "dup", "unpck", "shuf", "perm", "alignr", "blend",
+		     "insr", "insert", "pextr", "extract", "gather", "scatter", "maskmov", "pmov",
+		     "lldq", "rldq", "movhl"))
 		return FLOW_PERMUTES;
 	return decoded->insn.meta.category == ZYDIS_CATEGORY_POP ||
 			       IS_NAMED(decoded, "mov", "push", "xchg", "lddqu", "stos", "lods",
@@ -229,7 +237,7 @@ static void place_sources(const struct decoded *decoded, struct isa_flow *flow)
 		flow->sources[1].lands_at = 8;
 	} else if (IS_NAMED(decoded, "pextr", "extract")) {
 		unsigned size = operands[0].size / 8u;
-		flow->sources[0].lands_at = (int8_t)-(int)(last->imm.value.u * size % ZMM_BYTES);
+		flow->sources[0].lands_at = (int8_t) - (int)(last->imm.value.u * size % ZMM_BYTES);
 	} else if (IS_NAMED(decoded, "pinsr", "vinserti", "vinsertf")) {
 		unsigned size = last[-1].size / 8u;
 		flow->count = 0;
@@ -243,8 +251,8 @@ static void list_copied(const struct decoded *decoded, const ZydisDecodedOperand
 			struct isa_flow *flow)
 {
 	ZydisInstructionCategory category = decoded->insn.meta.category;
-	bool has_pointers = category == ZYDIS_CATEGORY_STRINGOP || category == ZYDIS_CATEGORY_PUSH ||
-			    category == ZYDIS_CATEGORY_POP ||
+	bool has_pointers = category == ZYDIS_CATEGORY_STRINGOP ||
+			    category == ZYDIS_CATEGORY_PUSH || category == ZYDIS_CATEGORY_POP ||
 			    decoded->insn.mnemonic == ZYDIS_MNEMONIC_LEAVE;
 	for (size_t i = 0; i < decoded->insn.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
@@ -257,7 +265,8 @@ static void list_copied(const struct decoded *decoded, const ZydisDecodedOperand
 			add_operand(flow, operand);
 	}
 	if (register_of(destination).reg >= SLICE_VECTORS &&
-	    (destination->actions != ZYDIS_OPERAND_ACTION_WRITE || destination->size < 8 * XMM_BYTES))
+	    (destination->actions != ZYDIS_OPERAND_ACTION_WRITE ||
+	     destination->size < 8 * XMM_BYTES))
 		add_operand(flow, destination);
 	place_sources(decoded, flow);
 }

@@ -1,5 +1,6 @@
 #include "record/supervise.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -15,6 +16,7 @@
 #define MILLISECOND ((uint64_t)1000000)
 #define STRAGGLER_NOTICE (2000 * MILLISECOND)
 #define KICK_INTERVAL (50 * MILLISECOND)
+#define TRIM_INTERVAL (5000 * MILLISECOND)
 #define KICK_ROUNDS_MAX 100
 #define NEVER UINT64_MAX
 
@@ -24,6 +26,7 @@ struct supervisor {
 	pid_t launched;
 	uint64_t notice_at;
 	uint64_t kick_at;
+	uint64_t trim_at;
 	uint32_t kick_round;
 	uint32_t timers; /* the triggers whose time has not come */
 };
@@ -143,6 +146,19 @@ static uint64_t earlier(uint64_t a, uint64_t b)
 	return a < b ? a : b;
 }
 
+/* A ring frees as much as it takes, but in other threads' arenas, and malloc keeps the holes.
+ * Returns when it is next due. */
+static uint64_t trim_if_due(struct supervisor *supervisor, uint64_t now)
+{
+	if (!supervisor->recording->options->ring_bytes)
+		return NEVER;
+	if (now >= supervisor->trim_at) {
+		malloc_trim(0);
+		supervisor->trim_at = now + TRIM_INTERVAL;
+	}
+	return supervisor->trim_at;
+}
+
 /* Returns how many milliseconds there are until more is due, or -1. */
 static int do_what_is_due(struct supervisor *supervisor)
 {
@@ -169,7 +185,7 @@ static int do_what_is_due(struct supervisor *supervisor)
 	}
 	if (now >= supervisor->kick_at)
 		detach(supervisor, now);
-	next = earlier(next, supervisor->kick_at);
+	next = earlier(earlier(next, supervisor->kick_at), trim_if_due(supervisor, now));
 	return next == NEVER ? -1 : (int)earlier((next - now) / MILLISECOND + 1, INT32_MAX);
 }
 

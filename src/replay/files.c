@@ -26,16 +26,19 @@ static struct trail_error *unpack(struct unpacked_files *files, const struct tra
 		return err;
 	off_t offset = (off_t)(chunk->owner * STATE_FILE_BYTES_MAX + chunk->first);
 	if (pwrite(sparse_file, bytes, chunk->raw_size, offset) != chunk->raw_size)
-		return error_system(errno ? errno : ENOMEM, "can't unpack a mapped file into memory");
+		return error_system(errno ? errno : ENOMEM,
+				    "can't unpack a mapped file into memory");
 	return tsearch(chunk, &files->chunks, compare_addresses) ? NULL : error_no_memory();
 }
 
 struct trail_error *files_unpack(struct unpacked_files *files, const struct trail *trail,
 				 int sparse_file, uint64_t file, uint64_t size, uint64_t *offset)
 {
-	if (file >= FILES_MAX || size > STATE_FILE_BYTES_MAX || *offset > STATE_FILE_BYTES_MAX - size)
+	if (file >= FILES_MAX || size > STATE_FILE_BYTES_MAX ||
+	    *offset > STATE_FILE_BYTES_MAX - size)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s maps over %" PRIu64 " files, or past 1 TB in one, which is the limit",
+				 "%s maps over %" PRIu64
+				 " files, or past 1 TB in one, which is the limit",
 				 trail_info(trail)->path, FILES_MAX);
 	const struct chunk *chunk;
 	for (size_t i = 0; (chunk = trail_chunk_at(trail, CHUNK_FILE, (uint32_t)file, i)); i++) {

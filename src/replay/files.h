@@ -1,4 +1,5 @@
-/* Unpacks the files that the guest mapped into the machines' one sparse file, as they are needed. */
+/* Unpacks the files that the guest mapped into the machines' one sparse file, as they are needed.
+ */
 #ifndef REPLAY_FILES_H
 #define REPLAY_FILES_H
 

@@ -52,7 +52,8 @@ struct trail_error *images_list(const struct trail *trail, struct images *out)
 		list_threads(trail, trail_stream_at(trail, i)->id, &list);
 	struct image_thread *threads = (void *)list.data;
 	size_t count = list.size / sizeof(*threads);
-	struct images images = {list.failed ? NULL : calloc(count + 1, sizeof(*images.items)), 0, threads};
+	struct images images = {list.failed ? NULL : calloc(count + 1, sizeof(*images.items)), 0,
+				threads};
 	if (!images.items)
 		return error_no_memory();
 	if (count)
@@ -76,7 +77,9 @@ void images_release(struct images *images)
 size_t image_thread_of(const struct replay_image *image, uint32_t stream)
 {
 	size_t at = COUNT_LEADING(image->thread_count, image->threads[i].stream < stream);
-	return at < image->thread_count && image->threads[at].stream == stream ? at : image->thread_count;
+	return at < image->thread_count && image->threads[at].stream == stream
+		       ? at
+		       : image->thread_count;
 }
 
 const struct replay_image *images_find(const struct images *images, const struct trail *trail,
@@ -84,7 +87,8 @@ const struct replay_image *images_find(const struct images *images, const struct
 {
 	const struct replay_image *found = NULL;
 	const struct chunk *chunk;
-	for (size_t next = 0; (chunk = trail_chunk_at(trail, CHUNK_STATE, position.stream, next));) {
+	for (size_t next = 0;
+	     (chunk = trail_chunk_at(trail, CHUNK_STATE, position.stream, next));) {
 		size_t at = COUNT_LEADING(images->count, images->items[i].space < chunk->link);
 		const struct replay_image *image = &images->items[at];
 		size_t place = at < images->count ? image_thread_of(image, position.stream) : 0;

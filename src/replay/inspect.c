@@ -56,11 +56,12 @@ static void unpack_vectors(const struct processor *processor, const uint8_t *are
 }
 
 void registers_unpack(const struct processor *processor, const uint64_t *registers,
-const uint8_t *vectors, struct trail_registers *out)
+		      const uint8_t *vectors, struct trail_registers *out)
 {
 	static const uint8_t gdb_order[TRAIL_REGISTER_COUNT] = {
-		RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15,
-		STATE_PC, STATE_FLAGS, STATE_FS_BASE, STATE_GS_BASE};
+		RAX, RBX, RCX,	    RDX,	 RSI,		RDI,	      RBP,
+		RSP, R8,  R9,	    R10,	 R11,		R12,	      R13,
+		R14, R15, STATE_PC, STATE_FLAGS, STATE_FS_BASE, STATE_GS_BASE};
 	if (vectors) {
 		*out = (struct trail_registers){0};
 		unpack_vectors(processor, vectors, out);
@@ -78,9 +79,11 @@ struct trail_error *session_registers(struct replayer *replayer, const struct se
 	size_t at = image_thread_of(schedule->image, stream);
 	if (at == schedule->image->thread_count || schedule->threads[at].phase != THREAD_LIVING)
 		return error_new(TRAIL_ERROR_RANGE,
-				 "stream %" PRIu32 " is not a living thread of the process at this position",
+				 "stream %" PRIu32
+				 " is not a living thread of the process at this position",
 				 stream);
-	struct trail_error *err = ORDER(machines, session->machine, ORDER_REGISTERS, schedule->threads[at].slot);
+	struct trail_error *err =
+		ORDER(machines, session->machine, ORDER_REGISTERS, schedule->threads[at].slot);
 	err = err ? err : machines_flush(machines);
 	if (err)
 		return err;
@@ -96,7 +99,8 @@ struct trail_error *session_read(struct replayer *replayer, const struct session
 	struct machines *machines = &replayer->machines;
 	for (size_t done = 0, step; done < size; done += step) {
 		step = size - done < MACHINE_OUTPUT_BYTES ? size - done : MACHINE_OUTPUT_BYTES;
-		struct trail_error *err = ORDER(machines, session->machine, ORDER_READ, address + done, step);
+		struct trail_error *err =
+			ORDER(machines, session->machine, ORDER_READ, address + done, step);
 		err = err ? err : machines_flush(machines);
 		if (err)
 			return err;

@@ -16,7 +16,8 @@ static struct trail_error *load(const struct trail *trail, struct entry_cache *c
 				const struct chunk *chunk)
 {
 	size_t oldest = 0;
-	for (size_t i = 0; cache->items[cache->latest].chunk != chunk && i < ENTRY_CHUNKS_KEPT; i++) {
+	for (size_t i = 0; cache->items[cache->latest].chunk != chunk && i < ENTRY_CHUNKS_KEPT;
+	     i++) {
 		if (cache->items[i].chunk == chunk)
 			cache->latest = i;
 		else if (cache->items[i].used_at < cache->items[oldest].used_at)
@@ -36,20 +37,23 @@ static struct trail_error *load(const struct trail *trail, struct entry_cache *c
 	return NULL;
 }
 
-/* Leaves the kind 0 if there are no more. Of STATE_PROGRESS entries, gives only one that is last. */
+/* Leaves the kind 0 if there are no more. Of STATE_PROGRESS entries, gives only one that is last.
+ */
 static struct trail_error *read_entry(const struct trail *trail, struct entry_cache *cache,
 				      const struct image_thread *thread, struct entry_place *place,
 				      struct state_entry *entry)
 {
 	entry->kind = 0;
-	while (place->chunk < thread->chunk_count && (!entry->kind || entry->kind == STATE_PROGRESS)) {
+	while (place->chunk < thread->chunk_count &&
+	       (!entry->kind || entry->kind == STATE_PROGRESS)) {
 		const struct chunk *chunk = trail_chunk_at(trail, CHUNK_STATE, thread->stream,
 							   thread->first_chunk + place->chunk);
 		struct trail_error *err = load(trail, cache, chunk);
 		if (err)
 			return err;
 		const uint8_t *payload = cache->items[cache->latest].payload;
-		struct bytes_in in = {payload + place->offset, chunk->raw_size - place->offset, false};
+		struct bytes_in in = {payload + place->offset, chunk->raw_size - place->offset,
+				      false};
 		entry->index = place->index;
 		state_entry_decode(&in, entry);
 		if (in.failed || entry->index < chunk->low || entry->index > chunk->high)
@@ -57,7 +61,8 @@ static struct trail_error *read_entry(const struct trail *trail, struct entry_ca
 					 "%s: the state chunk at byte %" PRIu64
 					 " is damaged, or from a newer release",
 					 trail_info(trail)->path, chunk->offset);
-		*place = in.left ? (struct entry_place){place->chunk, (uint32_t)(in.next - payload), entry->index}
+		*place = in.left ? (struct entry_place){place->chunk, (uint32_t)(in.next - payload),
+							entry->index}
 				 : (struct entry_place){place->chunk + 1, 0, 0};
 	}
 	return NULL;
@@ -66,8 +71,8 @@ static struct trail_error *read_entry(const struct trail *trail, struct entry_ca
 struct trail_error *schedule_start(const struct trail *trail, struct entry_cache *cache,
 				   const struct replay_image *image, struct schedule *out)
 {
-	struct schedule schedule = {.image = image,
-				    .threads = calloc(image->thread_count, sizeof(*schedule.threads))};
+	struct schedule schedule = {
+		.image = image, .threads = calloc(image->thread_count, sizeof(*schedule.threads))};
 	if (!schedule.threads)
 		return error_no_memory();
 	for (size_t i = 0; i < image->thread_count; i++) {
@@ -120,7 +125,8 @@ static bool has_exited(const struct trail *trail, const struct schedule *schedul
 		trail_stream_find(trail, schedule->image->threads[schedule->current].stream);
 	return schedule->threads[schedule->current].index < stream->end ||
 	       (stream->exit && !stream->exit->exit.process) ||
-	       (stream->exit && stream->pid != trail_stream_find(trail, schedule->image->threads[0].stream)->pid);
+	       (stream->exit &&
+		stream->pid != trail_stream_find(trail, schedule->image->threads[0].stream)->pid);
 }
 
 struct trail_error *schedule_peek(const struct trail *trail, struct entry_cache *cache,
@@ -138,23 +144,25 @@ struct trail_error *schedule_peek(const struct trail *trail, struct entry_cache 
 		return NULL;
 	}
 	out->after = thread->next;
-	struct trail_error *err = read_entry(trail, cache, &schedule->image->threads[schedule->current],
-					     &out->after, &out->entry);
+	struct trail_error *err =
+		read_entry(trail, cache, &schedule->image->threads[schedule->current], &out->after,
+			   &out->entry);
 	if (err)
 		return err;
 
 	if (entry->kind && entry->index > thread->index) {
 		out->kind = STEP_RUN;
 		out->count = entry->index - thread->index;
-		out->ends_by_itself = entry->kind == STATE_RETURN || entry->kind == STATE_OBSERVED ||
-				      entry->kind == STATE_TURN;
+		out->ends_by_itself = entry->kind == STATE_RETURN ||
+				      entry->kind == STATE_OBSERVED || entry->kind == STATE_TURN;
 	} else if (entry->kind == STATE_TURN && entry->fields[0] != schedule->turn + 1) {
 		thread->next_turn = entry->fields[0];
 		find_next_turn(schedule, out);
 	} else if (entry->kind == STATE_END) {
 		out->kind = STEP_END;
 	} else {
-		bool is_last = !entry->kind || entry->kind == STATE_LEAVE || entry->kind == STATE_PROGRESS;
+		bool is_last =
+			!entry->kind || entry->kind == STATE_LEAVE || entry->kind == STATE_PROGRESS;
 		out->kind = is_last ? STEP_LEAVE : STEP_ENTRY;
 		out->has_exited = is_last && has_exited(trail, schedule);
 	}
@@ -166,7 +174,8 @@ static uint32_t free_slot(const struct schedule *schedule)
 {
 	uint32_t highest = 0;
 	for (size_t i = 0; i < schedule->image->thread_count; i++) {
-		if (schedule->threads[i].phase == THREAD_LIVING && schedule->threads[i].slot >= highest)
+		if (schedule->threads[i].phase == THREAD_LIVING &&
+		    schedule->threads[i].slot >= highest)
 			highest = schedule->threads[i].slot + 1;
 	}
 	return highest;

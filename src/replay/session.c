@@ -77,8 +77,10 @@ static struct trail_error *order_entry(struct replayer *replayer, struct session
 {
 	struct trail_error *err = NULL;
 	if (!is_in_place(&session->schedule, entry.kind))
-		return error_new(TRAIL_ERROR_CORRUPT, "%s: the state of stream %" PRIu32 " has no proper beginning",
-				 trail_info(replayer->trail)->path, session_position(session).stream);
+		return error_new(TRAIL_ERROR_CORRUPT,
+				 "%s: the state of stream %" PRIu32 " has no proper beginning",
+				 trail_info(replayer->trail)->path,
+				 session_position(session).stream);
 	if (entry.kind == STATE_TURN || entry.kind == STATE_INHERIT)
 		return NULL;
 	if (entry.kind == STATE_IMAGE)
@@ -88,10 +90,12 @@ static struct trail_error *order_entry(struct replayer *replayer, struct session
 		err = files_unpack(&replayer->files, replayer->trail, replayer->machines.files,
 				   entry.fields[3], entry.fields[1], &entry.fields[4]);
 	}
-	session->work += (entry.kind >= STATE_MAP ? WORK_OF_MAPPING : WORK_OF_ENTRY) + entry.data_size;
+	session->work +=
+		(entry.kind >= STATE_MAP ? WORK_OF_MAPPING : WORK_OF_ENTRY) + entry.data_size;
 	struct order order = {entry.kind, entry.field_count, entry.data_size, entry.index};
 	return err ? err
-		   : machines_order(&replayer->machines, session->machine, order, entry.fields, entry.data);
+		   : machines_order(&replayer->machines, session->machine, order, entry.fields,
+				    entry.data);
 }
 
 static struct trail_error *take_step(struct replayer *replayer, struct session *session,
@@ -103,8 +107,10 @@ static struct trail_error *take_step(struct replayer *replayer, struct session *
 		err = order_entry(replayer, session, step->entry);
 	schedule_take(schedule, step);
 	if (step->kind == STEP_RUN) {
-		session->work += step->count +
-				 (step->ends_by_itself ? 0 : least(100 * step->count, WORK_OF_EXACT_STOP_MAX));
+		session->work +=
+			step->count + (step->ends_by_itself
+					       ? 0
+					       : least(100 * step->count, WORK_OF_EXACT_STOP_MAX));
 		return ORDER(&replayer->machines, session->machine, ORDER_RUN, step->count,
 			     !step->ends_by_itself);
 	}
@@ -182,7 +188,8 @@ struct trail_error *session_advance(struct replayer *replayer, struct session *s
 		struct trail_error *err = advance_a_batch(replayer, session, batch, watcher, out);
 		if (err)
 			return err;
-		if (options->progress && !options->progress(options->context, session->schedule.clock - before))
+		if (options->progress &&
+		    !options->progress(options->context, session->schedule.clock - before))
 			return error_new(TRAIL_ERROR_CANCELLED, "the replay was interrupted");
 		if (*out != ARRIVED_AT_WORK || session->work >= goal.work)
 			return NULL;

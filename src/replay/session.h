@@ -46,7 +46,7 @@ enum arrival {
  * machine lags behind, unless the watcher flushes. */
 struct step_watcher {
 	struct trail_error *(*see)(void *context, const struct session *session,
- const struct step *step, bool *stops);
+				   const struct step *step, bool *stops);
 	void *context;
 };
 
@@ -72,7 +72,7 @@ struct trail_position session_position(const struct session *session);
 
 /* From a machine's layout. With no `vectors`, it sets only the general registers. */
 void registers_unpack(const struct processor *processor, const uint64_t *registers,
-const uint8_t *vectors, struct trail_registers *out);
+		      const uint8_t *vectors, struct trail_registers *out);
 
 struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
 				      uint32_t stream, struct trail_registers *out);

@@ -43,14 +43,17 @@ static struct trail_error *see_step(void *context, const struct session *session
 	struct trail_replay *replay = verification->replay;
 	const struct replay_image **children = verification->children;
 	struct trail_position here = session_position(session);
-	size_t at = COUNT_LEADING(verification->child_count, compare_positions(children[i]->fork, here) < 0);
+	size_t at = COUNT_LEADING(verification->child_count,
+				  compare_positions(children[i]->fork, here) < 0);
 	*stops = session->schedule.has_just_run && at < verification->child_count &&
 		 compare_positions(children[at]->fork, here) == 0 &&
 		 verification->levels[verification->depth - 1].forked != at + 1;
 	verification->due = at + 1;
 	if (!*stops && step->kind == STEP_ENTRY)
-		replay->verdict.hashes += step->entry.kind == STATE_RETURN || step->entry.kind == STATE_INTERRUPT;
-	if (step->kind == STEP_END && step->entry.kind == STATE_END && !replay->why_without_state[0])
+		replay->verdict.hashes +=
+			step->entry.kind == STATE_RETURN || step->entry.kind == STATE_INTERRUPT;
+	if (step->kind == STEP_END && step->entry.kind == STATE_END &&
+	    !replay->why_without_state[0])
 		snprintf(replay->why_without_state, sizeof(replay->why_without_state), "%.*s",
 			 (int)step->entry.data_size, step->entry.data);
 	return NULL;
@@ -66,7 +69,9 @@ static struct trail_error *push(struct verification *verification, const struct 
 	*level = (struct level){0};
 	struct trail_error *err = path_check_create(replayer->trail, parent ? parent->check : NULL,
 						    &replayer->machines.divergence, &level->check);
-	err = err ? err : session_start(replayer, image, parent ? &parent->session : NULL, &level->session);
+	err = err ? err
+		  : session_start(replayer, image, parent ? &parent->session : NULL,
+				  &level->session);
 	return err ? err : ORDER(&replayer->machines, level->session.machine, ORDER_TRACE, 1);
 }
 
@@ -80,7 +85,8 @@ static void pop(struct verification *verification)
 static void note_success(struct verification *verification, const struct schedule *schedule)
 {
 	struct trail_replay *replay = verification->replay;
-	uint64_t *reached = verification->reached + (schedule->image->threads - replay->replayer.images.threads);
+	uint64_t *reached = verification->reached +
+			    (schedule->image->threads - replay->replayer.images.threads);
 	replay->verdict.instructions += schedule->clock;
 	for (size_t i = 0; i < schedule->image->thread_count; i++)
 		reached[i] = schedule->threads[i].index;
@@ -120,7 +126,8 @@ static struct trail_position first_unchecked(const struct verification *verifica
 		struct trail_position at = {stream->id, stream->first};
 		for (const struct replay_image *image;
 		     (image = images_find(&replayer->images, replayer->trail, at, false));) {
-			const struct image_thread *thread = &image->threads[image_thread_of(image, at.stream)];
+			const struct image_thread *thread =
+				&image->threads[image_thread_of(image, at.stream)];
 			uint64_t reached = verification->reached[thread - replayer->images.threads];
 			if (reached <= at.index)
 				break;
@@ -140,10 +147,12 @@ static struct trail_error *verify_all(struct verification *verification)
 		if (images->items[i].fork.stream)
 			verification->children[verification->child_count++] = &images->items[i];
 	}
-	qsort(verification->children, verification->child_count, sizeof(const struct replay_image *), compare_forks);
+	qsort(verification->children, verification->child_count,
+	      sizeof(const struct replay_image *), compare_forks);
 	for (size_t i = 0; i < images->count; i++) {
-		struct trail_error *err =
-			images->items[i].fork.stream ? NULL : verify_family(verification, &images->items[i]);
+		struct trail_error *err = images->items[i].fork.stream
+						  ? NULL
+						  : verify_family(verification, &images->items[i]);
 		if (err)
 			return err;
 	}
@@ -153,7 +162,8 @@ static struct trail_error *verify_all(struct verification *verification)
 	return NULL;
 }
 
-struct trail_error *trail_replay_verify(struct trail_replay *replay, const struct trail_verdict **out)
+struct trail_error *trail_replay_verify(struct trail_replay *replay,
+					const struct trail_verdict **out)
 {
 	const struct images *images = &replay->replayer.images;
 	size_t thread_count = 1;
@@ -164,7 +174,8 @@ struct trail_error *trail_replay_verify(struct trail_replay *replay, const struc
 	*out = &replay->verdict;
 
 	AUTO_FREE struct verification *verification = calloc(1, sizeof(*verification));
-	AUTO_FREE const struct replay_image **children = calloc(images->count + 1, sizeof(const struct replay_image *));
+	AUTO_FREE const struct replay_image **children =
+		calloc(images->count + 1, sizeof(const struct replay_image *));
 	AUTO_FREE uint64_t *reached = calloc(thread_count, sizeof(*reached));
 	if (!verification || !children || !reached)
 		return error_no_memory();

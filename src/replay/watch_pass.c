@@ -41,7 +41,8 @@ static bool add_range(struct touch *touch, struct watched watched, uint64_t addr
 	uint64_t skipped = address > watched.address ? 0 : watched.address - address;
 	if (start >= watched.size || skipped >= size)
 		return false;
-	uint64_t end = size - skipped < watched.size - start ? start + size - skipped : watched.size;
+	uint64_t end =
+		size - skipped < watched.size - start ? start + size - skipped : watched.size;
 	touch->start = touch->end && touch->start < start ? touch->start : (uint32_t)start;
 	touch->end = touch->end > end ? touch->end : (uint32_t)end;
 	return true;
@@ -55,7 +56,8 @@ static bool comparison_holds(const struct note_reader *reader, const struct isa_
 	const uint64_t *registers = reader->note.registers;
 	return access->size <= sizeof(uint64_t) && access->address >= watched.address &&
 	       access->address + access->size <= watched.address + watched.size &&
-	       memcmp(old + (access->address - watched.address), &registers[RAX], access->size) == 0;
+	       memcmp(old + (access->address - watched.address), &registers[RAX], access->size) ==
+		       0;
 }
 
 static void examine_instruction(struct note_reader *reader, struct touch *touch)
@@ -142,8 +144,9 @@ static struct trail_error *finish_pending(struct note_reader *reader)
 	hit->is_mapped = reader->note.is_mapped;
 	hit->is_shared = reader->is_shared;
 	memcpy(hit->new_bytes, reader->bytes + sizeof(reader->note), size);
-	bool is_void = (reader->needs_change && memcmp(hit->old_bytes, hit->new_bytes, size) == 0) ||
-		       (hit->writer == WRITER_UNMAPPING && !hit->was_mapped);
+	bool is_void =
+		(reader->needs_change && memcmp(hit->old_bytes, hit->new_bytes, size) == 0) ||
+		(hit->writer == WRITER_UNMAPPING && !hit->was_mapped);
 	struct trail_error *err = is_void ? NULL : reader->pass->visit(reader->pass->context, hit);
 	hit->writer = WRITER_NONE;
 	return err;

@@ -23,3 +23,4 @@ set_target_properties(print_stacks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 add_executable(print_accesses print_accesses.c)
 target_link_libraries(print_accesses PRIVATE bt_replay)
 set_target_properties(print_accesses PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_unit_test(expression SOURCES test_expression.c ../fuzz/expression_target.c LIBRARIES bt_analysis)

@@ -90,7 +90,8 @@ static void read_registers(pid_t pid)
 {
 	static uint8_t area[XSAVE_BYTES_MAX];
 	request(PTRACE_GETREGS, pid, 0, (uint64_t)&registers.general);
-	request(PTRACE_GETREGSET, pid, NT_X86_XSTATE, (uint64_t)(&(struct iovec){area, sizeof area}));
+	request(PTRACE_GETREGSET, pid, NT_X86_XSTATE,
+		(uint64_t)(&(struct iovec){area, sizeof area}));
 	memcpy(&registers.legacy, area, sizeof registers.legacy);
 	memcpy(registers.ymm, area + YMM_AT, sizeof registers.ymm);
 }

@@ -29,7 +29,8 @@ void machine_send(const uint32_t *words, size_t count)
 {
 	struct machine_area *area = machine_area;
 	uint64_t start = area->path_written;
-	for (uint64_t read; start + count - (read = SHARED_LOAD(area->path_read)) > MACHINE_PATH_WORDS;)
+	for (uint64_t read;
+	     start + count - (read = SHARED_LOAD(area->path_read)) > MACHINE_PATH_WORDS;)
 		machine_await_reader(read);
 	size_t offset = start % MACHINE_PATH_WORDS;
 	size_t first = count < MACHINE_PATH_WORDS - offset ? count : MACHINE_PATH_WORDS - offset;
@@ -54,7 +55,8 @@ static uint64_t add_counts(const uint32_t *words, size_t count)
 	size_t i = 0;
 	for (; i + 8 <= count; i += 8) {
 		const uint64_t *pairs = (const uint64_t *)(words + i);
-		sum += (pairs[0] & mask) + (pairs[1] & mask) + (pairs[2] & mask) + (pairs[3] & mask);
+		sum += (pairs[0] & mask) + (pairs[1] & mask) + (pairs[2] & mask) +
+		       (pairs[3] & mask);
 	}
 	for (; i < count; i++)
 		sum += words[i] & 0xff;
@@ -86,8 +88,9 @@ uint32_t machine_allow(struct thread *thread)
 {
 	uint64_t remaining = (uint64_t)machine_progress.remaining;
 	uint64_t words = machine_progress.is_exact ? remaining / BLOCK_INSNS_MAX : LOG_WORDS;
-	uncounted = thread->context.cursor =
-		thread->log_end - (words > LOG_WORDS ? LOG_WORDS : words ? words : 1);
+	uncounted = thread->context.cursor = thread->log_end - (words > LOG_WORDS ? LOG_WORDS
+								: words		  ? words
+										  : 1);
 	return words ? BLOCK_INSNS_MAX : (uint32_t)remaining;
 }
 

@@ -33,7 +33,7 @@ static void fetch(struct fetched *out)
 static enum machine_status check(const struct context *context, uint64_t hash)
 {
 	return state_hash(context->registers, context->pc) == hash ? MACHINE_OK
-								    : MACHINE_OTHER_REGISTERS;
+								   : MACHINE_OTHER_REGISTERS;
 }
 
 static enum machine_status finish_call(struct context *context, const uint64_t *fields)
@@ -106,7 +106,8 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 	case ORDER_READ:
 		room = take_output(fields[1]);
 		failure_detail = fields[0];
-		return room && machine_read(room, fields[0], fields[1]) ? MACHINE_OK : MACHINE_UNMAPPED;
+		return room && machine_read(room, fields[0], fields[1]) ? MACHINE_OK
+									: MACHINE_UNMAPPED;
 	case ORDER_REGISTERS:
 		room = take_output(sizeof(struct machine_thread));
 		return unless(room && machine_get_thread(thread, fields[0], room));
@@ -136,7 +137,8 @@ static enum machine_status take_fault(struct thread *thread)
 	failure_detail = (uint64_t)info.si_signo;
 	if (!info.si_signo || info.si_signo == SIGTRAP ||
 	    (info.si_signo == SIGSEGV && info.si_code == SEGV_MAPERR &&
-	     (uint64_t)info.si_addr != thread->context.pc && machine_grow_stack((uint64_t)info.si_addr)))
+	     (uint64_t)info.si_addr != thread->context.pc &&
+	     machine_grow_stack((uint64_t)info.si_addr)))
 		return MACHINE_OK;
 	return MACHINE_FAULTED;
 }

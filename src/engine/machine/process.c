@@ -42,8 +42,10 @@ static void await_batch(void)
 			__builtin_ia32_pause();
 			continue;
 		}
-		bell_wait(&slot->bell, seen, own_slot ? ENDLESS_MICROSECONDS : LIFELINE_MICROSECONDS);
-		if (!own_slot && SYS(poll, (&(struct pollfd){machine_area->lifeline, POLLIN}), 1, 0))
+		bell_wait(&slot->bell, seen,
+			  own_slot ? ENDLESS_MICROSECONDS : LIFELINE_MICROSECONDS);
+		if (!own_slot &&
+		    SYS(poll, (&(struct pollfd){machine_area->lifeline, POLLIN}), 1, 0))
 			SYS(exit_group, 0);
 	}
 	batches_taken++;
@@ -100,7 +102,8 @@ bool machine_fork(uint32_t slot, enum machine_status *status)
 }
 
 #define ALLOW(name) \
-	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), \
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
 /* The guest's calls are never made. This is for a guest that has overwritten the runtime. */
 static void confine(void)
@@ -110,10 +113,23 @@ static void confine(void)
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		ALLOW(rt_sigreturn), ALLOW(futex), ALLOW(arch_prctl), ALLOW(rt_sigprocmask),
-		ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise),
-		ALLOW(msync), ALLOW(clone), ALLOW(getpid), ALLOW(getppid), ALLOW(getrusage),
-		ALLOW(poll), ALLOW(sched_yield), ALLOW(exit_group),
+		ALLOW(rt_sigreturn),
+		ALLOW(futex),
+		ALLOW(arch_prctl),
+		ALLOW(rt_sigprocmask),
+		ALLOW(mmap),
+		ALLOW(munmap),
+		ALLOW(mremap),
+		ALLOW(mprotect),
+		ALLOW(madvise),
+		ALLOW(msync),
+		ALLOW(clone),
+		ALLOW(getpid),
+		ALLOW(getppid),
+		ALLOW(getrusage),
+		ALLOW(poll),
+		ALLOW(sched_yield),
+		ALLOW(exit_group),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PR_SET_PDEATHSIG, 0, 1),
@@ -144,7 +160,8 @@ void machine_start(int area_file, uint64_t hardware_features)
 			PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, area_file, 0);
 	machine_area = (struct machine_area *)area;
 	if (sys_failed(area) || machine_area->version != PROTOCOL_VERSION)
-		runtime_fail("can't replay", "memory is short, or the runtime is another version's");
+		runtime_fail("can't replay",
+			     "memory is short, or the runtime is another version's");
 	SYS(close, area_file);
 	settings.replays = true;
 	settings.processor = machine_area->processor;

@@ -24,7 +24,8 @@ bool machine_make_threads(void)
 
 static uint64_t features(void)
 {
-	return settings.processor.components ? settings.processor.components | LEGACY_COMPONENTS : 0;
+	return settings.processor.components ? settings.processor.components | LEGACY_COMPONENTS
+					     : 0;
 }
 
 static uint64_t *place_of(struct context *context, unsigned reg)
@@ -101,7 +102,8 @@ bool machine_set_vectors(uint64_t mask, const uint8_t *data, size_t size)
 		size -= part;
 	}
 	/* The machine's memory has key 0, which must stay accessible. */
-	area[processor->offsets[PROTECTION_KEYS]] &= processor->offsets[PROTECTION_KEYS] ? 0xfc : 0xff;
+	area[processor->offsets[PROTECTION_KEYS]] &=
+		processor->offsets[PROTECTION_KEYS] ? 0xfc : 0xff;
 	*(uint64_t *)(area + XSAVE_HEADER_AT) = (mask | LEGACY_COMPONENTS) & features();
 	return (mask & 1) && guarded_load_vectors(area, features()) == 0;
 }
@@ -138,15 +140,17 @@ void machine_repeat_until(struct thread *thread, uint64_t count)
 		/* Forwards and apart, a page's worth can go at once. */
 		uint64_t buffer[PAGE_BYTES / sizeof(uint64_t)];
 		uint64_t elements = registers[RCX] - count;
-		uint64_t most = step == size && (!loads || registers[RDI] - registers[RSI] >= PAGE_BYTES) &&
-						operation != 0xac
-					? PAGE_BYTES / size
-					: 1;
+		uint64_t most =
+			step == size && (!loads || registers[RDI] - registers[RSI] >= PAGE_BYTES) &&
+					operation != 0xac
+				? PAGE_BYTES / size
+				: 1;
 		elements = elements < most ? elements : most;
 		for (size_t i = 0; !loads && i < elements * size; i++)
 			((uint8_t *)buffer)[i] = (uint8_t)(registers[RAX] >> 8 * (i % size));
 		if ((loads && !machine_read(buffer, registers[RSI], elements * size)) ||
-		    (stores && machine_write(registers[RDI], buffer, elements * size) != MACHINE_OK))
+		    (stores &&
+		     machine_write(registers[RDI], buffer, elements * size) != MACHINE_OK))
 			return;
 		if (operation == 0xac) {
 			registers[RAX] = size == 4 ? 0 : registers[RAX];

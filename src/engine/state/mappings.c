@@ -47,7 +47,8 @@ static void log_pieces(struct thread *thread, int file, uint32_t id, uint64_t fi
 }
 
 /* Replay takes what is not kept for zeros. */
-static void log_used_pieces(struct thread *thread, int file, uint32_t id, uint64_t first, uint64_t end)
+static void log_used_pieces(struct thread *thread, int file, uint32_t id, uint64_t first,
+			    uint64_t end)
 {
 	long position = SYS(lseek, file, 0, SEEK_CUR);
 	while (first < end) {
@@ -60,7 +61,8 @@ static void log_used_pieces(struct thread *thread, int file, uint32_t id, uint64
 			return;
 		}
 		first = ((uint64_t)hole + FILE_PIECE_BYTES - 1) / FILE_PIECE_BYTES;
-		log_pieces(thread, file, id, (uint64_t)data / FILE_PIECE_BYTES, first < end ? first : end);
+		log_pieces(thread, file, id, (uint64_t)data / FILE_PIECE_BYTES,
+			   first < end ? first : end);
 	}
 }
 
@@ -75,7 +77,8 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 			state_log_memory(thread, start, size, STATE_BY_LOADING);
 		return;
 	}
-	uint64_t end = offset + size < (uint64_t)status.st_size ? offset + size : (uint64_t)status.st_size;
+	uint64_t end =
+		offset + size < (uint64_t)status.st_size ? offset + size : (uint64_t)status.st_size;
 	uint64_t kept = end > offset ? end - offset : 0;
 	uint64_t used = (uint64_t)status.st_blocks * BLOCK_BYTES;
 	bool is_sparse = kept >= SPARSE_BYTES_MIN && used < kept / 2;
@@ -83,8 +86,9 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 		state_end(thread, "a mapping of a file takes over 16 GB, or lies past 1 TB");
 		return;
 	}
-	request->file = (struct file_version){status.st_dev, status.st_ino, (uint64_t)status.st_size,
-					      nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+	request->file =
+		(struct file_version){status.st_dev, status.st_ino, (uint64_t)status.st_size,
+				      nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
 	request->first_piece = offset / FILE_PIECE_BYTES;
 	request->end_piece = (end + FILE_PIECE_BYTES - 1) / FILE_PIECE_BYTES;
 	int64_t id = channel_ask(thread->channel, REQUEST_FILE);
@@ -92,7 +96,8 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 		state_end(thread, "the recorder could not keep a mapped file");
 		return;
 	}
-	(is_sparse ? log_used_pieces : log_pieces)(thread, file, (uint32_t)id, request->first_piece, request->end_piece);
+	(is_sparse ? log_used_pieces : log_pieces)(thread, file, (uint32_t)id, request->first_piece,
+						   request->end_piece);
 	views_add(start, size, &status, offset);
 	STATE_LOG(thread, STATE_MAP, start, size, 0, (uint64_t)id, offset);
 }
@@ -108,9 +113,10 @@ void state_log_access(struct thread *thread, uint64_t start, uint64_t size)
 		at = region->end < start + size ? region->end : start + size;
 		if (region->flags & REGION_EXECUTABLE)
 			STATE_LOG(thread, STATE_PROTECT, from, at - from,
-				  STATE_EXECUTABLE | (region->flags & (REGION_WRITABLE | REGION_SHARED)
-							      ? STATE_CHANGING
-							      : 0u));
+				  STATE_EXECUTABLE |
+					  (region->flags & (REGION_WRITABLE | REGION_SHARED)
+						   ? STATE_CHANGING
+						   : 0u));
 		if (at == start + size)
 			return;
 	}
@@ -192,7 +198,9 @@ static void log_mremap(struct thread *thread, const uint64_t *arguments, uint64_
 	if (shared)
 		ranges_set(&shared_ranges, (struct range){start, start + size, protection});
 	if (view)
-		ranges_set(&view_ranges, (struct range){start, start + size, moved.value + start - old, moved.file, moved.has_changed});
+		ranges_set(&view_ranges,
+			   (struct range){start, start + size, moved.value + start - old,
+					  moved.file, moved.has_changed});
 	if (size > old_size && (shared ? protection & PROT_EXEC : view != NULL))
 		state_log_memory(thread, start + old_size, size - old_size, STATE_BY_LOADING);
 	state_log_access(thread, start, size);
@@ -228,9 +236,11 @@ static uint64_t find_discarded_size(struct thread *thread, const uint64_t *argum
 	uint64_t done = 0;
 	for (uint64_t failing = page_up(arguments[1]); failing - done > PAGE_BYTES;) {
 		uint64_t middle = page_down(done + (failing - done) / 2);
-		long result = gate_call(SYS_madvise, (const uint64_t[6]){arguments[0], middle, arguments[2]});
+		long result = gate_call(SYS_madvise,
+					(const uint64_t[6]){arguments[0], middle, arguments[2]});
 		if (result == CALL_NOT_STARTED) {
-			state_log_memory(thread, arguments[0] + done, failing - done, STATE_BY_KERNEL);
+			state_log_memory(thread, arguments[0] + done, failing - done,
+					 STATE_BY_KERNEL);
 			break;
 		}
 		*(result == 0 || result == -ENOMEM ? &done : &failing) = middle;

@@ -19,8 +19,8 @@ bool state_note_mapping(const struct attached_mapping *mapping)
 {
 	if (mapping_count == MAPPINGS_MAX)
 		return false;
-	mappings[mapping_count++] = (__typeof__(*mappings)){mapping->start, mapping->end,
-							    mapping->protection, mapping->is_shared};
+	mappings[mapping_count++] = (__typeof__(*mappings)){
+		mapping->start, mapping->end, mapping->protection, mapping->is_shared};
 	return true;
 }
 
@@ -45,7 +45,8 @@ void state_log_snapshot(struct thread *thread, uint64_t vdso)
 		uint64_t end = mappings[i].end;
 		STATE_LOG(thread, STATE_MAP, start, end - start);
 		if (mappings[i].is_shared)
-			ranges_set(&shared_ranges, (struct range){start, end, mappings[i].protection});
+			ranges_set(&shared_ranges,
+				   (struct range){start, end, mappings[i].protection});
 		else if (mappings[i].protection)
 			log_used_pages(thread, start, end);
 	}

@@ -13,9 +13,12 @@ static const struct {
 	const char *name;
 	uint16_t number; /* 0 to fail, so that the caller makes the call itself */
 } functions[] = {
-	{"__vdso_clock_gettime", SYS_clock_gettime}, {"__vdso_gettimeofday", SYS_gettimeofday},
-	{"__vdso_time", SYS_time}, {"__vdso_getcpu", SYS_getcpu},
-	{"__vdso_clock_getres", SYS_clock_getres}, {"__vdso_getrandom", 0},
+	{"__vdso_clock_gettime", SYS_clock_gettime},
+	{"__vdso_gettimeofday", SYS_gettimeofday},
+	{"__vdso_time", SYS_time},
+	{"__vdso_getcpu", SYS_getcpu},
+	{"__vdso_clock_getres", SYS_clock_getres},
+	{"__vdso_getrandom", 0},
 };
 
 static struct {
@@ -35,7 +38,8 @@ void state_add_vdso(struct thread *thread, uint64_t address)
 	for (size_t i = 0; i < sizeof(functions) / sizeof(*functions); i++) {
 		uint16_t number = functions[i].number;
 		/* mov $number, %eax; syscall; ret */
-		const uint8_t call[] = {0xb8, (uint8_t)number, (uint8_t)(number >> 8), 0, 0, 0x0f, 0x05, 0xc3};
+		const uint8_t call[] = {
+			0xb8, (uint8_t)number, (uint8_t)(number >> 8), 0, 0, 0x0f, 0x05, 0xc3};
 		uint64_t entry = elf_image_symbol(&image, functions[i].name);
 		if (!entry)
 			continue;
@@ -74,8 +78,9 @@ void vdso_finish_stub(struct context *context)
 		if (offset == 0 || offset >= STUB_BYTES)
 			continue;
 		if (offset == STUB_CALL_AT)
-			registers[RAX] = (uint64_t)sys_call((long)registers[RAX], (long)registers[RDI],
-							    (long)registers[RSI], 0, 0, 0, 0);
+			registers[RAX] =
+				(uint64_t)sys_call((long)registers[RAX], (long)registers[RDI],
+						   (long)registers[RSI], 0, 0, 0, 0);
 		guest_read(&context->pc, registers[RSP], sizeof(context->pc));
 		registers[RSP] += sizeof(context->pc);
 		return;

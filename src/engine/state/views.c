@@ -22,7 +22,8 @@ static uint64_t identity_of(const struct stat *status)
 
 void views_add(uint64_t start, uint64_t size, const struct stat *status, uint64_t offset)
 {
-	ranges_set(&view_ranges, (struct range){start, start + size, start - offset, identity_of(status)});
+	ranges_set(&view_ranges,
+		   (struct range){start, start + size, start - offset, identity_of(status)});
 }
 
 void views_expect_changes(void)
@@ -34,7 +35,8 @@ void views_expect_changes(void)
 static void log_unhidden(struct thread *thread, struct range range, enum state_writer writer)
 {
 	while (range.start < range.end) {
-		const struct range *shared = ranges_find(&shared_ranges, range.start, range.start + 1);
+		const struct range *shared =
+			ranges_find(&shared_ranges, range.start, range.start + 1);
 		uint64_t end = shared && shared->end < range.end ? shared->end : range.end;
 		if (!shared_is_hidden(shared))
 			state_log_memory(thread, range.start, end - range.start, writer);
@@ -50,7 +52,8 @@ static void log_change(struct thread *thread, uint64_t file, uint64_t offset, ui
 		if (view->file != file || view == source)
 			continue;
 		uint64_t first = view->start - view->value;
-		struct range part = range_clip((struct range){first, view->end - view->value}, offset, offset + size);
+		struct range part = range_clip((struct range){first, view->end - view->value},
+					       offset, offset + size);
 		if (part.start >= part.end)
 			continue;
 		part = (struct range){part.start + view->value, part.end + view->value};
@@ -76,7 +79,8 @@ void views_refresh(struct thread *thread, uint64_t start, uint64_t end)
 {
 	for (size_t i = 0; i < view_ranges.count; i++) {
 		if (view_ranges.items[i].has_changed)
-			log_unhidden(thread, range_clip(view_ranges.items[i], start, end), STATE_BY_KERNEL);
+			log_unhidden(thread, range_clip(view_ranges.items[i], start, end),
+				     STATE_BY_KERNEL);
 	}
 }
 
@@ -137,7 +141,8 @@ static void follow_rewrite(struct thread *thread, uint64_t file)
 static void follow_open(struct thread *thread, long file, uint64_t flags)
 {
 	struct stat status = {0};
-	if (!(flags & (O_ACCMODE | O_TRUNC)) || SYS(fstat, file, &status) < 0 || !is_mapped(&status))
+	if (!(flags & (O_ACCMODE | O_TRUNC)) || SYS(fstat, file, &status) < 0 ||
+	    !is_mapped(&status))
 		return;
 	expects_changes = true;
 	if (flags & O_TRUNC)
@@ -175,7 +180,10 @@ void views_follow_call(struct thread *thread, const struct syscall_note *note, l
 		if (note->number == SYS_pwritev2 && (arguments[5] & RWF_APPEND))
 			follow_rewrite(thread, arguments[0]);
 		else
-			follow_write(thread, arguments[0], (int64_t)arguments[3] < 0 ? -1 : (int64_t)(arguments[3] + size), size);
+			follow_write(thread, arguments[0],
+				     (int64_t)arguments[3] < 0 ? -1
+							       : (int64_t)(arguments[3] + size),
+				     size);
 		break;
 	case SYS_splice:
 	case SYS_copy_file_range:

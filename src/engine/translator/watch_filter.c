@@ -93,7 +93,8 @@ bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint6
 	unsigned wanted = ZYDIS_OPERAND_ACTION_MASK_WRITE |
 			  (watch->reads ? ZYDIS_OPERAND_ACTION_MASK_READ : 0);
 	for (unsigned i = 0; i < decoded.operand_count; i++) {
-		if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && (operands[i].actions & wanted)) {
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    (operands[i].actions & wanted)) {
 			memory = &operands[i];
 			count++;
 		}
@@ -104,8 +105,8 @@ bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint6
 	bool may_be_masked =
 		decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || insn->opcode == 0xf7;
 	bool has_segment = insn->through_fs || insn->through_gs;
-	bool is_repeated = decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |
-						 ZYDIS_ATTRIB_HAS_REPNE);
+	bool is_repeated = decoded.attributes &
+			   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
 	*out = (struct watch_filter){
 		.detail = (uint8_t)((may_be_masked || has_segment ? WATCH_NEEDS_ALL_REGISTERS : 0) |
 				    (is_repeated && !has_segment && !insn->short_address
@@ -126,7 +127,9 @@ static void emit_sum(struct emitter *out, const struct watch_filter *filter, uin
 	bool uses_r11 = filter->base == R11 || filter->index == R11;
 	bool has_segment = filter->through_fs || filter->through_gs;
 	unsigned base = filter->base == R11 ? spare : filter->base == NO_REG ? RBP : filter->base;
-	unsigned index = filter->index == R11 ? spare : filter->index == NO_REG ? RSP : filter->index;
+	unsigned index = filter->index == R11	   ? spare
+			 : filter->index == NO_REG ? RSP
+						   : filter->index;
 	unsigned scale = filter->scale ? (unsigned)__builtin_ctz(filter->scale) : 0;
 	if (uses_r11 || has_segment)
 		emit_borrow(out, spare);
@@ -146,8 +149,8 @@ static void emit_sum(struct emitter *out, const struct watch_filter *filter, uin
 		emit_give_back(out, spare);
 }
 
-/* Only jrcxz tests a value and leaves the flags alone. The first test asks whether the sum is small,
- * and the second whether it is below the span. */
+/* Only jrcxz tests a value and leaves the flags alone. The first test asks whether the sum is
+ * small, and the second whether it is below the span. */
 void watch_filter_open(struct emitter *out, struct watch_filter *filter)
 {
 	if (!filter->is_conditional)

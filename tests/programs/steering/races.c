@@ -53,5 +53,6 @@ static bool publishes_early(void)
 
 int main(int count, char **arguments)
 {
-	return count > 1 && strcmp(arguments[1], "publish") == 0 ? publishes_early() : loses_an_update();
+	return count > 1 && strcmp(arguments[1], "publish") == 0 ? publishes_early()
+								 : loses_an_update();
 }

@@ -94,13 +94,15 @@ class Verifies(Stateful):
     def test_attached_process(self):
         resident = self.start(PROGRAMS / "resident")
         pid = int(read_line(resident.stdout.fileno()))
-        for _ in range(3):
+        replayed = 0
+        for cycle in range(20):
             result = self.execute(self.backtrail, "record", "--state", "-o", self.trail,
-                                  "-p", str(pid), "--timeout", "0.2", status=None)
+                                  "-p", str(pid), "--timeout", f"{5 * cycle + 1}ms", status=None)
             if b"ptrace is not permitted" in result.stderr:
                 self.skipTest(result.stderr.decode())
             self.assertEqual(result.returncode, 0, self.describe(result))
-            self.assertGreater(self.assert_verifies()["instructions"], 100000)
+            replayed += self.assert_verifies()["instructions"]
+        self.assertGreater(replayed, 100000)
         self.assertEqual(self.finish(resident, status=0).stdout, b"unharmed: ok\n")
 
 

@@ -222,7 +222,9 @@ void log_next_buffer(struct thread *thread)
 		if (next - SHARED_LOAD(channel->buffers_drained) < LOG_BUFFERS ||
 		    channel_is_abandoned(channel))
 			break;
+		uint64_t mask = thread_begin_timed_wait(thread);
 		bell_wait(&channel->runtime_bell, seen, PATIENCE_MICROSECONDS);
+		thread_end_timed_wait(thread, mask);
 	}
 	if (settings.measures_costs)
 		channel->costs.waiting += costs_since(filled_at);

@@ -189,6 +189,18 @@ static struct arrival settle(struct thread *thread)
 	return arrival;
 }
 
+/* Gives up the lock. */
+static const struct block *enter_or_fault(struct thread *thread, const struct block *block,
+					  const struct cache_failure *failure)
+{
+	if (block)
+		cache_enter(thread);
+	space_unlock();
+	if (!block)
+		signal_raise_fault(thread, failure->signal, failure->code, failure->address);
+	return block;
+}
+
 /* Returns inside the cache, or NULL outside it if the guest can't run that address. */
 static const struct block *find_block(struct thread *thread, struct arrival arrival)
 {
@@ -207,12 +219,7 @@ static const struct block *find_block(struct thread *thread, struct arrival arri
 		cache_get(context->pc, context->registers[RSP], arrival.by_lookup, &failure);
 	if (block && arrival.exit && arrival.epoch == cache_epoch())
 		cache_link(arrival.exit, block);
-	if (block)
-		cache_enter(thread);
-	space_unlock();
-	if (!block)
-		signal_raise_fault(thread, failure.signal, failure.code, failure.address);
-	return block;
+	return enter_or_fault(thread, block, &failure);
 }
 
 /* Like find_block(), for at most `count` instructions. */
@@ -222,12 +229,7 @@ static const struct block *make_partial_block(struct thread *thread, uint32_t co
 	space_lock();
 	struct block *block = cache_get_partial(thread->context.pc, thread->context.registers[RSP],
 						count, &failure);
-	if (block)
-		cache_enter(thread);
-	space_unlock();
-	if (!block)
-		signal_raise_fault(thread, failure.signal, failure.code, failure.address);
-	return block;
+	return enter_or_fault(thread, block, &failure);
 }
 
 static const struct block *next_replayed_block(struct thread *thread, struct arrival arrival)

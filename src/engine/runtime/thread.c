@@ -123,6 +123,25 @@ void thread_adopt(struct thread *thread)
 	thread->tid = (uint32_t)SYS(gettid);
 }
 
+static bool may_restart(const struct thread *thread)
+{
+	return thread->context.registers[RAX] == SYS_restart_syscall;
+}
+
+uint64_t thread_begin_timed_wait(const struct thread *thread)
+{
+	uint64_t mask = UINT64_MAX;
+	if (may_restart(thread))
+		SYS(rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof(mask));
+	return mask;
+}
+
+void thread_end_timed_wait(const struct thread *thread, uint64_t mask)
+{
+	if (may_restart(thread))
+		SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+}
+
 bool thread_has_space_to_itself(const struct process *process)
 {
 	for (const struct thread *thread = threads; thread; thread = thread->next) {

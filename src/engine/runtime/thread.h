@@ -117,6 +117,11 @@ struct thread *thread_allocate(void);
 /* Makes it the calling thread's: %gs and the signal stack. Signals must be blocked. */
 void thread_adopt(struct thread *thread);
 
+/* A signal that interrupts a timed wait of ours makes the kernel forget the guest's, if that is yet
+ * to be restarted. So these go around ours, and then hold signals back. */
+uint64_t thread_begin_timed_wait(const struct thread *thread);
+void thread_end_timed_wait(const struct thread *thread, uint64_t mask);
+
 bool thread_has_space_to_itself(const struct process *process);
 
 /* Anonymous memory for the runtime: anywhere, or from the given address on. Gives -errno. */

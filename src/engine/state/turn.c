@@ -49,6 +49,7 @@ static bool holder_is_dead(const struct thread *thread)
 static bool wait_for_turn(struct thread *thread)
 {
 	bool is_given = true;
+	uint64_t mask = thread_begin_timed_wait(thread);
 	__atomic_add_fetch(&turn.waiters, 1, __ATOMIC_SEQ_CST);
 	while (SHARED_LOAD(state_is_on)) {
 		uint32_t seen = SHARED_LOAD(turn.word);
@@ -65,6 +66,7 @@ static bool wait_for_turn(struct thread *thread)
 			break;
 	}
 	__atomic_sub_fetch(&turn.waiters, 1, __ATOMIC_SEQ_CST);
+	thread_end_timed_wait(thread, mask);
 	return is_given;
 }
 

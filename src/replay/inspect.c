@@ -1,4 +1,5 @@
 /* Looking at a session's registers and memory. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -89,6 +90,7 @@ struct trail_error *session_registers(struct replayer *replayer, const struct se
 		return err;
 
 	const struct machine_thread *thread = (const void *)machines->area->output;
+	assert(thread);
 	registers_unpack(&machines->area->processor, thread->registers, thread->vectors, out);
 	return NULL;
 }

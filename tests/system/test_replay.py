@@ -72,7 +72,8 @@ class Verifies(Stateful):
     @cases({name: name for name in ("gzip", "bzip2", "xz", "sqlite", "lua", "python", "cc1")})
     def test_workload(self, name):
         self.execute(WORKLOADS, "prepare", self.folder, "1")
-        self.record_like_native(*self.execute(WORKLOADS, "command", name, self.folder).stdout.split())
+        command = self.execute(WORKLOADS, "command", name, self.folder).stdout.split()
+        self.record_like_native(*command)
         self.assertGreater(self.assert_verifies()["hashes"], 20)
 
     @cases({"threads": ["crowd", "threads", "200"], "processes": ["crowd", "processes", "20"],
@@ -115,7 +116,8 @@ class Values(Stateful):
 
     def test_seeking_back_and_forth_over_checkpoints(self):
         printed = self.record(REPLAYED, "churn").stdout.decode().split()
-        calls = json.loads(self.read("history", "--calls", "--function", "sample", "--all", "--json").stdout)
+        listing = self.read("history", "--calls", "--function", "sample", "--all", "--json")
+        calls = json.loads(listing.stdout)
         positions = [call["position"] for call in calls["items"]]
         self.assertEqual(len(positions), len(printed))
         order = random.Random(1).choices(range(len(printed)), k=40)

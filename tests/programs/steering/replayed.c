@@ -99,7 +99,7 @@ static void share(void)
 		mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, open("input", O_RDWR), 0);
 	require("mmap", words != MAP_FAILED);
 	for (uint64_t round = 1; round <= 3; round++) {
-		uint64_t copy[1024];
+		uint64_t copy[1024] = {0};
 		__atomic_fetch_add(&words[0], 1, __ATOMIC_SEQ_CST);
 		while (words[1] != round)
 			usleep(200);

@@ -41,6 +41,9 @@ bench: all
 	@scripts/install-packages bench
 	@/usr/bin/python3 -B bench/run.py --backtrail $(BUILD)/backtrail \
 		--json $(BUILD)/bench.json --markdown $(BUILD)/bench.md $(BENCH_FLAGS)
+	@$(if $(BENCH_FLAGS),,scripts/install-packages test)
+	@$(if $(BENCH_FLAGS),,/usr/bin/python3 -B bench/real.py --backtrail $(BUILD)/backtrail \
+		--programs redis,busy)
 
 bench-programs: all
 	@scripts/install-packages programs

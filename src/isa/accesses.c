@@ -1,9 +1,9 @@
 #include "isa/accesses.h"
 
-#include <Zydis/Zydis.h>
 #include <assert.h>
 #include <string.h>
 
+#include "isa/x86_decode.h"
 #include "isa/xsave_area.h"
 
 enum {
@@ -19,16 +19,6 @@ struct decoded {
 	const struct trail_registers *registers;
 	struct isa_accesses *out;
 };
-
-static bool decode(const uint8_t *bytes, size_t size, struct decoded *out)
-{
-	ZydisDecoder decoder;
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	/* Linux never enables MPX, so its instructions are nops. */
-	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
-	return ZYAN_SUCCESS(
-		ZydisDecoderDecodeFull(&decoder, bytes, size, &out->instruction, out->operands));
-}
 
 static uint64_t low_bits(unsigned count)
 {
@@ -414,7 +404,7 @@ bool isa_accesses(const uint8_t *bytes, size_t size, uint64_t address,
 {
 	struct decoded decoded = {.address = address, .registers = registers, .out = out};
 	out->count = 0;
-	if (!decode(bytes, size, &decoded))
+	if (!x86_decode(bytes, size, &decoded.instruction, decoded.operands))
 		return false;
 
 	switch (decoded.instruction.mnemonic) {
@@ -455,7 +445,8 @@ bool isa_accesses(const uint8_t *bytes, size_t size, uint64_t address,
 uint32_t isa_possible_accesses(const uint8_t *bytes, size_t size)
 {
 	struct decoded decoded;
-	if (!decode(bytes, size, &decoded) || decoded.instruction.mnemonic == ZYDIS_MNEMONIC_ENTER)
+	if (!x86_decode(bytes, size, &decoded.instruction, decoded.operands) ||
+	    decoded.instruction.mnemonic == ZYDIS_MNEMONIC_ENTER)
 		return ACCESS_READ | ACCESS_WRITE;
 	if (decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CLZERO)
 		return ACCESS_WRITE;

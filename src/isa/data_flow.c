@@ -1,10 +1,10 @@
 #include "isa/data_flow.h"
 
-#include <Zydis/Zydis.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/array.h"
+#include "isa/x86_decode.h"
 
 #define XMM_BYTES 16
 #define ZMM_BYTES 64
@@ -13,15 +13,6 @@ struct decoded {
 	ZydisDecodedInstruction insn;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
-
-static bool decode(const uint8_t *bytes, size_t size, struct decoded *out)
-{
-	ZydisDecoder decoder;
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, false);
-	return ZYAN_SUCCESS(
-		ZydisDecoderDecodeFull(&decoder, bytes, size, &out->insn, out->operands));
-}
 
 /* The size is 0 for other kinds of register. */
 static struct isa_slice slice_of(ZydisRegister name)
@@ -108,7 +99,7 @@ static const ZydisDecodedOperand *writer_of(const struct decoded *decoded, struc
 bool isa_writes_slice(const uint8_t *bytes, size_t size, struct isa_slice slice)
 {
 	struct decoded decoded;
-	if (!decode(bytes, size, &decoded))
+	if (!x86_decode(bytes, size, &decoded.insn, decoded.operands))
 		return false;
 	bool is_low_vector = slice.reg >= SLICE_VECTORS && slice.reg < SLICE_VECTORS + 16;
 	switch (decoded.insn.mnemonic) {
@@ -296,7 +287,7 @@ void isa_flow(const uint8_t *bytes, size_t size, const struct trail_registers *b
 {
 	struct decoded decoded;
 	*out = (struct isa_flow){FLOW_MAKES};
-	if (!decode(bytes, size, &decoded))
+	if (!x86_decode(bytes, size, &decoded.insn, decoded.operands))
 		return;
 	const ZydisDecodedOperand *destination =
 		target ? writer_of(&decoded, *target)
@@ -324,7 +315,7 @@ void isa_address_registers(const uint8_t *bytes, size_t size, bool of_write, str
 {
 	struct decoded decoded;
 	const ZydisDecodedOperand *memory =
-		decode(bytes, size, &decoded)
+		x86_decode(bytes, size, &decoded.insn, decoded.operands)
 			? memory_operand(&decoded, of_write ? ZYDIS_OPERAND_ACTION_MASK_WRITE
 							    : ZYDIS_OPERAND_ACTION_MASK_READ)
 			: NULL;
@@ -336,8 +327,9 @@ void isa_address_registers(const uint8_t *bytes, size_t size, bool of_write, str
 bool isa_branch_register(const uint8_t *bytes, size_t size, struct isa_slice *out)
 {
 	struct decoded decoded;
-	if (!decode(bytes, size, &decoded) || (decoded.insn.mnemonic != ZYDIS_MNEMONIC_JMP &&
-					       decoded.insn.mnemonic != ZYDIS_MNEMONIC_CALL))
+	if (!x86_decode(bytes, size, &decoded.insn, decoded.operands) ||
+	    (decoded.insn.mnemonic != ZYDIS_MNEMONIC_JMP &&
+	     decoded.insn.mnemonic != ZYDIS_MNEMONIC_CALL))
 		return false;
 	*out = register_of(&decoded.operands[0]);
 	return out->size != 0;

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "engine/attachment.h"
 #include "engine/runtime/settings.h"
 #include "engine/sys.h"
 
 #define PAGE_ADDRESS 0xffffffffff600000
 #define ENTRY_BYTES 1024
 #define MOVE_BYTES 7
-#define SYSCALL_BYTES 2
 
 /* Only the list of mappings tells, and the page is the last in it. */
 static bool kernel_has_page(void)

@@ -41,7 +41,8 @@ function(add_existing_subdirectories parent)
   endforeach()
 endfunction()
 
-set(layers base isa trail symbols engine record replay analysis export cli)
+set(layers base isa agent rsp trail symbols engine record replay qemu hardware analysis
+  export extract gdb view cli)
 add_existing_subdirectories(src ${layers})
 add_existing_subdirectories(. examples)
 

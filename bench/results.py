@@ -39,6 +39,7 @@ class Results:
     logged_call: float = 0
     searches: dict[str, Search] = field(default_factory=dict)
     savings: list[Saving] = field(default_factory=list)
+    further: list["Figure"] = field(default_factory=list)
 
 
 @dataclass
@@ -138,7 +139,7 @@ def measured_figures(results: Results) -> Iterator[Figure]:
 
 def figures(results: Results) -> list[Figure]:
     """The targets are set for the full size."""
-    found = list(measured_figures(results))
+    found = [*measured_figures(results), *results.further]
     for figure in found:
         figure.judged &= results.size >= FULL_SIZE
     return found

@@ -17,13 +17,14 @@ from pathlib import Path
 from experiments import PEERS, WORKLOADS_SCRIPT, Bench
 from measure import BenchError, Runner
 from modules import measure_modules
+from parts import MODULES, measure_part
 from replay import measure_call, measure_replay
 from results import FULL_SIZE, Results, figures, markdown
 from ring import FULL_SECONDS, measure_ring
 from who_wrote import measure_search
 
 PARTS = ["record", "timing", "startup", "report", "length", "ring", "modules", "replay",
-         "who-wrote"]
+         "who-wrote", *MODULES]
 
 
 def some_of(known: list[str]) -> Callable[[str], list[str]]:
@@ -99,6 +100,9 @@ def run(options: argparse.Namespace, folder: Path) -> Results:
         results.logged_call = measure_call(bench)
     if "who-wrote" in options.parts:
         results.searches = {w: measure_search(bench, w) for w in options.workloads}
+    for part in options.parts:
+        if part in MODULES:
+            results.further += measure_part(part, bench, options.workloads)
     return results
 
 

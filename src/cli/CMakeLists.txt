@@ -22,7 +22,9 @@ file(CONFIGURE OUTPUT commands.c CONTENT
   "#include \"cli/command.h\"\n${declarations}const struct command *const commands[] = {${addresses}NULL};\n")
 
 add_library(bt_cli STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/commands.c)
-foreach(layer export analysis record replay symbols trail isa base)
+list(REVERSE layers)
+list(REMOVE_ITEM layers cli engine)
+foreach(layer ${layers})
   if(TARGET bt_${layer})
     target_link_libraries(bt_cli PUBLIC bt_${layer})
   endif()

@@ -3,7 +3,7 @@ file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S state/*.c machine/*.
   ${PROJECT_SOURCE_DIR}/src/isa/syscall*.c)
 
 # What the recorder and the tests share with the runtime, built as ordinary code.
-add_library(bt_engine STATIC exec_plan.c installation.c processor.c ${translator})
+add_library(bt_engine STATIC exec_plan.c installation.c point_table.c processor.c ${translator})
 target_link_libraries(bt_engine PUBLIC bt_isa bt_base dep::zydis)
 
 # The runtime lives inside the program, so it may touch neither libc, nor %fs, nor vector

@@ -12,6 +12,7 @@ class Bench(SystemTest):
             sys.executable, "-B", SOURCE / "bench/run.py", "--backtrail", backtrail, "--size", "1",
             "--ring-seconds", "1", "--repeats", "1",
             "--workloads", "gzip", "--tools", "none", "--json", "results.json",
+            "--parts", "record,timing,startup,report,length,ring,modules,replay,who-wrote",
             **options,
         )
 

@@ -1,0 +1,58 @@
+#include "gdb/client.h"
+
+#include <stdarg.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* GDB's packet buffer grows, but a small piece is safe in any release. */
+#define OUTPUT_PIECE 2048
+
+bool client_interrupted(struct gdb_client *client)
+{
+	if (client && !client->has_interrupted)
+		client->has_interrupted = rsp_take_interrupt(&client->connection);
+	return client && client->has_interrupted;
+}
+
+int client_descriptor(const struct gdb_client *client)
+{
+	return client ? client->connection.input : -1;
+}
+
+static void send_line(struct gdb_client *client, const char *message)
+{
+	AUTO_FREE char *line = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&line, &size);
+	if (!out)
+		return;
+	text_write_escaped(out, message);
+	fputc('\n', out);
+	if (fclose(out) != 0)
+		return;
+	for (size_t at = 0; at < size; at += OUTPUT_PIECE) {
+		AUTO_RSP_BUFFER struct rsp_buffer packet = {0};
+		rsp_put(&packet, "O");
+		rsp_put_hex(&packet, line + at,
+			    size - at < OUTPUT_PIECE ? size - at : OUTPUT_PIECE);
+		if (!packet.failed)
+			rsp_send(&client->connection, packet.data, packet.size);
+	}
+}
+
+void client_print(struct gdb_client *client, const char *format, ...)
+{
+	char *message;
+	va_list arguments;
+	va_start(arguments, format);
+	int size = client ? vasprintf(&message, format, arguments) : -1;
+	va_end(arguments);
+	if (size < 0)
+		return;
+	if (client->takes_output)
+		send_line(client, message);
+	else if (client->notice)
+		client->notice(message);
+	free(message);
+}

@@ -1,0 +1,36 @@
+/* The GDB at the other end, as a target sees it. Each function accepts NULL, for nobody. */
+#ifndef GDB_CLIENT_H
+#define GDB_CLIENT_H
+
+#include "rsp/connection.h"
+
+typedef void gdb_notice_fn(const char *message);
+
+struct gdb_client {
+	struct rsp_connection connection;
+	gdb_notice_fn *notice; /* may be NULL */
+	bool takes_output;     /* it waits for a stop or a monitor command's end */
+	bool has_interrupted;  /* during this packet */
+
+	/* From its qSupported. */
+	bool has_xml;
+	bool has_multiprocess;
+	bool has_swbreak;
+	bool has_hwbreak;
+	bool has_fork_events;
+	bool has_vfork_events;
+	bool has_exec_events;
+	bool has_no_resumed;
+};
+
+/* Whether the user pressed Ctrl-C during this packet, or GDB is gone. It costs a system call. */
+bool client_interrupted(struct gdb_client *client);
+
+/* Readable when client_interrupted() is worth asking again; -1 for nobody. */
+int client_descriptor(const struct gdb_client *client);
+
+/* One line, with its control characters escaped. It goes to GDB's console if the protocol allows
+ * that now, and otherwise to the server's standard error. */
+PRINTF_LIKE(2, 3) void client_print(struct gdb_client *client, const char *format, ...);
+
+#endif

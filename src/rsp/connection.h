@@ -1,0 +1,44 @@
+/* Either end of a remote-protocol connection. It deals with acknowledgements itself. */
+#ifndef RSP_CONNECTION_H
+#define RSP_CONNECTION_H
+
+#include "rsp/framing.h"
+
+enum rsp_role {
+	RSP_SERVER,
+	RSP_CLIENT,
+};
+
+struct rsp_connection {
+	int input; /* poll it for more, but only after rsp_receive() gave RSP_NOTHING */
+	int output;
+	bool acknowledges; /* clear it once QStartNoAckMode is agreed */
+
+	struct rsp_decoder decoder;
+	struct rsp_buffer sent; /* the last frame, in case it is asked for again */
+	bool is_closed;
+	size_t unread_at;
+	size_t unread_end;
+	char unread[16384];
+};
+
+/* Borrows the descriptors, which may be the same. */
+void rsp_connection_start(struct rsp_connection *connection, enum rsp_role role, int input,
+			  int output);
+void rsp_connection_release(struct rsp_connection *connection);
+
+/* Waits for at most `milliseconds` of silence, or for ever if that is -1. Gives no RSP_ACK or
+ * RSP_NAK, nor RSP_GARBLED while it can ask again. After RSP_PACKET, `*packet` is borrowed until
+ * the next call, and a NUL follows it. */
+enum rsp_item rsp_receive(struct rsp_connection *connection, int milliseconds,
+			  struct rsp_scanner *packet);
+
+/* Never waits, and leaves packets for rsp_receive(). True if Ctrl-C came or the peer is gone. */
+bool rsp_take_interrupt(struct rsp_connection *connection);
+
+/* Binary data in the payload must be escaped already. A peer that is gone is no error here:
+ * rsp_receive() reports it. Pipes need SIGPIPE ignored. */
+void rsp_send(struct rsp_connection *connection, const char *payload, size_t size);
+void rsp_send_interrupt(struct rsp_connection *connection);
+
+#endif

@@ -22,13 +22,24 @@ enum trail_event_kind {
 	TRAIL_EVENT_EXEC,      /**< its process became the program named by `text` */
 	TRAIL_EVENT_EXIT,      /**< its thread or its whole process ended */
 	TRAIL_EVENT_SYSCALL,   /**< follows the instruction; `text` is its first path, if any */
-	TRAIL_EVENT_SYSCALL_RESULT, /**< absent when the call never returned */
-	TRAIL_EVENT_SIGNAL,	    /**< a handler starts, or the signal is fatal */
-	TRAIL_EVENT_SIGNAL_RETURN,  /**< the interrupted code resumes */
-	TRAIL_EVENT_MAP,	    /**< memory became executable; `text` is its file, if any */
-	TRAIL_EVENT_UNMAP,	    /**< executable memory went away */
-	TRAIL_EVENT_GAP,	    /**< instructions ran unrecorded; `text` may say why */
-	TRAIL_EVENT_MARK,	    /**< the program left the note `text` */
+	TRAIL_EVENT_SYSCALL_RESULT,   /**< absent when the call never returned */
+	TRAIL_EVENT_SIGNAL,	      /**< a handler starts, or the signal is fatal */
+	TRAIL_EVENT_SIGNAL_RETURN,    /**< the interrupted code resumes */
+	TRAIL_EVENT_MAP,	      /**< memory became executable; `text` is its file, if any */
+	TRAIL_EVENT_UNMAP,	      /**< executable memory went away */
+	TRAIL_EVENT_GAP,	      /**< instructions ran unrecorded; `text` may say why */
+	TRAIL_EVENT_MARK,	      /**< the program left the note `text` */
+	TRAIL_EVENT_EXCEPTION,	      /**< the processor took one; `text` may name it */
+	TRAIL_EVENT_EXCEPTION_RETURN, /**< follows the instruction that returns from one */
+};
+
+/** Why a processor left the path of its instructions. */
+enum trail_exception_type {
+	TRAIL_EXCEPTION_UNKNOWN,
+	TRAIL_EXCEPTION_INTERRUPT,
+	TRAIL_EXCEPTION_FAULT,
+	TRAIL_EXCEPTION_CALL,  /**< to the system, a hypervisor or a monitor */
+	TRAIL_EXCEPTION_ABORT, /**< a transaction was rolled back; no handler runs */
 };
 
 /** How a stream began. */
@@ -81,6 +92,9 @@ struct trail_event {
 			uint32_t pid;			/**< process */
 			uint32_t tid;			/**< thread */
 			enum trail_privilege privilege; /**< user or kernel */
+			uint32_t cpu;			/**< the CPU's number or trace id, plus 1 */
+			uint64_t address_space; /**< as the hardware names it, such as by CR3 */
+			uint64_t guest;		/**< the virtual machine: its VMCS or VMID */
 		} context;
 		/** TRAIL_EVENT_EXEC */
 		struct {
@@ -116,6 +130,14 @@ struct trail_event {
 			 * rbp, rsp, r8 to r15, rip, eflags. */
 			const uint64_t *registers;
 		} signal;
+		/** TRAIL_EVENT_EXCEPTION; of TRAIL_EVENT_EXCEPTION_RETURN, only `pc` */
+		struct {
+			enum trail_exception_type type; /**< why */
+			uint32_t number;  /**< the ISA's own, such as a vector; 0 if unknown */
+			uint64_t pc;	  /**< the instruction that was next, or resumes; or 0 */
+			uint64_t handler; /**< 0 if the handler's instructions are not recorded */
+			uint64_t address; /**< the faulting address, if known */
+		} exception;
 		/** TRAIL_EVENT_MAP and TRAIL_EVENT_UNMAP */
 		struct {
 			uint64_t address; /**< first byte */

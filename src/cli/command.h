@@ -44,8 +44,9 @@ struct command_example {
 
 enum command_operands {
 	OPERANDS_NONE,
-	OPERANDS_TRAIL,	  /* [TRAIL], with the readers' shared options: see reader.h */
-	OPERANDS_PROGRAM, /* [--] PROGRAM [ARG]...; options stop at the first operand */
+	OPERANDS_TRAIL,	   /* [TRAIL], with the readers' shared options: see reader.h */
+	OPERANDS_PROGRAM,  /* [--] PROGRAM [ARG]...; options stop at the first operand */
+	OPERANDS_CAPTURES, /* CAPTURE... */
 };
 
 /* A parsed command line. */

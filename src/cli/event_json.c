@@ -29,15 +29,34 @@ const char *event_gap_name(enum trail_gap_reason reason)
 	return NAME_IN(names, reason);
 }
 
+const char *event_exception_name(enum trail_exception_type type)
+{
+	static const char *const names[] = {
+		[TRAIL_EXCEPTION_INTERRUPT] = "interrupt",
+		[TRAIL_EXCEPTION_FAULT] = "fault",
+		[TRAIL_EXCEPTION_CALL] = "call",
+		[TRAIL_EXCEPTION_ABORT] = "abort",
+	};
+	return NAME_IN(names, type);
+}
+
 static const char *kind_name(enum trail_event_kind kind)
 {
 	static const char *const names[] = {
-		[TRAIL_EVENT_START] = "start",	   [TRAIL_EVENT_CONTEXT] = "context",
-		[TRAIL_EVENT_EXEC] = "exec",	   [TRAIL_EVENT_EXIT] = "exit",
-		[TRAIL_EVENT_SYSCALL] = "syscall", [TRAIL_EVENT_SYSCALL_RESULT] = "syscall_result",
-		[TRAIL_EVENT_SIGNAL] = "signal",   [TRAIL_EVENT_SIGNAL_RETURN] = "signal_return",
-		[TRAIL_EVENT_MAP] = "map",	   [TRAIL_EVENT_UNMAP] = "unmap",
-		[TRAIL_EVENT_GAP] = "gap",	   [TRAIL_EVENT_MARK] = "mark",
+		[TRAIL_EVENT_START] = "start",
+		[TRAIL_EVENT_CONTEXT] = "context",
+		[TRAIL_EVENT_EXEC] = "exec",
+		[TRAIL_EVENT_EXIT] = "exit",
+		[TRAIL_EVENT_SYSCALL] = "syscall",
+		[TRAIL_EVENT_SYSCALL_RESULT] = "syscall_result",
+		[TRAIL_EVENT_SIGNAL] = "signal",
+		[TRAIL_EVENT_SIGNAL_RETURN] = "signal_return",
+		[TRAIL_EVENT_MAP] = "map",
+		[TRAIL_EVENT_UNMAP] = "unmap",
+		[TRAIL_EVENT_GAP] = "gap",
+		[TRAIL_EVENT_MARK] = "mark",
+		[TRAIL_EVENT_EXCEPTION] = "exception",
+		[TRAIL_EVENT_EXCEPTION_RETURN] = "exception_return",
 	};
 	return NAME_IN(names, kind);
 }
@@ -93,6 +112,30 @@ static void put_signal(struct json_writer *json, const struct trail_event *event
 		json_put_address(json, "handler", event->signal.handler);
 }
 
+static void put_context(struct json_writer *json, const struct trail_event *event)
+{
+	json_put_unsigned(json, "pid", event->context.pid);
+	json_put_unsigned(json, "tid", event->context.tid);
+	if (event->context.privilege == TRAIL_PRIVILEGE_KERNEL)
+		json_put_bool(json, "kernel", true);
+	if (event->context.address_space)
+		json_put_address(json, "address_space", event->context.address_space);
+	if (event->context.guest)
+		json_put_address(json, "guest", event->context.guest);
+}
+
+static void put_exception(struct json_writer *json, const struct trail_event *event)
+{
+	json_put_string(json, "type", event_exception_name(event->exception.type));
+	json_put_unsigned(json, "number", event->exception.number);
+	if (event->exception.pc)
+		json_put_address(json, "pc", event->exception.pc);
+	if (event->exception.handler)
+		json_put_address(json, "handler", event->exception.handler);
+	if (event->exception.address)
+		json_put_address(json, "fault_address", event->exception.address);
+}
+
 void event_put(struct json_writer *json, const struct trail_event *event, const int64_t *result)
 {
 	json_put_string(json, "event", kind_name(event->kind));
@@ -109,8 +152,13 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 			json_put_position(json, "parent", event->start.parent);
 		return;
 	case TRAIL_EVENT_CONTEXT:
-		json_put_unsigned(json, "pid", event->context.pid);
-		return json_put_unsigned(json, "tid", event->context.tid);
+		return put_context(json, event);
+	case TRAIL_EVENT_EXCEPTION:
+		return put_exception(json, event);
+	case TRAIL_EVENT_EXCEPTION_RETURN:
+		if (event->exception.pc)
+			json_put_address(json, "pc", event->exception.pc);
+		return;
 	case TRAIL_EVENT_EXEC:
 		if (event->exec.restated)
 			json_put_bool(json, "restated", true);

@@ -110,16 +110,42 @@ static void print_labelled(FILE *out, const char *label, const char *text)
 	print_styled(out, STYLE_SOURCE, "%s", text);
 }
 
+static void print_context(FILE *out, const struct trail_event *event)
+{
+	print_labelled(out, "task", event->text);
+	print_styled(out, STYLE_PLAIN, "%s(pid %" PRIu32 ", tid %" PRIu32, *event->text ? " " : "",
+		     event->context.pid, event->context.tid);
+	if (event->context.address_space)
+		print_styled(out, STYLE_PLAIN, ", space 0x%" PRIx64, event->context.address_space);
+	if (event->context.guest)
+		print_styled(out, STYLE_PLAIN, ", guest 0x%" PRIx64, event->context.guest);
+	print_styled(out, STYLE_PLAIN, "%s)",
+		     event->context.privilege == TRAIL_PRIVILEGE_KERNEL ? ", kernel" : "");
+}
+
+static void print_exception(FILE *out, const struct trail_event *event)
+{
+	print_styled(out, STYLE_EVENT, "exception");
+	if (event->exception.type)
+		print_styled(out, STYLE_PLAIN, " (%s)",
+			     event_exception_name(event->exception.type));
+	if (*event->text)
+		print_styled(out, STYLE_SOURCE, " %s", event->text);
+	else if (event->exception.number)
+		print_styled(out, STYLE_PLAIN, " %" PRIu32, event->exception.number);
+	if (event->exception.pc)
+		print_styled(out, STYLE_PLAIN, " at 0x%" PRIx64, event->exception.pc);
+	if (event->exception.address)
+		print_styled(out, STYLE_PLAIN, ", address 0x%" PRIx64, event->exception.address);
+}
+
 void event_print(FILE *out, const struct trail_event *event, const int64_t *result)
 {
 	switch (event->kind) {
 	case TRAIL_EVENT_START:
 		return print_start(out, event);
 	case TRAIL_EVENT_CONTEXT:
-		print_labelled(out, "task", event->text);
-		print_styled(out, STYLE_PLAIN, " (pid %" PRIu32 ", tid %" PRIu32 ")",
-			     event->context.pid, event->context.tid);
-		return;
+		return print_context(out, event);
 	case TRAIL_EVENT_EXEC:
 		return print_labelled(out, event->exec.restated ? "already running" : "exec",
 				      event->text);
@@ -158,6 +184,13 @@ void event_print(FILE *out, const struct trail_event *event, const int64_t *resu
 		return;
 	case TRAIL_EVENT_MARK:
 		return print_labelled(out, "mark", event->text);
+	case TRAIL_EVENT_EXCEPTION:
+		return print_exception(out, event);
+	case TRAIL_EVENT_EXCEPTION_RETURN:
+		print_styled(out, STYLE_EVENT, "return from exception");
+		if (event->exception.pc)
+			print_styled(out, STYLE_PLAIN, " to 0x%" PRIx64, event->exception.pc);
+		return;
 	}
 	print_styled(out, STYLE_FAINT, "an event of unknown kind %u", event->kind);
 }

@@ -22,6 +22,7 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 void event_put_exit(struct json_writer *json, const char *key, const struct trail_event *exit);
 
 const char *event_origin_name(enum trail_origin origin);
+const char *event_exception_name(enum trail_exception_type type);
 const char *event_gap_name(enum trail_gap_reason reason);
 
 #endif

@@ -70,6 +70,7 @@ const char *command_synopsis(const struct command *command)
 		[OPERANDS_NONE] = "[OPTION]...",
 		[OPERANDS_TRAIL] = "[OPTION]... [TRAIL]",
 		[OPERANDS_PROGRAM] = "[OPTION]... [--] PROGRAM [ARG]...",
+		[OPERANDS_CAPTURES] = "[OPTION]... CAPTURE...",
 	};
 	static struct option_text with_subject;
 	if (!command->subject)
@@ -288,6 +289,10 @@ static struct trail_error *check_operands(const struct arguments *arguments)
 	size_t most = subject ? 2 : kind == OPERANDS_TRAIL ? 1 : 0;
 	if (subject && !arguments->operand_count)
 		return error_new(TRAIL_ERROR_ARGUMENT, "%s is missing", subject);
+	if (kind == OPERANDS_CAPTURES)
+		return arguments->operand_count
+			       ? NULL
+			       : error_new(TRAIL_ERROR_ARGUMENT, "CAPTURE is missing");
 	if (kind != OPERANDS_PROGRAM && arguments->operand_count > most)
 		return error_new(TRAIL_ERROR_ARGUMENT, "unexpected argument '%s'",
 				 arguments->operands[most]);

@@ -24,11 +24,12 @@ struct field {
 	}
 
 /* Each kind's fields, in the file's order. Only ever append to a row. */
-static const struct field layouts[TRAIL_EVENT_MARK + 1][FIELDS_MAX] = {
+static const struct field layouts[EVENT_KIND_LAST + 1][FIELDS_MAX] = {
 	[TRAIL_EVENT_START] = {UNSIGNED(start.origin), UNSIGNED(start.parent.stream),
 			       UNSIGNED(start.parent.index), UNSIGNED(start.parent_pid)},
 	[TRAIL_EVENT_CONTEXT] = {UNSIGNED(context.pid), UNSIGNED(context.tid),
-				 UNSIGNED(context.privilege)},
+				 UNSIGNED(context.privilege), UNSIGNED(context.cpu),
+				 UNSIGNED(context.address_space), UNSIGNED(context.guest)},
 	[TRAIL_EVENT_EXEC] = {UNSIGNED(exec.restated)},
 	[TRAIL_EVENT_EXIT] = {UNSIGNED(exit.process), SIGNED(exit.code), SIGNED(exit.signal)},
 	[TRAIL_EVENT_SYSCALL] = {UNSIGNED(syscall.isa), UNSIGNED(syscall.number),
@@ -47,6 +48,10 @@ static const struct field layouts[TRAIL_EVENT_MARK + 1][FIELDS_MAX] = {
 	[TRAIL_EVENT_UNMAP] = {UNSIGNED(map.address), UNSIGNED(map.size), UNSIGNED(map.offset),
 			       UNSIGNED(map.module)},
 	[TRAIL_EVENT_GAP] = {UNSIGNED(gap.reason), UNSIGNED(gap.passage)},
+	[TRAIL_EVENT_EXCEPTION] = {UNSIGNED(exception.type), UNSIGNED(exception.number),
+				   UNSIGNED(exception.pc), UNSIGNED(exception.handler),
+				   UNSIGNED(exception.address)},
+	[TRAIL_EVENT_EXCEPTION_RETURN] = {UNSIGNED(exception.pc)},
 };
 
 static uint64_t field_get(const struct trail_event *event, struct field field)
@@ -100,10 +105,12 @@ bool event_is_landmark(const struct trail_event *event)
 	}
 }
 
+/* Privilege is left out: it changes at every system call and interrupt. */
 static bool is_same_context(const struct trail_event *a, const struct trail_event *b)
 {
 	return a->kind == b->kind && a->context.pid == b->context.pid &&
-	       a->context.tid == b->context.tid && a->context.privilege == b->context.privilege &&
+	       a->context.tid == b->context.tid && a->context.guest == b->context.guest &&
+	       (a->context.tid || a->context.address_space == b->context.address_space) &&
 	       strcmp(a->text ? a->text : "", b->text ? b->text : "") == 0;
 }
 
@@ -157,7 +164,7 @@ void event_decode(struct bytes_in *in, struct event_base *base, struct trail_eve
 	base->time += unzigzag(get_varint(in));
 
 	memset(event, 0, sizeof(*event));
-	event->kind = kind <= TRAIL_EVENT_MARK ? (enum trail_event_kind)kind : EVENT_UNKNOWN;
+	event->kind = kind <= EVENT_KIND_LAST ? (enum trail_event_kind)kind : EVENT_UNKNOWN;
 	event->position = base->position;
 	event->time = base->time;
 

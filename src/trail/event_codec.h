@@ -17,6 +17,8 @@ struct event_base {
 /* The kind that a decoded event has when it comes from a later release. */
 #define EVENT_UNKNOWN ((enum trail_event_kind)0)
 
+#define EVENT_KIND_LAST TRAIL_EVENT_EXCEPTION_RETURN
+
 /* Whether it is of a kind that can be one. */
 bool event_is_landmark(const struct trail_event *event);
 

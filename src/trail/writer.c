@@ -46,7 +46,10 @@ static struct trail_error *write_header(struct sink *sink, const struct writer_h
 		argument_count++;
 
 	AUTO_BYTES struct bytes_out raw = {0};
-	put_varint(&raw, TRAIL_PART_CODE | TRAIL_PART_FLOW | TRAIL_PART_EVENTS |
+	put_varint(&raw, (header->lacks_flow ? 0 : TRAIL_PART_CODE | TRAIL_PART_FLOW) |
+				 TRAIL_PART_EVENTS |
+				 (header->has_samples ? TRAIL_PART_SAMPLES : 0) |
+				 (header->cpu_streams ? TRAIL_PART_CPUS : 0) |
 				 (header->timed ? TRAIL_PART_TIME : 0) |
 				 (header->has_state ? TRAIL_PART_STATE : 0));
 	put_varint(&raw, header->isa);
@@ -320,7 +323,7 @@ static struct trail_error *check_events(const struct trail_event *events, size_t
 		if (at.stream != events[0].position.stream ||
 		    (i > 0 && at.index < events[i - 1].position.index))
 			return out_of_order("an event", at.stream, at.index);
-		if (event->kind < TRAIL_EVENT_START || event->kind > TRAIL_EVENT_MARK ||
+		if (event->kind < TRAIL_EVENT_START || event->kind > EVENT_KIND_LAST ||
 		    event_register_count(event) > TRAIL_REGISTERS_MAX ||
 		    (event->text && strlen(event->text) > EVENT_TEXT_MAX))
 			return error_new(TRAIL_ERROR_ARGUMENT,

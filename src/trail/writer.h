@@ -28,6 +28,9 @@ struct writer_header {
 	const char *const *command; /* ends with NULL */
 	bool has_state;
 	int copy; /* unless 0, a file that gets the same bytes, or is emptied if it can't */
+	bool cpu_streams;
+	bool has_samples;
+	bool lacks_flow;
 };
 
 /* Where a flow chunk belongs. A stream's chunks come in order. An empty one is not written. */

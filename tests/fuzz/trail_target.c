@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "trail/attachment.h"
 #include "trail/cause.h"
+#include "trail/event_codec.h"
 
 #define MOVES_MAX 250
 #define STREAMS_MAX 8
@@ -26,7 +27,7 @@ static volatile uint64_t touched;
 
 static void touch_event(const struct trail_event *event)
 {
-	PROMISE(event->kind >= TRAIL_EVENT_START && event->kind <= TRAIL_EVENT_MARK);
+	PROMISE(event->kind >= TRAIL_EVENT_START && event->kind <= EVENT_KIND_LAST);
 	touched = strlen(event->text);
 	for (uint32_t i = 0; event->kind == TRAIL_EVENT_SIGNAL && i < event->signal.register_count;
 	     i++)

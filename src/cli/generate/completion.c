@@ -43,6 +43,8 @@ static void bash_command(const struct command *command)
 	printf("'\n");
 	if (command->operands == OPERANDS_TRAIL)
 		printf("\t\telse\n\t\t\t_backtrail_files -o plusdirs -f -X '!*.trail'\n");
+	if (command->operands == OPERANDS_CAPTURES)
+		printf("\t\telse\n\t\t\t_backtrail_files -f\n");
 	if (command->operands == OPERANDS_PROGRAM)
 		printf("\t\telif [[ $previous == -- || $COMP_CWORD == 2 ]]; then\n"
 		       "\t\t\t_backtrail_files -c\n\t\telse\n\t\t\t_backtrail_files -f\n");
@@ -103,6 +105,8 @@ void generate_zsh(void)
 			zsh_option(option);
 		if ((*command)->operands == OPERANDS_TRAIL)
 			printf(" \\\n\t\t':trail:_files -g \"*.trail\"'");
+		if ((*command)->operands == OPERANDS_CAPTURES)
+			printf(" \\\n\t\t'*:capture:_files'");
 		if ((*command)->operands == OPERANDS_PROGRAM)
 			printf(" \\\n\t\t'(-)1:program:_command_names -e' '*::arguments:_normal'");
 		printf(" ;;\n");
@@ -146,6 +150,8 @@ void generate_fish(void)
 		fish_start(*command);
 		printf(" %s\n", (*command)->operands == OPERANDS_TRAIL
 					? "-k -a '(__fish_complete_suffix .trail)'"
+				: (*command)->operands == OPERANDS_CAPTURES
+					? "-F"
 					: "-F -a '(__fish_complete_subcommand --fcs-skip=2)'");
 	}
 }

@@ -25,6 +25,7 @@
 #define FLAG_RESUME 0x10000
 #define FLAG_ALIGNMENT 0x40000
 #define FLAGS_INITIAL 0x202
+#define USER_FLAGS 0x250dd5u
 
 #ifndef __ASSEMBLER__
 #include <stddef.h>

@@ -121,7 +121,9 @@ struct settings {
 	bool allows_rseq; /* the program had it before the runtime came */
 	bool logs_state;
 	bool replays;
-	uint64_t chaos_seed; /* 0 for an ordinary schedule */
+	bool shares_terminal; /* with the debugger, so Ctrl-C there is not for the program */
+	int32_t debug_area;   /* its segment's number: see engine/debug_protocol.h */
+	uint64_t chaos_seed;  /* 0 for an ordinary schedule */
 	struct processor processor;
 	struct trigger_plan triggers;
 	char runtime_path[PATH_BYTES];
@@ -154,6 +156,44 @@ enum kick_state {
 struct bell {
 	uint32_t rings;
 	uint32_t sleeping;
+};
+
+enum debug_reason {
+	DEBUG_HALTED,  /* only because the others were stopping */
+	DEBUG_STARTED, /* before a program's first instruction */
+	DEBUG_STEPPED,
+	DEBUG_BREAKPOINT,
+	DEBUG_WATCHPOINT,
+	DEBUG_SIGNAL,
+};
+
+#define DEBUG_SIGINFO_BYTES 128
+
+struct debug_stop {
+	uint32_t reason;
+	int32_t signal;
+	uint64_t address; /* that was watched */
+	uint32_t watch_kind;
+	uint8_t siginfo[DEBUG_SIGINFO_BYTES];
+};
+
+struct debug_resumption {
+	bool steps;	/* one instruction, and on while the pc is in the range */
+	int32_t signal; /* to deliver, or 0; a signal that was reported is otherwise discarded */
+	uint64_t range_start;
+	uint64_t range_end;
+};
+
+/* How one thread and its debugger talk: see engine/debug_protocol.h. */
+struct debug_mailbox {
+	uint32_t is_debugged;
+	uint32_t tid;
+	uint32_t is_parked; /* the thread sets it, and the debugger clears it */
+	uint32_t has_order; /* the reverse */
+	struct bell bell;
+	struct debug_stop stop;
+	struct debug_resumption resumption;
+	char name[TASK_NAME_BYTES + 1];
 };
 
 struct channel {
@@ -193,6 +233,8 @@ struct channel {
 	/* For the runtime that an exec starts. */
 	char program_name[PATH_BYTES]; /* as given to exec */
 	struct settings settings;
+
+	struct debug_mailbox debug;
 };
 
 _Static_assert(sizeof(struct channel) <= CHANNEL_HEADER_BYTES, "the header must fit");

@@ -10,6 +10,8 @@
 #include "gdb/registers.h"
 #include "symbols/symbols.h"
 
+struct agent_experiment;
+
 /* Neither is 0 in a real thread, so a source with no ids makes them up. */
 struct thread_id {
 	uint32_t pid;
@@ -25,6 +27,7 @@ struct target_thread {
 	struct thread_id id;
 	const char *name;		/* may be NULL */
 	struct trail_position position; /* now, in `target->trail`; stream 0 if it has none */
+	bool is_paused;			/* it is live, and is not being recorded */
 };
 
 enum point_kind { /* in the order of Z0 to Z4 */
@@ -194,6 +197,20 @@ struct target_ops {
 	/* A monitor command that no service knows. Prints with client_print(). */
 	struct trail_error *(*monitor)(struct target *target, const char *line,
 				       struct gdb_client *client, bool *is_known);
+
+	/* Live: brings `trail`, `symbols` and the threads' positions up to the present. Until then
+	 * they may be old, or absent. `go_to` the end of a stream returns to the present. */
+	struct trail_error *(*refresh_history)(struct target *target);
+
+	/* Live: stops or starts recording one thread, or all if its tid is 0. */
+	struct trail_error *(*set_recording)(struct target *target, struct thread_id thread,
+					     bool is_on);
+
+	/* Live: `size` zeroed bytes that the program's threads can reach, for the caller to make an
+	 * experiment in. They take part whenever it is running. The target owns the memory, until
+	 * the next call; with a `size` of 0 there is none. */
+	struct trail_error *(*share_experiment)(struct target *target, size_t size,
+						struct agent_experiment **out);
 
 	/* GDB kills, or detaches from, one process; or all, if `pid` is 0. */
 	struct trail_error *(*leave)(struct target *target, uint32_t pid, bool kills);

@@ -36,12 +36,27 @@ static bool kick_if_holder(const struct segment *segment, pid_t pid)
 	       SYS(rt_sigqueueinfo, pid, KICK_SIGNAL, &kick) == 0;
 }
 
+static bool begin_kick(struct channel *channel)
+{
+	uint32_t state = SHARED_LOAD(channel->kick);
+	return SHARED_LOAD(channel->state) == CHANNEL_STARTED && state <= KICK_SENT &&
+	       __sync_bool_compare_and_swap(&channel->kick, state, KICK_SENDING);
+}
+
+bool attach_kick_thread(struct channel *channel, pid_t pid, pid_t tid)
+{
+	siginfo_t kick = make_kick();
+	if (!begin_kick(channel))
+		return false;
+	bool is_sent = SYS(rt_tgsigqueueinfo, pid, tid, KICK_SIGNAL, &kick) == 0;
+	SHARED_STORE(channel->kick, KICK_SENT);
+	return is_sent;
+}
+
 void attach_kick(const struct segment *segment, pid_t other_pid)
 {
 	struct channel *channel = segment->channel;
-	uint32_t state = SHARED_LOAD(channel->kick);
-	if (SHARED_LOAD(channel->state) != CHANNEL_STARTED || state > KICK_SENT ||
-	    !__sync_bool_compare_and_swap(&channel->kick, state, KICK_SENDING))
+	if (!begin_kick(channel))
 		return;
 	if (!kick_if_holder(segment, (pid_t)channel->pid) &&
 	    !kick_if_holder(segment, segment_last_user(segment)))

@@ -13,4 +13,7 @@ struct trail_error *attach(const struct target *target, const struct segment *se
  * `other_pid` is its number if the one that it knows is from another namespace. */
 void attach_kick(const struct segment *segment, pid_t other_pid);
 
+/* The same for one thread of a process that is known. Returns whether it was sent. */
+bool attach_kick_thread(struct channel *channel, pid_t pid, pid_t tid);
+
 #endif

@@ -5,6 +5,8 @@
 #include <paths.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -141,6 +143,12 @@ static int become_runtime(const char *path, const char **arguments,
 	sigaction(SIGCHLD, &inheritance->child_action, NULL);
 	if (inheritance->output_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (inheritance->has_no_input)
+		dup2(open(_PATH_DEVNULL, O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	if (inheritance->is_debugged) {
+		personality((unsigned)personality(UINT32_MAX) | ADDR_NO_RANDOMIZE);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	}
 	execv(path, (char *const *)arguments);
 	return errno;
 }

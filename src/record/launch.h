@@ -19,6 +19,8 @@ struct inheritance {
 	sigset_t mask;
 	struct sigaction child_action;
 	bool output_to_stderr;
+	bool has_no_input;
+	bool is_debugged; /* so its addresses repeat, and it dies with the launching thread */
 };
 
 /* On failure, `*status` is the one to exit with. */

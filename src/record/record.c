@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "engine/bell.h"
 #include "engine/installation.h"
 #include "record/attach.h"
 #include "record/server.h"
@@ -89,6 +90,18 @@ static struct trail_error *close_recording(struct recording *recording, struct r
 	return NULL;
 }
 
+static void prepare_for_debugger(struct recording *recording, struct inheritance *inheritance)
+{
+	struct debug_link *debugger = recording->debugger;
+	const char *path = store_path(recording->store);
+	debugger->path = path ? strdup(path) : NULL;
+	recording->settings.debug_area = debugger->area_number;
+	recording->settings.shares_terminal = debugger->shares_terminal;
+	inheritance->mask = debugger->mask;
+	inheritance->is_debugged = true;
+	inheritance->output_to_stderr = inheritance->has_no_input = debugger->takes_stdio;
+}
+
 /* Launches `program`, or else attaches to `target`. */
 static struct trail_error *record(struct recording *recording, const struct program *program,
 				  struct target *target, struct record_outcome *out)
@@ -100,6 +113,8 @@ static struct trail_error *record(struct recording *recording, const struct prog
 	if (err)
 		return err;
 	supervise_prepare(recording, &inheritance);
+	if (recording->debugger)
+		prepare_for_debugger(recording, &inheritance);
 
 	struct segment segment;
 	pid_t launched = 0;
@@ -108,6 +123,9 @@ static struct trail_error *record(struct recording *recording, const struct prog
 	if (!err)
 		err = program ? program_launch(program, &segment, &inheritance, &launched)
 			      : attach(target, &segment, &recording->settings);
+	if (recording->debugger)
+		recording->debugger->pid = launched;
+	recording_wake_debugger(recording);
 	supervise(recording, launched);
 	encoder_pool_release(&recording->pool);
 	if (err) {
@@ -145,29 +163,47 @@ static struct trail_error *record_process(struct recording *recording, struct re
 	return err;
 }
 
-struct trail_error *record_run(const struct record_options *options, struct record_outcome *out)
+void recording_init(struct recording *recording, const struct record_options *options)
 {
-	*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
-	AUTO_CLOSE int wake_main = eventfd(0, EFD_CLOEXEC);
-	struct recording recording = {
+	*recording = (struct recording){
 		.options = options,
 		.pool = ENCODER_POOL_EMPTY,
 		.files = KEPT_FILES_EMPTY,
-		.wake_main = wake_main,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.flushed = PTHREAD_COND_INITIALIZER,
 	};
-	struct trail_error *err = triggers_parse(options, &recording.triggers);
+}
+
+struct trail_error *recording_run(struct recording *recording, struct record_outcome *out)
+{
+	const struct record_options *options = recording->options;
+	*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
+	AUTO_CLOSE int wake_main = eventfd(0, EFD_CLOEXEC);
+	recording->wake_main = wake_main;
+	struct trail_error *err = triggers_parse(options, &recording->triggers);
 	if (!err)
-		err = task_filter_init(&recording.filter, options);
+		err = task_filter_init(&recording->filter, options);
 	if (!err && options->modules && *options->modules)
-		err = module_filter_create(options->modules, &recording.module_filter);
+		err = module_filter_create(options->modules, &recording->module_filter);
 	if (!err)
-		err = options->pid ? record_process(&recording, out)
-				   : record_program(&recording, out);
-	triggers_release(&recording.triggers);
-	kept_files_release(&recording.files);
-	module_filter_destroy(recording.module_filter);
+		err = options->pid ? record_process(recording, out)
+				   : record_program(recording, out);
+	triggers_release(&recording->triggers);
+	kept_files_release(&recording->files);
+	module_filter_destroy(recording->module_filter);
 	return err;
+}
+
+struct trail_error *record_run(const struct record_options *options, struct record_outcome *out)
+{
+	struct recording recording;
+	recording_init(&recording, options);
+	return recording_run(&recording, out);
+}
+
+void recording_wake_debugger(struct recording *recording)
+{
+	if (recording->debugger)
+		bell_ring(&recording->debugger->area->debugger_bell);
 }

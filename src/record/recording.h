@@ -2,15 +2,31 @@
 #ifndef RECORD_RECORDING_H
 #define RECORD_RECORDING_H
 
+#include <signal.h>
 #include <sys/types.h>
 
+#include "engine/debug_protocol.h"
 #include "record/kept_files.h"
 #include "record/stream.h"
 #include "record/task_filter.h"
 #include "record/triggers.h"
 
+/* What a recording needs of a debugger: see debuggee.h. */
+struct debug_link {
+	struct debug_area *area;
+	int area_number;
+	bool shares_terminal;
+	bool takes_stdio;
+	sigset_t mask;		/* the caller's, for the program */
+	char *path;		/* the trail's, once there is one */
+	_Atomic pid_t pid;	/* once it has been launched */
+	_Atomic bool has_left;	/* the program is only recorded from now on */
+	_Atomic int end_signal; /* that the recorder was told to die of */
+};
+
 struct recording {
 	const struct record_options *options;
+	struct debug_link *debugger; /* or NULL */
 	struct store *store;
 	struct module_filter *module_filter; /* NULL if every module is recorded */
 	struct encoder_pool pool;
@@ -39,5 +55,13 @@ struct recording {
 };
 
 uint64_t monotonic_now(void);
+
+/* The two halves of record_run(). The lock and what it guards can still be read after the second.
+ */
+void recording_init(struct recording *recording, const struct record_options *options);
+struct trail_error *recording_run(struct recording *recording, struct record_outcome *out);
+
+/* Whenever a thread or process begins or ends. */
+void recording_wake_debugger(struct recording *recording);
 
 #endif

@@ -69,6 +69,8 @@ static void join(struct server *server, struct server *requester)
 	gate_init(&server->reader.gate, recording->is_on);
 	server->segment.channel->armed = recording_armed(recording);
 	server->segment.channel->leave = recording->detaching;
+	server->segment.channel->debug.is_debugged =
+		recording->debugger && !recording->debugger->has_left && server->process->is_first;
 	if (requester) {
 		disown_offspring(requester);
 		requester->offspring = server;
@@ -85,6 +87,7 @@ static struct process *leave_family(struct server *server)
 	if (server->requester)
 		server->requester->offspring = NULL;
 	struct process *process = TAKE(server->process);
+	recording_wake_debugger(server->recording);
 	/* Its home can't go before it has taken the lock. */
 	struct channel *home = server->space->home;
 	if (--server->space->users == 0)

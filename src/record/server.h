@@ -65,6 +65,9 @@ struct server {
 	enum exec_result exec_result;
 	bool may_hold_history; /* that it would flush if asked */
 	uint32_t flushes_done;
+	bool is_held;	  /* the debugger knows that its thread is parked */
+	bool is_reported; /* and has been told why */
+	bool is_kicked;
 };
 
 /* Starts one for a new channel. `requester` is NULL for the launched program, which is like an
@@ -105,6 +108,9 @@ uint32_t recording_armed(const struct recording *recording);
 void recording_note_end_of_process(struct recording *recording, const struct process *process,
 				   uint32_t stream);
 void recording_note_end(struct recording *recording);
+
+/* Has every server flush its stream, and waits for that at most so long. */
+void recording_flush(struct recording *recording, unsigned seconds);
 
 /* Flushes its stream if a snapshot waits for that. */
 void server_flush_if_wanted(struct server *server);

@@ -42,6 +42,7 @@ void server_set_may_hold_history(struct server *server, bool may)
 {
 	HOLD_LOCK(&server->recording->lock);
 	server->may_hold_history = may;
+	recording_wake_debugger(server->recording);
 	if (server->flushes_done != server->recording->flushes_wanted)
 		pthread_cond_broadcast(&server->recording->flushed);
 }
@@ -52,7 +53,8 @@ void server_flush_if_wanted(struct server *server)
 	uint32_t wanted = recording->flushes_wanted;
 	if (server->flushes_done == wanted)
 		return;
-	log_reader_drain(&server->reader, LOG_END_GROWING);
+	bool is_parked = SHARED_LOAD(server->segment.channel->debug.is_parked);
+	log_reader_drain(&server->reader, is_parked ? LOG_END_FINAL : LOG_END_GROWING);
 	stream_flush(&server->stream);
 	HOLD_LOCK(&recording->lock);
 	server->flushes_done = wanted;
@@ -68,11 +70,11 @@ static bool all_have_flushed(const struct recording *recording, uint32_t wanted)
 	return true;
 }
 
-static void flush_all(struct recording *recording)
+void recording_flush(struct recording *recording, unsigned seconds)
 {
 	struct timespec deadline;
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += FLUSH_PATIENCE_SECONDS;
+	deadline.tv_sec += seconds;
 	HOLD_LOCK(&recording->lock);
 	uint32_t wanted = ++recording->flushes_wanted;
 	servers_hurry(recording, NULL);
@@ -87,7 +89,7 @@ static void take_snapshot(struct recording *recording, const char *why, uint32_t
 {
 	if (!is_final && !store_takes_snapshots(recording->store))
 		return;
-	flush_all(recording);
+	recording_flush(recording, FLUSH_PATIENCE_SECONDS);
 	store_snapshot(recording->store, why, stream, is_final);
 	HOLD_LOCK(&recording->lock);
 	for (struct server *server = recording->servers; server; server = server->next)

@@ -78,6 +78,11 @@ struct trail_error *store_create(const struct record_options *options,
 	return err;
 }
 
+const char *store_path(const struct store *store)
+{
+	return store->file.path;
+}
+
 bool store_fail(struct store *store, struct trail_error *error)
 {
 	struct trail_error *none = NULL;

@@ -14,6 +14,9 @@ struct store;
 struct trail_error *store_create(const struct record_options *options,
 				 const struct writer_header *header, struct store **out);
 
+/* NULL unless all goes to one file that has a name. */
+const char *store_path(const struct store *store);
+
 /* These give 0 after a failure. */
 uint32_t store_add_module(struct store *store, const struct trail_module *module);
 uint32_t store_add_space(struct store *store, uint32_t parent, uint32_t inherited);

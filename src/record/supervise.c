@@ -31,7 +31,7 @@ struct supervisor {
 	uint32_t timers; /* the triggers whose time has not come */
 };
 
-static sigset_t taken_signals(const struct recording *recording)
+sigset_t supervise_signals(const struct recording *recording)
 {
 	static const int numbers[] = {SIGCHLD, SIGINT,	SIGQUIT, SIGTERM,
 				      SIGHUP,  SIGUSR1, SIGUSR2, SIGALRM};
@@ -48,7 +48,7 @@ void supervise_prepare(const struct recording *recording, struct inheritance *in
 {
 	/* A failed write must be an error, and a message must not stop a recorder that is in the
 	 * background because the program took the terminal. */
-	sigset_t blocked = taken_signals(recording);
+	sigset_t blocked = supervise_signals(recording);
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
 	sigaddset(&blocked, SIGTTOU);
@@ -62,6 +62,7 @@ static void note_end_of_launched(struct recording *recording, int wait_status)
 	recording->launched_has_ended = true;
 	if (!recording->options->pid)
 		recording->wait_status = wait_status;
+	recording_wake_debugger(recording);
 	pthread_cond_broadcast(&recording->changed);
 	for (struct server *server = recording->servers; server; server = server->next) {
 		if (server->process && server->process->is_launched && !server->end_is_near)
@@ -119,6 +120,17 @@ static void detach(struct supervisor *supervisor, uint64_t now)
 	stop(supervisor->recording);
 }
 
+/* A parked program would never act on it, so it is killed, and the trail is completed. */
+static bool ends_debugging(const struct recording *recording, const struct signalfd_siginfo *info)
+{
+	const struct debug_link *debugger = recording->debugger;
+	if (!debugger || debugger->has_left || recording->launched_has_ended)
+		return false;
+	if (info->ssi_signo == SIGINT)
+		return info->ssi_code != SI_KERNEL || !debugger->shares_terminal;
+	return info->ssi_signo == SIGTERM || info->ssi_signo == SIGHUP;
+}
+
 static void take_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
 {
 	struct recording *recording = supervisor->recording;
@@ -129,6 +141,9 @@ static void take_signal(struct supervisor *supervisor, const struct signalfd_sig
 		if (!recording->launched_has_ended &&
 		    waitpid(supervisor->launched, &status, WNOHANG) == supervisor->launched)
 			note_end_of_launched(recording, status);
+	} else if (ends_debugging(recording, info)) {
+		recording->debugger->end_signal = number;
+		kill(supervisor->launched, SIGKILL);
 	} else if (triggers && recording->store) {
 		if (!program_has_it_too(info, 0) || recording->launched_has_ended)
 			recording_fire(recording, triggers);
@@ -199,7 +214,7 @@ static bool is_over(struct recording *recording)
 static void run(struct supervisor *supervisor)
 {
 	struct recording *recording = supervisor->recording;
-	sigset_t taken = taken_signals(recording);
+	sigset_t taken = supervise_signals(recording);
 	AUTO_CLOSE int signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
 	int status = 0;
 	if (supervisor->launched && signals < 0)

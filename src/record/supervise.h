@@ -5,7 +5,10 @@
 #include "record/launch.h"
 #include "record/recording.h"
 
-/* Blocks the signals that supervise() takes. Call it before starting any thread. */
+/* Those that supervise() takes. Every thread must block them. */
+sigset_t supervise_signals(const struct recording *recording);
+
+/* Blocks them. Call it before starting any thread. */
 void supervise_prepare(const struct recording *recording, struct inheritance *inheritance);
 
 /* Returns when every server has ended, and `launched` has too, unless it is 0 or was detached. */

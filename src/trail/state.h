@@ -48,6 +48,7 @@ enum state_writer {
 	STATE_BY_LOADING,     /* it was there when the state began */
 	STATE_BY_OTHERS,      /* shared memory, as it was seen */
 	STATE_BY_INSTRUCTION, /* the one just before */
+	STATE_BY_DEBUGGER,
 };
 
 enum state_access {

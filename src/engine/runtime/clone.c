@@ -5,6 +5,7 @@
 
 #include "engine/bell.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/signals.h"
@@ -86,6 +87,7 @@ static void finish_child_setup(struct thread *thread, struct channel *channel)
 	if (thread->clears_handlers)
 		signal_take_over(thread->process, signal_ignored_faults(thread->process));
 	log_start(thread, channel);
+	debug_begin_thread(thread);
 }
 
 void thread_begin(struct thread *thread)

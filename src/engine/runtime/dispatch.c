@@ -7,6 +7,7 @@
 #include "engine/machine/watch.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/probes.h"
@@ -23,7 +24,6 @@
 #define DECODABLE_LEAF_7_1 0x1c30u
 
 #define CPUID_RESULTS (1u << RAX | 1u << RBX | 1u << RCX | 1u << RDX)
-#define USER_FLAGS 0x250dd5u
 
 /* How the thread came to want its next block, so that next time it goes there directly. */
 struct arrival {
@@ -248,9 +248,33 @@ static const struct block *next_replayed_block(struct thread *thread, struct arr
 	}
 }
 
+static void attend(struct thread *thread, struct arrival *arrival)
+{
+	probes_note_interruption(thread);
+	signal_deliver(thread);
+	detach_if_due(thread);
+	turn_pass_if_over(thread);
+	*arrival = (struct arrival){0};
+}
+
+static const struct block *next_debugged_block(struct thread *thread, struct arrival *arrival)
+{
+	for (;; *arrival = (struct arrival){0}) {
+		debug_check(thread, arrival->exit || arrival->by_lookup);
+		if (thread->context.attention) {
+			attend(thread, arrival);
+			continue;
+		}
+		const struct block *block = thread->debug.is_stepping
+						    ? debug_step_block(thread)
+						    : find_block(thread, *arrival);
+		if (block)
+			return block;
+	}
+}
+
 static const struct block *next_recorded_block(struct thread *thread, struct arrival *arrival)
 {
-	struct context *context = &thread->context;
 	if (shared_step(thread)) {
 		const struct block *alone =
 			signal_withdraw_attention(thread) ? make_partial_block(thread, 1) : NULL;
@@ -258,16 +282,13 @@ static const struct block *next_recorded_block(struct thread *thread, struct arr
 			return alone;
 		shared_cancel_step();
 	}
+	if (thread->debug.is_on)
+		return next_debugged_block(thread, arrival);
 	if (arrival->exit && settings.chaos_seed && !chaos_visit(thread, arrival->passes))
 		arrival->exit = 0;
 	for (;;) {
-		if (context->attention) {
-			probes_note_interruption(thread);
-			signal_deliver(thread);
-			detach_if_due(thread);
-			turn_pass_if_over(thread);
-			*arrival = (struct arrival){0};
-		}
+		if (thread->context.attention)
+			attend(thread, arrival);
 		const struct block *block = find_block(thread, *arrival);
 		if (block)
 			return block;

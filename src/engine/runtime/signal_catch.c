@@ -190,11 +190,18 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 	return true;
 }
 
+/* A debugger that shares the terminal hears Ctrl-C too, and stops the program itself. */
+static bool only_wakes(const struct thread *thread, const siginfo_t *info)
+{
+	return detach_is_kick(info) || (info->si_signo == SIGINT && info->si_code == SI_KERNEL &&
+					thread->debug.is_on && settings.shares_terminal);
+}
+
 static void on_asynchronous(struct thread *thread, const siginfo_t *info, ucontext_t *ucontext)
 {
 	struct signal_state *signals = &thread->signals;
 	uint64_t bit = SIGNAL_BIT(info->si_signo);
-	if (detach_is_kick(info)) {
+	if (only_wakes(thread, info)) {
 		signals->kicked = true;
 	} else if (bit & FAULT_SIGNALS) {
 		uint64_t below = FAULT_SIGNALS & (bit - 1);
@@ -231,6 +238,6 @@ void signal_catch(int number, siginfo_t *info, void *ucontext)
 
 	if (thread->context.attention)
 		head_for_dispatcher(thread, ucontext);
-	if (detach_is_kick(info))
+	if (only_wakes(thread, info))
 		signal_frame_return_quietly(ucontext);
 }

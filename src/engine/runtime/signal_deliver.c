@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "engine/runtime/channel.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
 #include "engine/state/state.h"
@@ -98,7 +99,7 @@ static struct action take_action(struct thread *thread, int number)
 	return action;
 }
 
-static uint64_t mask_in_force(const struct signal_state *signals)
+uint64_t signal_mask_in_force(const struct signal_state *signals)
 {
 	return signals->wait_mask_applies ? signals->wait_mask : signals->mask;
 }
@@ -110,7 +111,7 @@ static void deliver(struct thread *thread, struct fault *cause, bool forced)
 	for (;; forced = true) {
 		int number = cause->info.si_signo;
 		struct action action = take_action(thread, number);
-		bool blocked = mask_in_force(signals) & SIGNAL_BIT(number);
+		bool blocked = signal_mask_in_force(signals) & SIGNAL_BIT(number);
 		if (forced && (blocked || action.handler <= HANDLER_IGNORE))
 			die(thread, &cause->info);
 		if (action.handler == HANDLER_DEFAULT && !signal_is_fatal_by_default(number))
@@ -125,7 +126,7 @@ static void deliver(struct thread *thread, struct fault *cause, bool forced)
 			log_signal(thread, &cause->info, action.handler, &interrupted);
 			state_log_everything(thread);
 			probes_note_signal(thread, number);
-			signals->mask = mask_in_force(signals) | action.mask |
+			signals->mask = signal_mask_in_force(signals) | action.mask |
 					(action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
 			signals->wait_mask_applies = false;
 			return;
@@ -150,7 +151,7 @@ static void deliver_caught(struct thread *thread, unsigned slot, bool is_first)
 {
 	struct signal_state *signals = &thread->signals;
 	struct fault cause = {.info = signals->caught[slot]};
-	bool blocked = mask_in_force(signals) & SIGNAL_BIT(cause.info.si_signo);
+	bool blocked = signal_mask_in_force(signals) & SIGNAL_BIT(cause.info.si_signo);
 	if (blocked && slot < FAULT_SIGNAL_COUNT)
 		return;
 	signals->caught[slot].si_signo = 0;
@@ -186,6 +187,8 @@ void signal_deliver(struct thread *thread)
 	thread->context.attention = 0;
 
 	state_log_interrupt(thread);
+	if (thread->debug.is_on)
+		debug_attend(thread);
 	const uint32_t *start = thread->context.cursor;
 	if (signals->fault.info.si_signo)
 		deliver_fault(thread);

@@ -70,6 +70,9 @@ long call_with_signal_set(struct thread *thread, uint64_t number, uint64_t *argu
 
 /* signal_deliver.c */
 
+/* The guest's, or that of the wait that a signal has just ended. */
+uint64_t signal_mask_in_force(const struct signal_state *signals);
+
 /* For when a fault has been dealt with. Returns false if something else needs attention. */
 bool signal_withdraw_attention(struct thread *thread);
 

@@ -9,6 +9,7 @@
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
 #include "engine/runtime/initial_stack.h"
@@ -173,6 +174,7 @@ void runtime_start(uint64_t *stack)
 	state_begin_image(thread);
 	load_program(thread, ticket.program, channel->program_name, stack);
 	state_finish_image(thread);
+	debug_begin_program(thread);
 	channel->costs.starting = costs_since(start);
 	signal_apply_mask(thread);
 	enter_interrupted();

@@ -320,6 +320,10 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	state_finish_call(thread, &state, result);
 	memory_file_watch_call(number, record.arguments, path, result);
 	detach_notice_recorder(thread);
+	if (result == -EINTR && thread->debug.is_on) {
+		thread->debug.interrupted_pc = next_pc;
+		thread->debug.interrupted_call = number;
+	}
 }
 
 /* Those of the 32-bit calls that change processes, signals, mappings or filters. */

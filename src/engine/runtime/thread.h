@@ -65,6 +65,19 @@ struct probe_state {
 	uint64_t resolver_stack_pointer;
 };
 
+struct debug_state {
+	bool is_on;
+	bool is_stepping;
+	bool has_marked_change; /* at this stop */
+	uint64_t step_pc;	/* the instruction that is to run next */
+	uint64_t range_start;
+	uint64_t range_end;
+	uint64_t sent_signals;	 /* by the debugger, so it need not hear of them */
+	uint64_t interrupted_pc; /* just after a call that a signal has ended, or 0 */
+	uint64_t interrupted_call;
+	struct debug_stop stop; /* that is yet to be reported */
+};
+
 struct thread {
 	struct context context; /* first: %gs points here */
 	struct channel *channel;
@@ -94,6 +107,7 @@ struct thread {
 	uint64_t cleared_tid; /* the address that the kernel clears at its exit */
 	struct signal_state signals;
 	struct process own_process;
+	struct debug_state debug;
 };
 
 static inline struct thread *thread_current(void)

@@ -1,0 +1,136 @@
+/* Starting and ending a recording that is debugged. */
+#include <errno.h>
+#include <sys/shm.h>
+
+#include "base/cleanup.h"
+#include "engine/bell.h"
+#include "record/debuggee_parts.h"
+#include "record/supervise.h"
+#include "trail/lock.h"
+
+#define FLUSH_PATIENCE_SECONDS 600
+
+static struct trail_error *make_area(struct debug_link *link)
+{
+	link->area_number =
+		shmget(IPC_PRIVATE, sizeof(*link->area), IPC_CREAT | SHM_NORESERVE | 0600);
+	if (link->area_number < 0)
+		return error_system(errno, "can't get System V shared memory for the debugger");
+	link->area = shmat(link->area_number, NULL, 0);
+	int failure = (intptr_t)link->area == -1 ? errno : 0;
+	shmctl(link->area_number, IPC_RMID, NULL);
+	return failure ? error_system(failure, "can't attach shared memory") : NULL;
+}
+
+/* The debugger's own thread may be waiting for anything, so a signal to end is acted on here. */
+static void *record_in_background(void *argument)
+{
+	struct debuggee *debuggee = argument;
+	debuggee->failure = recording_run(&debuggee->recording, &debuggee->outcome);
+	if (debuggee->link.end_signal) {
+		signal(debuggee->link.end_signal, SIG_DFL);
+		pthread_sigmask(SIG_SETMASK, &debuggee->link.mask, NULL);
+		raise(debuggee->link.end_signal);
+	}
+	debuggee->recorder_has_ended = true;
+	recording_wake_debugger(&debuggee->recording);
+	return NULL;
+}
+
+static struct trail_error *start_recorder(struct debuggee *debuggee)
+{
+	recording_init(&debuggee->recording, &debuggee->options);
+	debuggee->recording.debugger = &debuggee->link;
+	sigset_t taken = supervise_signals(&debuggee->recording);
+	pthread_sigmask(SIG_BLOCK, &taken, &debuggee->link.mask);
+	int failure = pthread_create(&debuggee->recorder, NULL, record_in_background, debuggee);
+	if (!failure)
+		return NULL;
+	pthread_sigmask(SIG_SETMASK, &debuggee->link.mask, NULL);
+	shmdt(debuggee->link.area);
+	return error_system(failure, "can't start a thread");
+}
+
+struct trail_error *debuggee_start(const struct debuggee_options *options, struct debuggee **out,
+				   int *status)
+{
+	AUTO_FREE struct debuggee *allocated = calloc(1, sizeof(*allocated));
+	*status = RECORD_STATUS_FAILED;
+	if (!allocated)
+		return error_no_memory();
+	allocated->options = options->record;
+	allocated->link.shares_terminal = options->shares_terminal;
+	allocated->link.takes_stdio = options->takes_stdio;
+	struct trail_error *err = make_area(&allocated->link);
+	err = err ? err : start_recorder(allocated);
+	if (err)
+		return err;
+
+	struct debuggee *debuggee = TAKE(allocated);
+	struct debuggee_event event;
+	debuggee_wait(debuggee, &(struct debuggee_run){0}, &event);
+	if (event.kind == DEBUGGEE_STOPPED) {
+		*out = debuggee;
+		return NULL;
+	}
+	struct record_outcome outcome;
+	err = debuggee_finish(debuggee, &outcome);
+	free(outcome.path);
+	*status = outcome.status ? outcome.status : RECORD_STATUS_FAILED;
+	return err ? err
+		   : error_new(TRAIL_ERROR_SYSTEM, "%s ended before its first instruction",
+			       options->record.command[0]);
+}
+
+uint32_t debuggee_pid(const struct debuggee *debuggee)
+{
+	return (uint32_t)debuggee->link.pid;
+}
+
+const char *debuggee_trail_path(const struct debuggee *debuggee)
+{
+	return debuggee->link.path;
+}
+
+void debuggee_flush(struct debuggee *debuggee)
+{
+	recording_flush(&debuggee->recording, FLUSH_PATIENCE_SECONDS);
+}
+
+/* The recorder can't trust the last run in a killed thread's log, unless it has read it before. */
+void debuggee_kill(struct debuggee *debuggee)
+{
+	debuggee_flush(debuggee);
+	HOLD_LOCK(&debuggee->recording.lock);
+	if (debuggee->link.pid && !debuggee->recording.launched_has_ended)
+		kill(debuggee->link.pid, SIGKILL);
+}
+
+void debuggee_let_go(struct debuggee *debuggee)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	debuggee->link.has_left = true;
+	SHARED_STORE(debuggee->link.area->halting, 0);
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		struct debug_mailbox *mailbox = mailbox_of(server);
+		if (server->is_held && !server->is_reported && mailbox->stop.reason == DEBUG_SIGNAL)
+			mailbox->resumption.signal = mailbox->stop.signal;
+		SHARED_STORE(mailbox->is_debugged, 0);
+		debuggee_release(server);
+	}
+}
+
+struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out)
+{
+	if (!debuggee->link.has_left)
+		debuggee_kill(debuggee);
+	pthread_join(debuggee->recorder, NULL);
+	pthread_sigmask(SIG_SETMASK, &debuggee->link.mask, NULL);
+	struct trail_error *err = debuggee->failure;
+	*out = debuggee->outcome;
+	shmdt(debuggee->link.area);
+	free(debuggee->link.path);
+	free(debuggee->threads);
+	free(debuggee);
+	return err;
+}

@@ -1,0 +1,103 @@
+/* A program that is debugged while it is recorded: see engine/debug_protocol.h.
+ *
+ * The recorder runs in threads of its own, and the functions here belong to one other. All of the
+ * program's threads stop together, and are stopped except inside debuggee_run(). Only the launched
+ * process is debugged, across any exec; its children are just recorded. */
+#ifndef RECORD_DEBUGGEE_H
+#define RECORD_DEBUGGEE_H
+
+#include "engine/debug_protocol.h"
+#include "record/record.h"
+
+struct debuggee;
+
+struct debuggee_options {
+	struct record_options record; /* with a command, and neither a ring nor triggers */
+	bool shares_terminal;	      /* with GDB, which passes Ctrl-C on by itself */
+	bool takes_stdio; /* so the program reads nothing, and writes to standard error */
+};
+
+struct debuggee_thread {
+	uint32_t tid;
+	uint32_t stream;
+	bool is_recorded;
+	char name[TASK_NAME_BYTES + 1];
+	struct debug_stop stop;
+};
+
+enum debuggee_event_kind {
+	DEBUGGEE_STOPPED,
+	DEBUGGEE_INTERRUPTED,
+	DEBUGGEE_ENDED,
+	DEBUGGEE_NONE_RUNS, /* the one thread that could has exited */
+};
+
+struct debuggee_event {
+	enum debuggee_event_kind kind;
+	uint32_t tid;
+	struct debug_stop stop; /* DEBUGGEE_STOPPED */
+	int wait_status;	/* DEBUGGEE_ENDED */
+};
+
+struct debuggee_run {
+	uint32_t tid; /* `how` is for this thread, and the others just run */
+	struct debug_resumption how;
+	bool is_alone;
+	uint64_t passed_signals;
+	bool (*is_interrupted)(void *context); /* asked often */
+	/* Whether a stop that had to wait for another to be reported still matters. */
+	bool (*is_wanted)(void *context, const struct debug_stop *stop);
+	void *context;
+};
+
+/* Leaves the program before its first instruction. Call it before starting any thread: until
+ * debuggee_finish(), the recorder takes the process's signals. On failure, `*status` is the one to
+ * exit with. */
+struct trail_error *debuggee_start(const struct debuggee_options *options, struct debuggee **out,
+				   int *status);
+
+/* Kills the program unless it has ended or was let go, waits for the recording to end, and frees
+ * the debuggee. `out` is filled in on failure too. */
+struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out);
+
+uint32_t debuggee_pid(const struct debuggee *debuggee);
+
+/* NULL if the trail is not going to a file. */
+const char *debuggee_trail_path(const struct debuggee *debuggee);
+
+/* The trail can then be opened, and leads up to where each thread is. */
+void debuggee_flush(struct debuggee *debuggee);
+
+void debuggee_kill(struct debuggee *debuggee);
+
+/* The program runs on, and is still recorded. */
+void debuggee_let_go(struct debuggee *debuggee);
+
+/* debuggee_run.c */
+
+void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
+		  struct debuggee_event *out);
+
+/* Oldest first. They are borrowed until the next call. */
+struct trail_error *debuggee_threads(struct debuggee *debuggee, const struct debuggee_thread **out,
+				     size_t *count);
+
+/* debuggee_orders.c. Each is carried out by the thread that it names. */
+
+/* These two get as far as they can. */
+struct trail_error *debuggee_read(struct debuggee *debuggee, uint32_t tid, uint64_t address,
+				  void *bytes, size_t size, size_t *done);
+struct trail_error *debuggee_write(struct debuggee *debuggee, uint32_t tid, uint64_t address,
+				   const void *bytes, size_t size, size_t *done);
+
+struct trail_error *debuggee_get_registers(struct debuggee *debuggee, uint32_t tid,
+					   struct machine_thread *out);
+struct trail_error *debuggee_set_registers(struct debuggee *debuggee, uint32_t tid,
+					   const uint64_t registers[STATE_REGISTER_COUNT]);
+struct trail_error *debuggee_set_vectors(struct debuggee *debuggee, uint32_t tid,
+					 const uint8_t vectors[XSAVE_BYTES]);
+
+struct trail_error *debuggee_get_program(struct debuggee *debuggee, uint32_t tid,
+					 char path[PATH_BYTES]);
+
+#endif

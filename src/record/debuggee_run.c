@@ -1,0 +1,272 @@
+/* Letting a debuggee's threads run, and stopping them all again. */
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/array.h"
+#include "engine/bell.h"
+#include "record/attach.h"
+#include "record/debuggee_parts.h"
+#include "trail/lock.h"
+
+/* How long a thread that can't stop, such as one inside vfork, holds up the report of another. */
+#define STRAGGLER_NANOSECONDS 3000000000u
+
+struct census {
+	unsigned held;
+	unsigned running;
+	bool is_ending;
+	bool has_ended;
+};
+
+struct waiting {
+	const struct debuggee_run *run;
+	uint64_t halting_since; /* 0 while they may run */
+	bool is_interrupted;
+	bool has_sent_signal;
+};
+
+struct server *debuggee_next_server(struct server *server)
+{
+	while (server &&
+	       (!server->process || !server->process->is_first || server->process->was_replaced))
+		server = server->next;
+	return server;
+}
+
+struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid)
+{
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (server->is_held && server->may_hold_history && mailbox_of(server)->tid == tid)
+			return server;
+	}
+	return NULL;
+}
+
+void debuggee_release(struct server *server)
+{
+	struct debug_mailbox *mailbox = mailbox_of(server);
+	server->is_held = server->is_reported = server->is_kicked = false;
+	SHARED_STORE(mailbox->is_parked, 0);
+	bell_ring(&mailbox->bell);
+}
+
+/* A kick that has not worked by the next idle look is sent again: an exec may have refused it. */
+static void count_thread(struct debuggee *debuggee, struct server *server, bool is_idle,
+			 struct census *census)
+{
+	struct debug_mailbox *mailbox = mailbox_of(server);
+	bool is_parked = server->may_hold_history && SHARED_LOAD(mailbox->is_parked);
+	bool is_halting = SHARED_LOAD(debuggee->link.area->halting);
+	if (is_parked && !server->is_held && !is_halting && mailbox->stop.reason == DEBUG_HALTED) {
+		debuggee_release(server);
+		is_parked = false;
+	}
+	server->is_held = is_parked;
+	census->held += is_parked;
+	census->running += !is_parked;
+	census->is_ending |= server->process->has_exited;
+	pid_t tid = (pid_t)SHARED_LOAD(mailbox->tid);
+	if (!is_parked && is_halting && tid && (!server->is_kicked || is_idle))
+		server->is_kicked =
+			attach_kick_thread(server->segment.channel, debuggee->link.pid, tid);
+}
+
+static struct census take_census(struct debuggee *debuggee, bool is_idle)
+{
+	struct census census = {.has_ended = debuggee->recording.launched_has_ended ||
+					     debuggee->recorder_has_ended};
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (!census.has_ended)
+			count_thread(debuggee, server, is_idle, &census);
+	}
+	return census;
+}
+
+/* A breakpoint that waits is simply met again, so it counts only when it is fresh. */
+static bool has_news(const struct server *server, const struct debuggee_run *run, bool is_fresh)
+{
+	const struct debug_stop *stop = &mailbox_of(server)->stop;
+	if (!server->is_held || server->is_reported || stop->reason == DEBUG_HALTED ||
+	    (run->is_alone && mailbox_of(server)->tid != run->tid && stop->reason != DEBUG_STARTED))
+		return false;
+	return is_fresh || stop->reason == DEBUG_SIGNAL || stop->reason == DEBUG_STARTED ||
+	       (stop->reason == DEBUG_WATCHPOINT && run->is_wanted(run->context, stop));
+}
+
+/* A step that has ended comes first, since GDB would otherwise ask for it again. */
+static bool report_stop(struct debuggee *debuggee, const struct debuggee_run *run, bool is_fresh,
+			struct debuggee_event *out)
+{
+	struct server *chosen = NULL;
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (has_news(server, run, is_fresh) &&
+		    (!chosen || (run->how.steps && mailbox_of(server)->tid == run->tid)))
+			chosen = server;
+	}
+	if (!chosen)
+		return false;
+	chosen->is_reported = true;
+	*out = (struct debuggee_event){DEBUGGEE_STOPPED, mailbox_of(chosen)->tid,
+				       mailbox_of(chosen)->stop, 0};
+	return true;
+}
+
+/* The thread that GDB had selected, or else the oldest. */
+static void report_plainly(struct debuggee *debuggee, const struct debuggee_run *run,
+			   enum debuggee_event_kind kind, struct debuggee_event *out)
+{
+	*out = (struct debuggee_event){.kind = kind};
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (server->is_held && (!out->tid || out->tid != run->tid))
+			out->tid = mailbox_of(server)->tid;
+	}
+}
+
+/* A process that is stopped by job control, or has left the runtime, takes no kick. */
+static void insist(struct debuggee *debuggee, struct waiting *waiting, bool is_late)
+{
+	pid_t pid = debuggee->link.pid;
+	siginfo_t info = {0};
+	if (waitid(P_PID, (id_t)pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
+		kill(pid, SIGCONT);
+	if (!is_late || !waiting->is_interrupted || waiting->has_sent_signal)
+		return;
+	debuggee->options.notify("the program can't be stopped here, so it gets a SIGINT");
+	waiting->has_sent_signal = true;
+	kill(pid, SIGINT);
+}
+
+/* Returns whether there is something to report. */
+static bool look(struct debuggee *debuggee, struct waiting *waiting, bool is_idle,
+		 struct debuggee_event *out)
+{
+	struct debug_area *area = debuggee->link.area;
+	HOLD_LOCK(&debuggee->recording.lock);
+	struct census census = take_census(debuggee, is_idle);
+	if (census.has_ended) {
+		*out = (struct debuggee_event){.kind = DEBUGGEE_ENDED,
+					       .wait_status = debuggee->recording.wait_status};
+		return true;
+	}
+	if (census.is_ending || !debuggee->link.pid)
+		return false;
+	if (!SHARED_LOAD(area->halting)) {
+		report_plainly(debuggee, waiting->run, DEBUGGEE_NONE_RUNS, out);
+		return census.held && !census.running;
+	}
+
+	uint64_t now = monotonic_now();
+	waiting->halting_since = waiting->halting_since ? waiting->halting_since : now;
+	bool is_late = now - waiting->halting_since > STRAGGLER_NANOSECONDS;
+	if (is_idle && census.running)
+		insist(debuggee, waiting, is_late && !census.held);
+	if (!census.held || (census.running && !is_late))
+		return false;
+	if (!report_stop(debuggee, waiting->run, true, out))
+		report_plainly(debuggee, waiting->run, DEBUGGEE_INTERRUPTED, out);
+	return true;
+}
+
+void debuggee_wait(struct debuggee *debuggee, const struct debuggee_run *run,
+		   struct debuggee_event *out)
+{
+	struct debug_area *area = debuggee->link.area;
+	struct waiting waiting = {.run = run};
+	for (bool is_idle = false;;) {
+		uint32_t seen = bell_read(&area->debugger_bell);
+		if (look(debuggee, &waiting, is_idle, out))
+			return;
+		is_idle = !bell_wait(&area->debugger_bell, seen, DEBUGGEE_POLL_MICROSECONDS);
+		if (!waiting.is_interrupted && run->is_interrupted && !SHARED_LOAD(area->halting) &&
+		    run->is_interrupted(run->context)) {
+			waiting.is_interrupted = true;
+			SHARED_STORE(area->halting, 1);
+		}
+	}
+}
+
+static void release_plainly(struct server *server)
+{
+	struct debug_resumption *resumption = &mailbox_of(server)->resumption;
+	*resumption = (struct debug_resumption){.signal = resumption->signal};
+	debuggee_release(server);
+}
+
+/* Under `--state`, whichever wakes first is likely to get the turn. */
+static void release_others(struct debuggee *debuggee)
+{
+	struct server *favoured = NULL;
+	struct server *oldest = NULL;
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (!server->is_held)
+			continue;
+		oldest = server;
+		if (server->stream.id > debuggee->favoured_stream)
+			favoured = server;
+	}
+	favoured = favoured ? favoured : oldest;
+	if (!favoured)
+		return;
+	debuggee->favoured_stream = favoured->stream.id;
+	release_plainly(favoured);
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (server->is_held)
+			release_plainly(server);
+	}
+}
+
+/* Returns false if a stop was waiting to be reported. The signal is then kept for later. */
+static bool resume(struct debuggee *debuggee, const struct debuggee_run *run,
+		   struct debuggee_event *out)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	take_census(debuggee, false);
+	struct server *chosen = debuggee_find_held(debuggee, run->tid);
+	if (chosen) {
+		struct debug_resumption *resumption = &mailbox_of(chosen)->resumption;
+		int signal = run->how.signal ? run->how.signal : resumption->signal;
+		*resumption = run->how;
+		resumption->signal = signal;
+	}
+	if (report_stop(debuggee, run, false, out))
+		return false;
+	SHARED_STORE(debuggee->link.area->passed_signals, run->passed_signals);
+	SHARED_STORE(debuggee->link.area->halting, 0);
+	if (chosen && (run->how.steps || run->is_alone))
+		debuggee_release(chosen);
+	if (!run->is_alone)
+		release_others(debuggee);
+	return true;
+}
+
+void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
+		  struct debuggee_event *out)
+{
+	if (resume(debuggee, run, out))
+		debuggee_wait(debuggee, run, out);
+}
+
+struct trail_error *debuggee_threads(struct debuggee *debuggee, const struct debuggee_thread **out,
+				     size_t *count)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	size_t total = 0;
+	FOR_EACH_DEBUGGED (server, debuggee)
+		total += server->is_held;
+	if (!ARRAY_RESERVE(debuggee->threads, debuggee->thread_capacity, total + 1))
+		return error_no_memory();
+	*out = debuggee->threads;
+	*count = total;
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (!server->is_held)
+			continue;
+		const struct debug_mailbox *mailbox = mailbox_of(server);
+		struct debuggee_thread *thread = &debuggee->threads[--total];
+		*thread = (struct debuggee_thread){.tid = mailbox->tid,
+						   .stream = server->stream.id,
+						   .is_recorded = true,
+						   .stop = mailbox->stop};
+		memcpy(thread->name, mailbox->name, TASK_NAME_BYTES);
+	}
+	return NULL;
+}

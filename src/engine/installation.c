@@ -40,6 +40,18 @@ static struct trail_error *find_runtime(char path[PATH_BYTES])
 			 BACKTRAIL_RUNTIME_FROM_BINDIR);
 }
 
+struct trail_error *installation_find_file(const char *name, char path[PATH_BYTES])
+{
+	struct trail_error *err = find_runtime(path);
+	if (err)
+		return err;
+	char *base = strrchr(path, '/') + 1;
+	snprintf(base, (size_t)(path + PATH_BYTES - base), "%s", name);
+	if (access(path, R_OK) < 0)
+		return error_new(TRAIL_ERROR_SYSTEM, "%s is missing; reinstall Backtrail", path);
+	return NULL;
+}
+
 struct trail_error *installation_find(struct settings *settings)
 {
 	Dl_info library;

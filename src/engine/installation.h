@@ -8,4 +8,7 @@
 /* Fills in the paths. */
 struct trail_error *installation_find(struct settings *settings);
 
+/* Another file that is installed beside the runtime. */
+struct trail_error *installation_find_file(const char *name, char path[PATH_BYTES]);
+
 #endif

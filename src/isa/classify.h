@@ -20,10 +20,13 @@ struct isa_class {
 	uint8_t target_isa; /* an enum trail_isa; differs from its own only for Arm's blx */
 	uint8_t it_count;   /* Thumb's it: how many instructions after it are conditional */
 	bool conditional;   /* it may fall through; always so for a BRANCH */
-	/* False only if it surely can't raise an exception in any mode: plain integer arithmetic
-	 * and branches. */
+	/* False only for what raises no exception on a CPU that implements it: plain integer
+	 * arithmetic and branches. */
 	bool can_fault;
 	bool returns_from_exception; /* iret, sysret, eret, sret and kin: an INDIRECT_JUMP */
+	/* An emulator may come to it several times for one execution: x86's rep, s390x's execute.
+	 */
+	bool repeats;
 };
 
 /* Returns false if `size` is too short for it, or if x86 has no such instruction. On other ISAs,

@@ -108,7 +108,10 @@ static struct trail_error *drain(struct space *space, uint64_t at_least)
 
 void space_drain(struct space *space)
 {
-	store_fail(space->store, drain(space, 1));
+	if (space->drain)
+		space->drain(space);
+	else
+		store_fail(space->store, drain(space, 1));
 }
 
 void space_drain_if_filling(struct space *space)

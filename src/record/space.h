@@ -13,6 +13,7 @@ struct space {
 	pthread_mutex_t lock;
 	struct store *store;
 	struct channel *home;
+	void (*drain)(struct space *space); /* for a source with no channel: stores new blocks */
 	uint32_t id;
 	uint32_t parent;
 	uint32_t block_count;

@@ -157,6 +157,11 @@ static struct entry_range catalog_between(const struct trail *trail, uint64_t le
 	return (struct entry_range){start < end ? entries + start : NULL, end - start};
 }
 
+struct entry_range catalog_entries(const struct trail *trail)
+{
+	return (struct entry_range){(void *)trail->catalog.data, catalog_count(trail)};
+}
+
 struct entry_range catalog_of_type(const struct trail *trail, enum chunk_type type)
 {
 	return catalog_between(trail, key_of(type, 0), key_of(type, UINT32_MAX));

@@ -5,7 +5,7 @@
 #include <zstd.h>
 
 #include "base/cleanup.h"
-#include "trail/reader.h"
+#include "trail/thread_view.h"
 
 struct trail_error *reader_read(const struct trail *trail, uint64_t offset, void *bytes,
 				size_t size)
@@ -112,6 +112,8 @@ static uint64_t instructions_in(const struct flow *flow)
 struct trail_error *trail_flow_read_unchecked(const struct trail *trail,
 					      const struct flow_chunk *chunk, struct flow *flow)
 {
+	if (chunk->whole && chunk->instructions < chunk->whole->instructions)
+		return thread_flow_read(trail, chunk, flow);
 	AUTO_FREE uint8_t *payload = NULL;
 	struct trail_error *err = chunk_load(trail, chunk->stored, &payload);
 	if (err)

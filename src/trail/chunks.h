@@ -16,7 +16,11 @@ struct flow_chunk {
 	uint32_t passages; /* its steps that follow one */
 	uint64_t start_time;
 	uint64_t end_time;
-	const struct chunk *stored; /* the reader's own */
+	const struct chunk *stored; /* the reader's own, as is the rest */
+	/* In a thread that is a view over CPUs: a CPU's chunk, and the thread's parts of it. */
+	const struct flow_chunk *whole;
+	const struct flow_slice *slices;
+	size_t slice_count;
 };
 
 /* A stream's chunks, in order; none for an unknown stream. They never overlap. Where one does not

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
-#include "trail/reader.h"
 #include "trail/search.h"
+#include "trail/thread_view.h"
 
 /* How many points are tried in order before a search. */
 #define NEARBY 4u
@@ -15,7 +15,9 @@
 struct trail_clock {
 	const struct trail *trail;
 	struct trail_events *events;
-	struct bytes_out damaged; /* uint64_t: the offsets of time chunks */
+	struct bytes_out damaged;  /* uint64_t: the offsets of time chunks */
+	struct trail_clock **cpus; /* for threads that are a view: one each, to keep its page */
+	size_t cpu_count;
 
 	/* The page. It holds the instructions from `low` up to `high`. */
 	uint32_t stream;
@@ -51,6 +53,9 @@ void trail_clock_destroy(struct trail_clock *clock)
 {
 	if (!clock)
 		return;
+	for (size_t i = 0; i < clock->cpu_count; i++)
+		trail_clock_destroy(clock->cpus[i]);
+	free(clock->cpus);
 	trail_events_destroy(clock->events);
 	bytes_release(&clock->damaged);
 	bytes_release(&clock->points);
@@ -264,9 +269,88 @@ static bool is_measured(const struct trail_clock *clock, size_t point)
 	return point >= clock->measured_from && point < clock->measured_to;
 }
 
+/* A thread's instruction, as its CPU's clock knows it. */
+struct on_cpu {
+	struct trail_clock *clock;
+	const struct cpu_segment *segment;
+	struct trail_position position;
+};
+
+static struct trail_error *find_cpu(struct trail_clock *clock, struct trail_position at,
+				    bool arrival, struct on_cpu *out)
+{
+	const struct trail *trail = clock->trail;
+	struct trail_error *err = trail_position_check(trail, at);
+	if (err)
+		return err;
+	if (!clock->cpus &&
+	    !(clock->cpus = calloc(trail->stream_count, sizeof(struct trail_clock *))))
+		return error_no_memory();
+	clock->cpu_count = trail->stream_count;
+
+	const struct stream *thread = reader_stream(trail, at.stream);
+	const struct cpu_segment *segment =
+		thread->segments[threads_find_segment(thread, at.index - arrival)];
+	struct trail_clock **own = &clock->cpus[segment->cpu - trail->streams];
+	if (!*own && (err = trail_clock_create(trail, own)))
+		return err;
+	*out = (struct on_cpu){*own, segment, segment->facts.on_cpu};
+	out->position.index += at.index - segment->facts.in_thread.index;
+	return NULL;
+}
+
+/* A thread is off the CPU between its segments. */
+static struct trail_error *find_in_thread(struct trail_clock *clock, struct trail_position at,
+					  struct clock_interval *out)
+{
+	struct on_cpu cpu;
+	struct clock_interval whole = {0};
+	struct trail_error *err = find_cpu(clock, at, false, &cpu);
+	if (err || (err = clock_find(cpu.clock, cpu.position, &whole)))
+		return err;
+	const struct thread_segment *segment = &cpu.segment->facts;
+	uint64_t from = MAX(whole.start.position, segment->on_cpu.index);
+	uint64_t to = MIN(whole.start.position + whole.length,
+			  segment->on_cpu.index + segment->instructions);
+	struct trail_moment start = clock_interval_read(&whole, from);
+	if (to > cpu.position.index) {
+		*out = (struct clock_interval){
+			{thread_position_of(segment, from).index, start.time, cpu.segment->off_cpu},
+			to - from,
+			whole.pace,
+			.measured = start.measured,
+		};
+		return NULL;
+	}
+
+	/* At the thread's end, what the CPU does next is another's. */
+	err = trail_clock_read(cpu.clock, cpu.position, TRAIL_BEFORE_EVENTS, &start);
+	if (!err)
+		*out = (struct clock_interval){{at.index, start.time, cpu.segment->off_cpu},
+					       1,
+					       .measured = start.measured};
+	return err;
+}
+
+static struct trail_error *read_in_thread(struct trail_clock *clock, struct trail_position at,
+					  enum trail_side side, struct trail_moment *out)
+{
+	const struct trail_stream *thread = trail_stream_find(clock->trail, at.stream);
+	bool arrival = at.index > 1 && (side == TRAIL_BEFORE_EVENTS || at.index == thread->end);
+	struct on_cpu cpu;
+	struct trail_error *err = find_cpu(clock, at, arrival, &cpu);
+	if (!err &&
+	    !(err = trail_clock_read(cpu.clock, cpu.position,
+				     arrival ? TRAIL_BEFORE_EVENTS : TRAIL_AFTER_EVENTS, out)))
+		out->off_cpu = cpu.segment->off_cpu;
+	return err;
+}
+
 struct trail_error *clock_find(struct trail_clock *clock, struct trail_position at,
 			       struct clock_interval *out)
 {
+	if (trail_is_thread_view(clock->trail, at.stream))
+		return find_in_thread(clock, at, out);
 	struct trail_error *err = find_point(clock, at);
 	if (err)
 		return err;
@@ -286,6 +370,8 @@ struct trail_error *clock_find(struct trail_clock *clock, struct trail_position 
 struct trail_error *trail_clock_read(struct trail_clock *clock, struct trail_position at,
 				     enum trail_side side, struct trail_moment *out)
 {
+	if (trail_is_thread_view(clock->trail, at.stream))
+		return read_in_thread(clock, at, side, out);
 	struct trail_error *err = trail_position_check(clock->trail, at);
 	if (err)
 		return err;

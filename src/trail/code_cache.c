@@ -117,3 +117,10 @@ void code_cache_unpin(struct code_cache *cache, struct code_page *page)
 	cache->idle_memory += page->memory;
 	shrink(cache, IDLE_MEMORY_MAX);
 }
+
+void code_cache_relink(struct entry_range entries)
+{
+	for (size_t i = 0; i < entries.count; i++)
+		if (entries.entries[i].page)
+			entries.entries[i].page->entry = &entries.entries[i];
+}

@@ -26,4 +26,7 @@ struct trail_error *code_cache_pin(const struct trail *trail, struct entry *entr
 				   struct code_page **out);
 void code_cache_unpin(struct code_cache *cache, struct code_page *page);
 
+/* Call it once the catalog's entries have moved. */
+void code_cache_relink(struct entry_range entries);
+
 #endif

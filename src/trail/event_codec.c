@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "trail/format.h"
 
 #define FIELDS_MAX 9
@@ -105,12 +106,22 @@ bool event_is_landmark(const struct trail_event *event)
 	}
 }
 
+int context_compare_tasks(const struct trail_event *a, const struct trail_event *b)
+{
+	if (a->context.guest != b->context.guest)
+		return COMPARE(a->context.guest, b->context.guest);
+	if (a->context.tid || b->context.tid)
+		return COMPARE(a->context.tid, b->context.tid);
+	if (a->context.pid != b->context.pid)
+		return COMPARE(a->context.pid, b->context.pid);
+	return COMPARE(a->context.address_space, b->context.address_space);
+}
+
 /* Privilege is left out: it changes at every system call and interrupt. */
 static bool is_same_context(const struct trail_event *a, const struct trail_event *b)
 {
 	return a->kind == b->kind && a->context.pid == b->context.pid &&
-	       a->context.tid == b->context.tid && a->context.guest == b->context.guest &&
-	       (a->context.tid || a->context.address_space == b->context.address_space) &&
+	       context_compare_tasks(a, b) == 0 &&
 	       strcmp(a->text ? a->text : "", b->text ? b->text : "") == 0;
 }
 

@@ -19,6 +19,9 @@ struct event_base {
 
 #define EVENT_KIND_LAST TRAIL_EVENT_EXCEPTION_RETURN
 
+/* Orders context events by whose they are: 0 for the same thread. */
+int context_compare_tasks(const struct trail_event *a, const struct trail_event *b);
+
 /* Whether it is of a kind that can be one. */
 bool event_is_landmark(const struct trail_event *event);
 

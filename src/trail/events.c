@@ -3,10 +3,11 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "trail/event_codec.h"
-#include "trail/reader.h"
 #include "trail/search.h"
+#include "trail/thread_view.h"
 
 /* Just before an event in the file. Past the last page, `offset` is 0. */
 struct place {
@@ -18,8 +19,9 @@ struct trail_events {
 	const struct trail *trail;
 	const struct stream *stream;
 	struct place place;
-	size_t loss;		/* how many of the stream's losses lie behind */
-	enum direction blocked; /* by damage, in the last move */
+	size_t loss;		    /* how many of the stream's losses lie behind */
+	enum direction blocked;	    /* by damage, in the last move */
+	struct thread_events *view; /* does the work in a thread that is a view over CPUs */
 
 	const struct chunk *loaded;
 	uint8_t *payload;
@@ -123,6 +125,8 @@ static const struct trail_event *nearer_loss(const struct trail_events *events,
 struct trail_error *events_peek(struct trail_events *events, enum direction direction,
 				uint64_t *out)
 {
+	if (events->stream->is_view)
+		return thread_events_peek(events->view, direction, out);
 	uint64_t index = 0;
 	struct trail_error *err = peek_file(events, direction, &index);
 	if (err)
@@ -135,6 +139,8 @@ struct trail_error *events_peek(struct trail_events *events, enum direction dire
 struct trail_error *events_take(struct trail_events *events, enum direction direction,
 				const struct trail_event **out)
 {
+	if (events->stream->is_view)
+		return thread_events_take(events->view, direction, out);
 	uint64_t index = 0;
 	struct trail_error *err = peek_file(events, direction, &index);
 	if (err)
@@ -188,6 +194,8 @@ struct trail_error *trail_events_prev(struct trail_events *events, const struct 
 
 bool trail_events_skip(struct trail_events *events)
 {
+	if (events->stream->is_view)
+		return thread_events_skip(events->view);
 	if (events->blocked == NOWHERE)
 		return false;
 	if (events->blocked == FORWARDS)
@@ -206,6 +214,11 @@ struct trail_error *trail_events_seek(struct trail_events *events, struct trail_
 	if (err)
 		return err;
 	const struct stream *stream = reader_stream(events->trail, at.stream);
+	if (stream->is_view) {
+		err = thread_events_seek(&events->view, events->trail, at, side);
+		events->stream = err ? events->stream : stream;
+		return err;
+	}
 	uint64_t bound = at.index + (side == TRAIL_AFTER_EVENTS);
 
 	struct place place = {COUNT_LEADING(stream->pages.count, page_at(stream, i)->high < bound),
@@ -228,6 +241,25 @@ struct trail_error *trail_events_seek(struct trail_events *events, struct trail_
 	return NULL;
 }
 
+struct events_mark events_mark(const struct trail_events *events)
+{
+	return (struct events_mark){events->place.page, events->place.offset, events->loss};
+}
+
+void events_go_to(struct trail_events *events, struct events_mark mark)
+{
+	events->place = (struct place){mark.page, mark.offset};
+	events->loss = mark.loss;
+	events->blocked = NOWHERE;
+}
+
+int events_compare_marks(struct events_mark a, struct events_mark b)
+{
+	if (a.page != b.page)
+		return COMPARE(a.page, b.page);
+	return a.offset != b.offset ? COMPARE(a.offset, b.offset) : COMPARE(a.loss, b.loss);
+}
+
 struct trail_error *trail_events_create(const struct trail *trail, struct trail_position at,
 					enum trail_side side, struct trail_events **out)
 {
@@ -248,6 +280,7 @@ void trail_events_destroy(struct trail_events *events)
 {
 	if (!events)
 		return;
+	thread_events_destroy(events->view);
 	free(events->payload);
 	bytes_release(&events->decoded_room);
 	bytes_release(&events->registers);

@@ -19,4 +19,18 @@ struct trail_error *events_peek(struct trail_events *events, enum direction dire
 struct trail_error *events_take(struct trail_events *events, enum direction direction,
 				const struct trail_event **out);
 
+/* Where an iterator stands in a stream that is stored. */
+struct events_mark {
+	size_t page;
+	size_t offset;
+	size_t loss;
+};
+
+struct events_mark events_mark(const struct trail_events *events);
+
+/* The mark must be of the stream that it is in. */
+void events_go_to(struct trail_events *events, struct events_mark mark);
+
+int events_compare_marks(struct events_mark a, struct events_mark b);
+
 #endif

@@ -136,6 +136,19 @@ static bool get_steps(const struct bytes_in columns[FLOW_COLUMNS], uint32_t *sta
 	       !lengths.failed;
 }
 
+struct trail_error *flow_reserve(struct flow *flow, size_t runs, size_t steps)
+{
+	struct flow_scratch *scratch = flow->scratch ? flow->scratch : calloc(1, sizeof(*scratch));
+	if (!scratch)
+		return error_no_memory();
+	*flow = (struct flow){
+		.runs = (void *)bytes_room(&scratch->runs, runs * sizeof(*flow->runs)),
+		.steps = (void *)bytes_room(&scratch->steps, (steps + STRIDE) * sizeof(uint16_t)),
+		.scratch = scratch,
+	};
+	return flow->runs && flow->steps ? NULL : error_no_memory();
+}
+
 struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size)
 {
 	flow->run_count = 0;
@@ -162,11 +175,11 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 	size_t phrase_count = columns[FLOW_COLUMN_BACK_LOW].left;
 	if (encoding == 0 || run_count > FLOW_RUNS_MAX || phrase_count > step_count)
 		return undecodable();
-	flow->runs = (void *)bytes_room(&scratch->runs, run_count * sizeof(*flow->runs));
-	flow->steps = (void *)bytes_room(&scratch->steps, (step_count + STRIDE) * sizeof(uint16_t));
+	if ((err = flow_reserve(flow, run_count, step_count)))
+		return err;
 	uint32_t *starts =
 		(void *)bytes_room(&scratch->phrase_starts, phrase_count * sizeof(*starts));
-	if (!flow->runs || !flow->steps || !starts)
+	if (!starts)
 		return error_no_memory();
 	if (!get_runs(columns, flow->runs, run_count) ||
 	    !get_steps(columns, starts, flow->steps, step_count))

@@ -1,7 +1,7 @@
 /* Counting the gaps in a range, from the chunks' headers where they will do. */
 #include "base/cleanup.h"
 #include "trail/event_codec.h"
-#include "trail/reader.h"
+#include "trail/thread_view.h"
 
 struct tally {
 	const struct trail *trail;
@@ -82,6 +82,34 @@ static struct trail_error *count_in_page(struct tally *tally, const struct chunk
 	return NULL;
 }
 
+/* Whether any CPU has gaps that are not landmarks. */
+static bool has_lesser_gaps(const struct trail *trail)
+{
+	struct entry_range pages = catalog_of_type(trail, CHUNK_EVENTS);
+	for (size_t i = 0; i < pages.count; i++)
+		if (pages.entries[i].chunk.gaps)
+			return true;
+	return false;
+}
+
+static struct trail_error *count_in_thread(struct tally *tally, struct trail_position from)
+{
+	struct trail_events *events = NULL;
+	struct trail_error *err =
+		trail_events_create(tally->trail, from, TRAIL_BEFORE_EVENTS, &events);
+	while (!err) {
+		const struct trail_event *event = NULL;
+		if ((err = trail_events_next(events, &event)) && trail_events_skip(events))
+			trail_error_destroy(TAKE(err));
+		else if (!event || event->position.index >= tally->to)
+			break;
+		else
+			tally->counts.all += event->kind == TRAIL_EVENT_GAP;
+	}
+	trail_events_destroy(events);
+	return err;
+}
+
 struct trail_error *trail_count_gaps(const struct trail *trail, struct trail_position from,
 				     uint64_t to, struct gap_counts *out)
 {
@@ -90,7 +118,10 @@ struct trail_error *trail_count_gaps(const struct trail *trail, struct trail_pos
 		return err;
 	const struct stream *stream = reader_stream(trail, from.stream);
 	struct tally tally = {trail, from.index, to + (to == stream->facts.end), {0}};
-	count_landmarks(&tally, stream);
+	if (stream->is_view && has_lesser_gaps(trail))
+		err = count_in_thread(&tally, from);
+	else
+		count_landmarks(&tally, stream);
 	for (size_t i = 0; i < stream->chunk_count && !err; i++)
 		err = count_in_flow(&tally, &stream->chunks[i]);
 	for (size_t i = 0; i < stream->pages.count && !err; i++)

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "trail/code_cache.h"
 #include "trail/code_codec.h"
+#include "trail/growth.h"
 #include "trail/reader.h"
 
 #define MODULE_PATHS_MAX (64u << 20)
@@ -86,7 +87,7 @@ static struct trail_error *fill_catalog(struct trail *trail)
 	trail->landmarks.size = 0;
 	trail->landmark_bytes = 0;
 	size_t problems = trail->problem_count;
-	struct trail_error *err = scan_chunks(trail);
+	struct trail_error *err = scan_chunks(trail, PREAMBLE_SIZE);
 
 	/* Whatever the scan found explains the index's failure better. */
 	if (err || trail->problem_count > problems) {
@@ -177,6 +178,9 @@ static struct trail_error *read_module(struct trail *trail, const struct chunk *
 static struct trail_error *read_modules(struct trail *trail)
 {
 	struct entry_range found = catalog_of_type(trail, CHUNK_MODULE);
+	if (trail->modules && found.count == trail->module_count)
+		return NULL;
+	trail->module_count = 0;
 	trail->modules = reader_allocate(trail, found.count, sizeof(*trail->modules));
 	struct trail_error *err = trail->modules ? NULL : error_no_memory();
 	size_t path_bytes = 0;
@@ -214,4 +218,40 @@ struct trail_error *trail_open(const char *path, struct trail **out)
 	}
 	*out = trail;
 	return NULL;
+}
+
+bool trail_may_grow(const struct trail *trail)
+{
+	return trail->scanned != 0;
+}
+
+static struct trail_error *scan_on(struct trail *trail)
+{
+	if (trail->problem_count &&
+	    trail->problems[trail->problem_count - 1].kind == TRAIL_PROBLEM_CUT_SHORT)
+		trail->problem_count--;
+	struct trail_error *err = scan_chunks(trail, trail->scanned);
+	trail->info.complete = !err && !trail->scanned && !trail->info.damaged;
+	return err ? err : catalog_sort(trail);
+}
+
+struct trail_error *trail_refresh(struct trail *trail, bool *grew)
+{
+	struct stat status;
+	if (fstat(trail->descriptor, &status) != 0)
+		return error_system(errno, "reading %s", trail->info.path);
+	if ((uint64_t)status.st_size < trail->info.bytes)
+		return error_new(TRAIL_ERROR_CORRUPT, "%s shrank; it was probably written anew",
+				 trail->info.path);
+	*grew = trail->scanned && (uint64_t)status.st_size > trail->info.bytes;
+	if (!*grew)
+		return NULL;
+
+	trail->info.bytes = (uint64_t)status.st_size;
+	reader_forget_streams(trail);
+	struct trail_error *err = scan_on(trail);
+	code_cache_relink(catalog_entries(trail));
+	if (!err)
+		err = read_modules(trail);
+	return err ? err : streams_assemble(trail);
 }

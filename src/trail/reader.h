@@ -28,6 +28,9 @@ struct stream {
 	struct trail_event *losses; /* gaps for what the file lacks; no event chunk has them */
 	size_t loss_count;
 	const struct trail_event **landmarks; /* with the losses */
+	struct cpu_segment **segments;	      /* only where streams are CPUs */
+	size_t segment_count;
+	bool is_view; /* a thread that is made of those, and has no pages */
 };
 
 struct trail {
@@ -40,12 +43,17 @@ struct trail {
 	size_t landmark_bytes;	    /* with what they point to */
 	struct stream *streams;
 	size_t stream_count;
+	struct stream *threads; /* only where streams are CPUs */
+	size_t thread_count;
+	struct slice_cache *slices;
 	struct trail_module *modules;
 	size_t module_count;
 	struct trail_problem problems[PROBLEMS_MAX];
 	size_t problem_count;
 	struct code_cache *cache;
 	struct bytes_out owned; /* void *: freed on closing */
+	size_t owned_for_good;	/* what follows so much of `owned` belongs to the streams */
+	uint64_t scanned;	/* where a scan stopped, if the file may go on from there */
 };
 
 /* trail.c */
@@ -53,6 +61,9 @@ struct trail {
 /* Zeroed, and freed on closing. NULL if out of memory. */
 void *reader_allocate(struct trail *trail, size_t count, size_t size);
 void *reader_copy(struct trail *trail, const void *data, size_t size);
+
+/* Frees the streams, the threads, and all that they point to. */
+void reader_forget_streams(struct trail *trail);
 
 /* Consumes `cause`. Damage becomes a problem; any other error, or NULL, is handed back. */
 struct trail_error *reader_tolerate(struct trail *trail, uint64_t offset,
@@ -88,6 +99,7 @@ struct trail_error *catalog_add_landmarks(struct trail *trail, struct entry *ent
 /* Also drops the chunks that contradict earlier ones. */
 struct trail_error *catalog_sort(struct trail *trail);
 
+struct entry_range catalog_entries(const struct trail *trail);
 struct entry_range catalog_of_type(const struct trail *trail, enum chunk_type type);
 struct entry_range catalog_find(const struct trail *trail, enum chunk_type type, uint32_t owner);
 
@@ -97,10 +109,13 @@ struct trail_error *index_read(struct trail *trail);
 /* The chunk that may follow the end. Leaves the type 0 if there is none. */
 struct trail_error *index_find_cause(const struct trail *trail, struct chunk *out);
 
-/* scan.c: fills the catalog from the chunks' own headers. */
-struct trail_error *scan_chunks(struct trail *trail);
+/* scan.c: fills the catalog from the chunks' own headers, starting with the one at `offset`. */
+struct trail_error *scan_chunks(struct trail *trail, uint64_t offset);
 
 /* streams.c: makes the streams, and their totals, from the sorted catalog. */
 struct trail_error *streams_assemble(struct trail *trail);
+
+/* Appends it to the stream's list, which has room, and notes what it tells. */
+void stream_add_landmark(struct stream *stream, const struct trail_event *event);
 
 #endif

@@ -69,10 +69,11 @@ static struct trail_error *take_rest(struct trail *trail, uint64_t offset)
 		       : note_unreadable(trail, offset, trail->info.bytes);
 }
 
-struct trail_error *scan_chunks(struct trail *trail)
+struct trail_error *scan_chunks(struct trail *trail, uint64_t offset)
 {
 	uint64_t size = trail->info.bytes;
-	struct chunk chunk = {.offset = PREAMBLE_SIZE};
+	struct chunk chunk = {.offset = offset};
+	trail->scanned = 0;
 	while (chunk.offset + CHUNK_HEADER_SIZE <= size) {
 		uint8_t header[CHUNK_HEADER_SIZE];
 		struct trail_error *err = reader_read(trail, chunk.offset, header, sizeof(header));
@@ -101,5 +102,6 @@ struct trail_error *scan_chunks(struct trail *trail)
 			return err;
 		chunk.offset = next;
 	}
+	trail->scanned = chunk.offset;
 	return reader_note_cut(trail, chunk.offset);
 }

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "trail/reader.h"
 #include "trail/search.h"
+#include "trail/thread_view.h"
 
 static uint64_t larger(uint64_t a, uint64_t b)
 {
@@ -109,7 +109,7 @@ static bool list_losses(struct trail *trail, struct stream *stream)
 	return stream->losses && !losses.failed;
 }
 
-static void add_landmark(struct stream *stream, const struct trail_event *event)
+void stream_add_landmark(struct stream *stream, const struct trail_event *event)
 {
 	struct trail_stream *facts = &stream->facts;
 	stream->landmarks[facts->landmark_count++] = event;
@@ -123,6 +123,9 @@ static void add_landmark(struct stream *stream, const struct trail_event *event)
 		facts->parent_pid = event->start.parent_pid;
 		break;
 	case TRAIL_EVENT_CONTEXT:
+		/* A CPU that goes idle is still known by its latest task. */
+		if (!event->context.pid && !event->context.tid && !*event->text)
+			break;
 		facts->pid = event->context.pid;
 		facts->tid = event->context.tid;
 		facts->name = event->text;
@@ -159,12 +162,12 @@ static bool list_landmarks(struct trail *trail, struct stream *stream)
 			const struct trail_event *event = &all[page->first_landmark + j];
 			while (loss < stream->loss_count &&
 			       stream->losses[loss].position.index < event->position.index)
-				add_landmark(stream, &stream->losses[loss++]);
-			add_landmark(stream, event);
+				stream_add_landmark(stream, &stream->losses[loss++]);
+			stream_add_landmark(stream, event);
 		}
 	}
 	while (loss < stream->loss_count)
-		add_landmark(stream, &stream->losses[loss++]);
+		stream_add_landmark(stream, &stream->losses[loss++]);
 	return true;
 }
 
@@ -209,17 +212,19 @@ static uint32_t next_stream(const struct entry_range both[2], uint32_t after)
 /* Any thread of the process may be the one that ends it. The earliest wins, as pids are reused. */
 static const struct trail_event *first_process_exit(const struct trail *trail)
 {
-	/* If the file lost the first process, a child's end must not pass for the program's. */
-	if (trail->stream_count == 0 ||
-	    (!trail->info.complete && (trail->streams[0].facts.origin == TRAIL_ORIGIN_FORK ||
-				       trail->streams[0].facts.origin == TRAIL_ORIGIN_UNKNOWN)))
+	/* If the file lost the first process, a child's end must not pass for the program's. Nor
+	 * must that of whatever a CPU happened to run first. */
+	const struct trail_stream *first = trail_thread_at(trail, 0);
+	if (!first || (trail_has_cpus(trail) && first->origin != TRAIL_ORIGIN_LAUNCH) ||
+	    (!trail->info.complete &&
+	     (first->origin == TRAIL_ORIGIN_FORK || first->origin == TRAIL_ORIGIN_UNKNOWN)))
 		return NULL;
 
 	const struct trail_event *earliest = NULL;
-	for (size_t i = 0; i < trail->stream_count; i++) {
-		const struct trail_stream *stream = &trail->streams[i].facts;
+	const struct trail_stream *stream;
+	for (size_t i = 0; (stream = trail_thread_at(trail, i)); i++) {
 		const struct trail_event *exit = stream->exit;
-		if (exit && exit->exit.process && stream->pid == trail->streams[0].facts.pid &&
+		if (exit && exit->exit.process && stream->pid == first->pid &&
 		    (!earliest || exit->time < earliest->time))
 			earliest = exit;
 	}
@@ -230,6 +235,7 @@ struct trail_error *streams_assemble(struct trail *trail)
 {
 	const struct entry_range both[2] = {catalog_of_type(trail, CHUNK_FLOW),
 					    catalog_of_type(trail, CHUNK_EVENTS)};
+	trail->owned_for_good = trail->owned.size;
 	size_t count = 0;
 	for (uint32_t id = next_stream(both, 0); id; id = next_stream(both, id))
 		count++;
@@ -240,6 +246,7 @@ struct trail_error *streams_assemble(struct trail *trail)
 	for (uint32_t id = next_stream(both, 0); id; id = next_stream(both, id))
 		if (!stream_assemble(trail, id, &trail->streams[trail->stream_count++]))
 			return error_no_memory();
-	trail->info.exit = first_process_exit(trail);
-	return NULL;
+	struct trail_error *err = trail_has_cpus(trail) ? threads_assemble(trail) : NULL;
+	trail->info.exit = err ? NULL : first_process_exit(trail);
+	return err;
 }

@@ -12,11 +12,11 @@
 /* A stretch that one thread ran on one CPU. It may hold events and no instruction. */
 struct thread_segment {
 	struct trail_position on_cpu;	 /* where it starts */
-	struct trail_position in_thread; /* the same place */
+	struct trail_position in_thread; /* the same place; stream 0 if the CPU was idle */
 	uint64_t instructions;
 	uint64_t start_time;
 	uint64_t end_time;
-	const struct trail_event *context; /* the first that it has; NULL if the file lost it */
+	const struct trail_event *context; /* the first that it has; NULL before the CPU has any */
 };
 
 bool trail_has_cpus(const struct trail *trail);
@@ -31,6 +31,22 @@ bool trail_is_thread_view(const struct trail *trail, uint32_t stream);
 /* A CPU's or a thread's segment at `index`, in order; NULL past the last, or with no CPUs. */
 const struct thread_segment *trail_segment_at(const struct trail *trail, uint32_t stream,
 					      size_t index);
+
+/* The index of the segment that holds the instruction, or else of the stream's last. */
+size_t trail_segment_find(const struct trail *trail, struct trail_position at);
+
+/* The thread's position for an index in the segment's CPU, or for the nearest in the segment. */
+static inline struct trail_position thread_position_of(const struct thread_segment *segment,
+						       uint64_t index)
+{
+	uint64_t inside = index > segment->on_cpu.index ? index - segment->on_cpu.index : 0;
+	inside = inside < segment->instructions ? inside : segment->instructions;
+	return (struct trail_position){segment->in_thread.stream,
+				       segment->in_thread.index + inside};
+}
+
+/* What the machine calls the CPU, or its trace id. */
+uint32_t trail_cpu_number(const struct trail *trail, uint32_t stream);
 
 /* Both give the position of the same instruction, and leave alone one that needs no change. A
  * stream's end goes to the end of its last segment. */

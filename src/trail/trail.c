@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "trail/code_cache.h"
-#include "trail/reader.h"
 #include "trail/search.h"
+#include "trail/thread_view.h"
 
 void *reader_allocate(struct trail *trail, size_t count, size_t size)
 {
@@ -22,14 +22,24 @@ void *reader_copy(struct trail *trail, const void *data, size_t size)
 	return copy ? memcpy(copy, data, size) : NULL;
 }
 
+void reader_forget_streams(struct trail *trail)
+{
+	void **owned = (void *)trail->owned.data;
+	for (; trail->owned.size > trail->owned_for_good; trail->owned.size -= sizeof(*owned))
+		free(owned[trail->owned.size / sizeof(*owned) - 1]);
+	slice_cache_destroy(TAKE(trail->slices));
+	trail->stream_count = trail->thread_count = 0;
+	trail->info.instructions = trail->info.gaps = 0;
+	trail->info.exit = NULL;
+}
+
 void trail_close(struct trail *trail)
 {
 	if (!trail)
 		return;
 	code_cache_destroy(trail->cache);
-	void **owned = (void *)trail->owned.data;
-	for (size_t i = 0; i < trail->owned.size / sizeof(*owned); i++)
-		free(owned[i]);
+	trail->owned_for_good = 0;
+	reader_forget_streams(trail);
 	bytes_release(&trail->owned);
 	bytes_release(&trail->catalog);
 	bytes_release(&trail->landmarks);
@@ -103,6 +113,8 @@ const struct trail_stream *trail_stream_at(const struct trail *trail, size_t ind
 
 const struct trail_stream *trail_stream_find(const struct trail *trail, uint32_t id)
 {
+	if (trail_is_thread_view(trail, id))
+		return &trail->threads[id - trail->threads->facts.id].facts;
 	const struct trail_stream *stream = trail_stream_at(
 		trail, COUNT_LEADING(trail->stream_count, trail->streams[i].facts.id < id));
 	return stream && stream->id == id ? stream : NULL;

@@ -47,7 +47,8 @@ struct pt_filter {
 /* What PIP and VMCS packets say of the address space. */
 struct pt_paging {
 	uint64_t cr3;  /* 0 if unknown */
-	uint64_t vmcs; /* 0 outside a guest */
+	uint64_t vmcs; /* the latest that was loaded, or 0 */
+	bool in_guest;
 };
 
 struct pt_options {

@@ -18,8 +18,8 @@ struct space_mapping {
 	uint64_t offset;
 };
 
-/* It lives as long as the builder, and is written to the trail only if code runs in it. Addresses
- * that it does not map are looked up in `shared`, which is the kernel's space or NULL. */
+/* It lives as long as the builder. Addresses that it does not map are looked up in `shared`, which
+ * is the kernel's space or NULL. */
 struct trail_error *space_create(struct builder *builder, struct space *shared, struct space **out);
 
 /* A copy of what the parent maps at that time. */
@@ -31,7 +31,7 @@ struct trail_error *space_map(struct space *space, const struct space_mapping *m
 struct trail_error *space_load(struct space *space, uint64_t time, struct binary *binary,
 			       uint64_t base);
 
-/* False if nothing is mapped there. */
+/* False if nothing is mapped there. Gives the part that no later mapping covers. */
 bool space_find(struct space *space, uint64_t time, uint64_t address, struct space_mapping *out);
 
 /* Returns how many bytes were at hand. It goes on into adjacent mappings. */
@@ -41,6 +41,7 @@ size_t space_read(struct space *space, uint64_t time, uint64_t address, uint8_t 
 struct space_epoch {
 	uint64_t since;
 	uint64_t until;
+	uint32_t number; /* of replacements so far */
 };
 
 struct space_epoch space_epoch(struct space *space, uint64_t time);

@@ -16,9 +16,14 @@ struct task {
 	uint32_t pid;
 	uint32_t tid;
 	enum trail_privilege privilege;
+	uint32_t cpu; /* these three are as in a CONTEXT event */
+	uint64_t address_space;
+	uint64_t guest;
 	struct space *space; /* with NULL, all code is missing */
 	char name[TASK_NAME_BYTES];
 };
+
+bool task_equals(const struct task *a, const struct task *b);
 
 struct track_totals {
 	uint64_t instructions;
@@ -42,7 +47,10 @@ void track_time(struct track *track, uint64_t time);
  * missing, or does not fit the range, the rest of it becomes a gap and the result is false. */
 bool track_range(struct track *track, enum trail_isa isa, uint64_t start, uint64_t end);
 
-/* The same, up to and including the instruction at `last`, as in a branch record. */
+/* The same, where the last instruction is a branch of any kind whose condition failed. */
+bool track_range_not_taken(struct track *track, enum trail_isa isa, uint64_t start, uint64_t end);
+
+/* As track_range(), up to and including the instruction at `last`, as in a branch record. */
 bool track_through(struct track *track, enum trail_isa isa, uint64_t start, uint64_t last);
 
 /* Gaps for one reason with nothing between them become one. `why` may be NULL. */

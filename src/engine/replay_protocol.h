@@ -10,6 +10,7 @@
 #ifndef ENGINE_REPLAY_PROTOCOL_H
 #define ENGINE_REPLAY_PROTOCOL_H
 
+#include "engine/point_table.h"
 #include "engine/protocol.h"
 
 #define MACHINE_SLOTS 1024
@@ -30,8 +31,10 @@ enum order_kind {
 	ORDER_REGISTERS, /* a thread's slot: a machine_thread to the output */
 	ORDER_FORK,	 /* the new machine's slot */
 	ORDER_TRACE,	 /* 1 to send the path, 0 to stop */
-	/* address, size or 0 to stop, 1 for reads too, the most notes, whether rdfsbase works */
+	/* 1 to look for the area's `points` or 0 to stop, how many bytes of the first range each
+	 * note shows, the most notes, the image's clock */
 	ORDER_WATCH,
+	ORDER_EXPERIMENT, /* its offset in `files`, its size; once for a machine and its forks */
 };
 
 /* Its fields follow, then its data, padded to 8 bytes. */
@@ -76,6 +79,7 @@ struct machine_area {
 
 	struct bell controller_bell;
 	uint32_t is_done;
+	uint32_t has_enough_notes; /* so a watch may end as if it had too many */
 	uint32_t orders_size;
 	uint32_t output_size;
 	uint32_t status;
@@ -91,6 +95,7 @@ struct machine_area {
 	uint8_t orders[MACHINE_ORDERS_BYTES] __attribute__((aligned(64)));
 	uint8_t output[MACHINE_OUTPUT_BYTES] __attribute__((aligned(64)));
 	uint32_t path[MACHINE_PATH_WORDS];
+	struct point_table points;
 };
 
 #endif

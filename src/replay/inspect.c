@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/context.h"
+#include "engine/gdb_registers.h"
 #include "replay/session.h"
 
 /* In fxsave's area. */
@@ -59,17 +59,37 @@ static void unpack_vectors(const struct processor *processor, const uint8_t *are
 void registers_unpack(const struct processor *processor, const uint64_t *registers,
 		      const uint8_t *vectors, struct trail_registers *out)
 {
-	static const uint8_t gdb_order[TRAIL_REGISTER_COUNT] = {
-		RAX, RBX, RCX,	    RDX,	 RSI,		RDI,	      RBP,
-		RSP, R8,  R9,	    R10,	 R11,		R12,	      R13,
-		R14, R15, STATE_PC, STATE_FLAGS, STATE_FS_BASE, STATE_GS_BASE};
 	if (vectors) {
 		*out = (struct trail_registers){0};
 		unpack_vectors(processor, vectors, out);
 	}
-	for (size_t i = 0; i < TRAIL_REGISTER_COUNT; i++)
-		out->general[i] = registers[gdb_order[i]];
+	for (unsigned i = 0; i < TRAIL_REGISTER_COUNT; i++)
+		out->general[i] = registers[state_register_of(i)];
 	out->general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
+}
+
+bool registers_unpack_collected(const void *bytes, size_t size, struct trail_registers *out)
+{
+	struct processor layout = {.components = STATE_COMPONENT_MASK};
+	struct collected_registers head;
+	uint8_t area[XSAVE_BYTES] = {0};
+	size_t used = sizeof(head);
+	if (size < used)
+		return false;
+	memcpy(&head, bytes, used);
+	for (uint32_t i = 0, next = XSAVE_HEADER_AT + sizeof(uint64_t); i < STATE_COMPONENTS; i++) {
+		size_t part = head.components >> i & 1 ? state_component_size(i) : 0;
+		if (part > size - used)
+			return false;
+		layout.offsets[i] = i ? next : 0;
+		memcpy(area + layout.offsets[i], (const uint8_t *)bytes + used, part);
+		used += part;
+		next += i ? (uint32_t)part : 0;
+	}
+	head.components |= 1u << COMPONENT_X87 | 1u << COMPONENT_SSE;
+	memcpy(area + XSAVE_HEADER_AT, &head.components, sizeof(head.components));
+	registers_unpack(&layout, head.general, area, out);
+	return true;
 }
 
 struct trail_error *session_registers(struct replayer *replayer, const struct session *session,

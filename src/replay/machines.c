@@ -15,7 +15,6 @@
 #include "engine/exec_plan.h"
 #include "engine/installation.h"
 
-#define FILES_BYTES ((off_t)1 << 62)
 #define PATIENCE_MICROSECONDS 50000
 #define SPINS 2000
 
@@ -98,13 +97,13 @@ static struct trail_error *start(struct machines *machines)
 	struct trail_error *err = installation_find(&settings);
 	if (err)
 		return err;
-	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < FILES_BYTES)
+	if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < MACHINE_FILES_BYTES)
 		return error_new(
 			TRAIL_ERROR_SYSTEM,
 			"replay maps a huge sparse file, so it needs `ulimit -f unlimited`");
 	int ends[2];
 	AUTO_CLOSE int area_file = make_memory_file("backtrail-orders", sizeof(*machines->area));
-	machines->files = make_memory_file("backtrail-files", FILES_BYTES);
+	machines->files = make_memory_file("backtrail-files", MACHINE_FILES_BYTES);
 	if (area_file < 0 || machines->files < 0 || pipe2(ends, O_CLOEXEC) < 0)
 		return error_system(errno, "can't start replaying");
 	AUTO_CLOSE int far_end = move_up(ends[0]);

@@ -12,6 +12,8 @@
 /* The first machine has no guest. Fork it to get one for a new image. */
 #define MACHINE_EMPTY 0u
 
+#define MACHINE_FILES_BYTES ((off_t)1 << 62)
+
 /* Takes some of the path. */
 typedef struct trail_error *path_reader(void *context, const uint32_t *words, size_t count);
 

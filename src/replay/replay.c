@@ -2,15 +2,23 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "base/cleanup.h"
 
 #define DEFAULT_CHECKPOINT_BYTES ((uint64_t)2 << 30)
-#define FIRST_INTERVAL ((uint64_t)10000000)
-#define INTERVAL_MIN ((uint64_t)1000000)
-#define FIRST_SPACING_NANOSECONDS 45000000
+#define FIRST_SPACING_NANOSECONDS 32000000
+#define STRIDES_PER_SPACING 5
+#define STRIDE_MIN ((uint64_t)1000000)
+#define STRIDE_MAX ((uint64_t)40000000)
 #define NEARBY_INSTRUCTIONS ((uint64_t)1000000)
+
+/* The low bits of a process's clock id; libc's clock_getcpuclockid() gives only the second. */
+enum cpu_clock {
+	CPU_CLOCK_USER = 1, /* it moves in timer ticks */
+	CPU_CLOCK_ALL,
+};
 
 struct trail_error *trail_replay_create(const struct trail *trail,
 					const struct trail_replay_options *options,
@@ -53,6 +61,8 @@ void trail_replay_destroy(struct trail_replay *replay)
 	if (!replay)
 		return;
 	drop_sessions(replay);
+	if (replay->experiment)
+		munmap(replay->experiment, replay->experiment_size);
 	machines_stop(&replay->replayer.machines);
 	entry_cache_release(&replay->replayer.entries);
 	files_release(&replay->replayer.files);
@@ -146,27 +156,38 @@ static void thin_checkpoints(struct trail_replay *replay, uint64_t resident)
 		session_end(&replay->replayer, &checkpoint->session);
 	}
 	replay->checkpoint_count = kept;
-	replay->interval *= 2;
 	replay->spacing *= 2;
 }
 
-/* An instruction can take a tenth of a nanosecond or a hundred, and it is time that matters. */
-static void adjust_interval(struct trail_replay *replay)
+static uint64_t read_cpu_clock(pid_t pid, enum cpu_clock kind)
 {
-	const struct machine_area *area = replay->replayer.machines.area;
 	struct timespec used = {0};
-	clockid_t clock;
-	if (clock_getcpuclockid((pid_t)area->slots[replay->now.machine].pid, &clock) != 0 ||
-	    clock_gettime(clock, &used) != 0)
-		return;
-	uint64_t time = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-	double speed = (double)(replay->now.work - replay->timed_work) /
-		       (double)(time - replay->timed_time + 1);
-	uint64_t wanted = (uint64_t)(speed * (double)replay->spacing);
-	wanted = wanted < 2 * replay->interval ? wanted : 2 * replay->interval;
-	replay->interval = wanted > INTERVAL_MIN ? wanted : INTERVAL_MIN;
-	replay->timed_work = replay->now.work;
-	replay->timed_time = time;
+	clock_gettime((clockid_t)(~(unsigned)pid << 3 | kind), &used);
+	return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+/* Returns what the machine of `now` has used since the last call. The kernel's share counts for
+ * little: it is mostly the copying of pages, which more checkpoints would only add to. */
+static uint64_t take_time(struct trail_replay *replay)
+{
+	pid_t pid = (pid_t)replay->replayer.machines.area->slots[replay->now.machine].pid;
+	uint64_t before = replay->timed_time;
+	uint64_t user = read_cpu_clock(pid, CPU_CLOCK_USER);
+	uint64_t all = read_cpu_clock(pid, CPU_CLOCK_ALL);
+	if (!all)
+		return replay->spacing / STRIDES_PER_SPACING;
+	replay->timed_time = (7 * user + all) / 8;
+	return replay->timed_time > before ? replay->timed_time - before : 0;
+}
+
+/* An instruction can take a tenth of a nanosecond or a hundred, and it is time that matters. */
+static void adjust_stride(struct trail_replay *replay, uint64_t work, uint64_t time)
+{
+	double speed = (double)work / (double)(time + 1);
+	uint64_t wanted = (uint64_t)(speed * (double)replay->spacing / STRIDES_PER_SPACING);
+	wanted = wanted < 2 * replay->stride ? wanted : 2 * replay->stride;
+	wanted = wanted < STRIDE_MAX ? wanted : STRIDE_MAX;
+	replay->stride = wanted > STRIDE_MIN ? wanted : STRIDE_MIN;
 }
 
 /* A page that was written since the last fork has faulted once. */
@@ -182,7 +203,7 @@ static struct trail_error *add_checkpoint(struct trail_replay *replay)
 	uint64_t page_tables = area->resident_bytes / 256;
 	checkpoint->bytes =
 		page_tables + (written < area->resident_bytes ? written : area->resident_bytes);
-	adjust_interval(replay);
+	take_time(replay);
 	replay->checkpoint_count++;
 	while (replay->checkpoint_count == CHECKPOINTS_MAX ||
 	       (replay->checkpoint_count > 1 &&
@@ -206,7 +227,7 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 	struct replayer *replayer = &replay->replayer;
 	if (!replay->checkpoint_count || replay->checkpoints[0].session.schedule.image != image) {
 		drop_sessions(replay);
-		replay->interval = FIRST_INTERVAL;
+		replay->stride = STRIDE_MIN;
 		replay->spacing = FIRST_SPACING_NANOSECONDS;
 		replay->checkpoints[0] = (struct checkpoint){0};
 		struct trail_error *err =
@@ -224,7 +245,6 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 	if (is_better_start(&replay->now, best, goal))
 		return NULL;
 	session_end(replayer, &replay->now);
-	replay->timed_work = best->work;
 	replay->timed_time = 0;
 	return session_copy(replayer, best, &replay->now);
 }
@@ -232,14 +252,23 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 static struct trail_error *advance_with_checkpoints(struct trail_replay *replay, struct goal goal,
 						    enum arrival *out)
 {
+	struct session *now = &replay->now;
 	for (;;) {
-		goal.work = replay->checkpoints[replay->checkpoint_count - 1].session.work +
-			    replay->interval;
-		struct trail_error *err =
-			session_advance(&replay->replayer, &replay->now, goal, NULL, out);
-		if (err || *out != ARRIVED_AT_WORK)
+		const struct session *last =
+			&replay->checkpoints[replay->checkpoint_count - 1].session;
+		uint64_t work = now->work;
+		bool is_new = work >= last->work;
+		goal.work = is_new ? work + replay->stride : last->work;
+		struct trail_error *err = session_advance(&replay->replayer, now, goal, NULL, out);
+		if (err)
 			return err;
-		err = add_checkpoint(replay);
+		uint64_t time = take_time(replay);
+		now->time = is_new ? now->time + time : last->time;
+		if (*out != ARRIVED_AT_WORK)
+			return NULL;
+		if (is_new)
+			adjust_stride(replay, now->work - work, time);
+		err = now->time >= last->time + replay->spacing ? add_checkpoint(replay) : NULL;
 		if (err)
 			return err;
 	}
@@ -277,6 +306,15 @@ struct trail_error *replay_go(struct trail_replay *replay, const struct replay_i
 	return err;
 }
 
+struct trail_error *replay_go_to_start(struct trail_replay *replay,
+				       const struct replay_image *image)
+{
+	struct goal beginning = GOAL_NONE;
+	enum arrival arrival;
+	beginning.clock = 0;
+	return replay_go(replay, image, beginning, &arrival);
+}
+
 struct trail_error *trail_replay_seek(struct trail_replay *replay, struct trail_position position)
 {
 	const struct replay_image *image = NULL;
@@ -293,7 +331,7 @@ struct trail_error *trail_replay_seek(struct trail_replay *replay, struct trail_
 	return err;
 }
 
-static struct trail_error *nowhere(void)
+struct trail_error *replay_nowhere(void)
 {
 	return error_new(TRAIL_ERROR_ARGUMENT, "the replay is at no position; seek first");
 }
@@ -302,7 +340,7 @@ struct trail_error *trail_replay_registers(struct trail_replay *replay, uint32_t
 					   const struct trail_registers **out)
 {
 	if (!replay->now.machine)
-		return nowhere();
+		return replay_nowhere();
 	struct trail_error *err =
 		session_registers(&replay->replayer, &replay->now, stream, &replay->registers);
 	if (!err)
@@ -315,5 +353,5 @@ struct trail_error *trail_replay_read(struct trail_replay *replay, uint64_t addr
 {
 	return replay->now.machine
 		       ? session_read(&replay->replayer, &replay->now, address, bytes, size)
-		       : nowhere();
+		       : replay_nowhere();
 }

@@ -18,14 +18,15 @@ struct trail_replay {
 	struct checkpoint
 		checkpoints[CHECKPOINTS_MAX]; /* in order; the first is the image's start */
 	size_t checkpoint_count;
-	uint64_t interval;   /* of work between them */
-	uint64_t spacing;    /* the CPU time that this should take */
-	uint64_t timed_work; /* of `now`, when its CPU time was last read */
-	uint64_t timed_time;
+	uint64_t spacing;      /* the CPU time that replay should take from one to the next */
+	uint64_t stride;       /* the work between two readings of that time */
+	uint64_t timed_time;   /* that the machine of `now` had used at the last one */
 	struct session nearby; /* a little before the last long seek's end, for steps back */
 	struct trail_registers registers;
 	struct trail_verdict verdict;
 	char why_without_state[256];
+	struct agent_experiment *experiment; /* mapped; or NULL */
+	size_t experiment_size;
 };
 
 /* The image that holds the position, or an error that says why none does. */
@@ -33,9 +34,18 @@ struct trail_error *replay_image_at(struct trail_replay *replay, struct trail_po
 				    const struct replay_image **out);
 
 NEVER_NULL struct trail_error *replay_too_deep(void);
+NEVER_NULL struct trail_error *replay_nowhere(void);
 
 /* Brings `now` to the goal in that image. Its `work` must be unset. */
 struct trail_error *replay_go(struct trail_replay *replay, const struct replay_image *image,
 			      struct goal goal, enum arrival *out);
+
+/* The first checkpoint is then that image's. */
+struct trail_error *replay_go_to_start(struct trail_replay *replay,
+				       const struct replay_image *image);
+
+/* Takes a later opening of the same, growing trail in place of its own, which may then be closed.
+ * It keeps its checkpoints, and is nowhere until the next seek. Its old images are gone. */
+struct trail_error *replay_grow(struct trail_replay *replay, const struct trail *longer);
 
 #endif

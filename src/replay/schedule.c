@@ -102,6 +102,56 @@ struct trail_error *schedule_copy(const struct schedule *schedule, struct schedu
 	return NULL;
 }
 
+/* A thread that seemed to run no more may only have been waiting for a turn. */
+static bool revive(const struct trail *trail, struct entry_cache *cache,
+		   const struct image_thread *thread, struct thread_place *place)
+{
+	struct entry_place after = place->next;
+	struct state_entry entry;
+	struct trail_error *err = read_entry(trail, cache, thread, &after, &entry);
+	bool is_readable = !err;
+	trail_error_destroy(err);
+	if (!is_readable || !entry.kind)
+		return is_readable;
+	if (entry.kind != STATE_TURN)
+		return entry.index == place->index &&
+		       (entry.kind == STATE_PROGRESS ||
+			(entry.kind == STATE_LEAVE && place->phase == THREAD_GONE));
+	place->has_left = false;
+	place->next_turn = entry.fields[0];
+	return entry.index == place->index && place->phase == THREAD_LIVING;
+}
+
+bool schedule_extend(const struct trail *trail, struct entry_cache *cache,
+		     struct schedule *schedule, const struct replay_image *image)
+{
+	const struct replay_image *old = schedule->image;
+	struct schedule longer;
+	struct trail_error *err = schedule_start(trail, cache, image, &longer);
+	if (err) {
+		trail_error_destroy(err);
+		return false;
+	}
+	bool is_sound = !schedule->has_ended;
+	longer.current = image->thread_count;
+	for (size_t i = 0; is_sound && i < old->thread_count; i++) {
+		size_t at = image_thread_of(image, old->threads[i].stream);
+		if (at == image->thread_count) {
+			is_sound = false;
+			break;
+		}
+		longer.threads[at] = schedule->threads[i];
+		longer.current = i == schedule->current ? at : longer.current;
+		if (longer.threads[at].has_left)
+			is_sound = revive(trail, cache, &image->threads[at], &longer.threads[at]);
+	}
+	free(schedule->threads);
+	schedule->image = image;
+	schedule->threads = longer.threads;
+	schedule->current = longer.current;
+	return is_sound;
+}
+
 void schedule_release(struct schedule *schedule)
 {
 	free(schedule->threads);

@@ -74,6 +74,11 @@ struct trail_error *schedule_start(const struct trail *trail, struct entry_cache
 				   const struct replay_image *image, struct schedule *out);
 struct trail_error *schedule_copy(const struct schedule *schedule, struct schedule *out);
 
+/* Moves it to the same image in a longer version of its trail. Returns false, leaving it fit only
+ * for release, if it had come to where the shorter one ended. */
+bool schedule_extend(const struct trail *trail, struct entry_cache *cache,
+		     struct schedule *schedule, const struct replay_image *image);
+
 /* Accepts a zeroed one. */
 void schedule_release(struct schedule *schedule);
 

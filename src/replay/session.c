@@ -34,7 +34,7 @@ struct trail_error *session_start(struct replayer *replayer, const struct replay
 struct trail_error *session_copy(struct replayer *replayer, const struct session *session,
 				 struct session *out)
 {
-	struct session copy = {.work = session->work};
+	struct session copy = {.work = session->work, .time = session->time};
 	struct trail_error *err = schedule_copy(&session->schedule, &copy.schedule);
 	err = err ? err : machines_fork(&replayer->machines, session->machine, &copy.machine);
 	if (err)

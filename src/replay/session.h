@@ -22,6 +22,7 @@ struct session {
 	uint32_t machine; /* MACHINE_EMPTY if there is no session */
 	struct schedule schedule;
 	uint64_t work; /* so far, in instructions or what takes as long */
+	uint64_t time; /* CPU nanoseconds so far, for one that leaves checkpoints */
 };
 
 /* Where to stop: at whichever of these comes first, or at the image's end. */
@@ -73,6 +74,9 @@ struct trail_position session_position(const struct session *session);
 /* From a machine's layout. With no `vectors`, it sets only the general registers. */
 void registers_unpack(const struct processor *processor, const uint64_t *registers,
 		      const uint8_t *vectors, struct trail_registers *out);
+
+/* From a tracepoint's frame. Returns false if it is malformed. */
+bool registers_unpack_collected(const void *bytes, size_t size, struct trail_registers *out);
 
 struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
 				      uint32_t stream, struct trail_registers *out);

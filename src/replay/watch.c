@@ -1,17 +1,10 @@
-/* The last hit is sought in windows that go back from the moment, and grow. So the cost is in
- * proportion to how long ago it was, and a hot address is never watched for long. */
 #include "replay/watch.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "replay/scout.h"
 #include "replay/watch_pass.h"
-
-#define FIRST_WINDOW ((uint64_t)500000)
-#define WINDOW_GROWTH 16
-/* A window this short takes every candidate. */
-#define SHORT_WINDOW ((uint64_t)100000)
-#define CANDIDATES_MAX 30000
+#include "replay/windows.h"
 
 struct trail_error *moment_at(struct trail_replay *replay, struct trail_position position,
 			      bool on_arrival, struct moment *out)
@@ -43,79 +36,46 @@ struct trail_error *moment_go(struct trail_replay *replay, struct moment moment)
 }
 
 struct last_hit {
+	struct trail_replay *replay;
+	struct watched watched;
+	struct scout *scout;
 	struct watch_hit *hit;
-	size_t size;
 };
 
 static struct trail_error *keep_hit(void *context, const struct watch_hit *hit)
 {
-	struct last_hit *last = context;
-	memcpy(last->hit, hit, offsetof(struct watch_hit, old_bytes));
-	memcpy(last->hit->old_bytes, hit->old_bytes, last->size);
-	memcpy(last->hit->new_bytes, hit->new_bytes, last->size);
+	const struct last_hit *last = context;
+	watch_hit_copy(last->hit, hit, last->watched.size);
 	return NULL;
 }
 
-/* A session about `width` before `end`. One that is at hand saves a seek. */
-static struct trail_error *find_start(struct trail_replay *replay, const struct replay_image *image,
-				      uint64_t end, uint64_t width, const struct session **out)
+static struct trail_error *search_window(void *context, const struct session *start,
+					 struct goal goal, uint64_t notes_max,
+					 struct pass_outcome *out)
 {
-	*out = &replay->checkpoints[0].session;
-	if (end <= width)
-		return NULL;
-	for (size_t i = replay->checkpoint_count + 1; i-- > 0;) {
-		const struct session *session = i < replay->checkpoint_count
-							? &replay->checkpoints[i].session
-							: &replay->nearby;
-		uint64_t clock = session->schedule.clock;
-		if (session->machine && clock <= end - width / 4 * 3 && end - clock <= 3 * width) {
-			*out = session;
-			return NULL;
-		}
-	}
-	struct goal goal = GOAL_NONE;
-	enum arrival arrival;
-	goal.clock = end - width;
-	*out = &replay->now;
-	return replay_go(replay, image, goal, &arrival);
+	struct last_hit *last = context;
+	struct watch_pass pass = {last->watched, notes_max, keep_hit, .context = last};
+	last->hit->writer = WRITER_NONE;
+	return watch_pass_run(&last->replay->replayer, start, goal, &pass, out);
+}
+
+static uint64_t limit_window(void *context, uint64_t clear_from)
+{
+	return scout_approach(((struct last_hit *)context)->scout, clear_from);
 }
 
 static struct trail_error *find_last_in_image(struct trail_replay *replay, struct watched watched,
 					      struct moment before, struct watch_hit *out)
 {
+	struct last_hit last = {replay, watched, scout_start(replay, watched, before), out};
+	struct windows windows = {before.image,	 before.goal,  0,
+				  search_window, limit_window, .context = &last};
 	struct trail_error *err = moment_go(replay, before);
-	uint64_t end = replay->now.schedule.clock;
-	uint64_t width = FIRST_WINDOW;
-	uint64_t crowded = 0; /* a clock after which there are too many candidates for one pass */
-	struct goal goal = before.goal;
-	while (!err) {
-		const struct session *start;
-		err = find_start(replay, before.image, end, width, &start);
-		if (err)
-			break;
-		uint64_t clock = start->schedule.clock;
-		struct watch_pass pass = {
-			watched, width <= SHORT_WINDOW ? UINT64_MAX : CANDIDATES_MAX, keep_hit,
-			.context = &(struct last_hit){out, watched.size}};
-		out->writer = WRITER_NONE;
-		err = watch_pass_run(&replay->replayer, start, goal, &pass);
-		if (pass.had_too_many) {
-			/* It stopped within a slice of them, so what follows may be quiet. */
-			crowded = clock + 1;
-			width = pass.clock < end ? end - pass.clock : (end - clock) / 8;
-			width = width < (end - clock) / 4 ? width : (end - clock) / 4;
-			width = width < SHORT_WINDOW ? SHORT_WINDOW : width;
-			continue;
-		}
-		if (out->writer || start == &replay->checkpoints[0].session)
-			break;
-		goal.clock = end = clock;
-		width *= WINDOW_GROWTH;
-		if (crowded && crowded < end && width > (end - crowded) / 4)
-			width = (end - crowded) / 4 < SHORT_WINDOW ? SHORT_WINDOW
-								   : (end - crowded) / 4;
-	}
-	return err;
+	err = err ? err : windows_search(replay, &windows);
+	if (!scout_finish(last.scout, out))
+		return err;
+	trail_error_destroy(err);
+	return NULL;
 }
 
 struct trail_error *watch_find_last(struct trail_replay *replay, struct watched watched,
@@ -145,14 +105,12 @@ struct trail_error *watch_find_all(struct trail_replay *replay, struct watched w
 		line[count++] = before;
 	}
 	while (!err && count-- > 0) {
-		struct goal beginning = GOAL_NONE;
-		enum arrival arrival;
-		beginning.clock = 0;
 		struct watch_pass pass = {watched, UINT64_MAX, visit, .context = context};
-		err = replay_go(replay, line[count].image, beginning, &arrival);
+		struct pass_outcome outcome;
+		err = replay_go_to_start(replay, line[count].image);
 		if (!err)
 			err = watch_pass_run(&replay->replayer, &replay->checkpoints[0].session,
-					     line[count].goal, &pass);
+					     line[count].goal, &pass, &outcome);
 	}
 	return err;
 }

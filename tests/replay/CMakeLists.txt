@@ -10,3 +10,6 @@ set_target_properties(test_state_version_1 PROPERTIES RUNTIME_OUTPUT_DIRECTORY $
 add_executable(replay_seek ${PROJECT_SOURCE_DIR}/bench/replay_seek.c)
 target_link_libraries(replay_seek PRIVATE backtrail_shared)
 set_target_properties(replay_seek PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(check_search check_search.c)
+target_link_libraries(check_search PRIVATE bt_replay)

@@ -67,6 +67,7 @@ static void count_words(const uint32_t *words, size_t count)
 {
 	uint64_t instructions = add_counts(words, count);
 	machine_progress.index += instructions;
+	machine_progress.clock += instructions;
 	machine_progress.remaining -= (int64_t)instructions;
 	send(words, count);
 }

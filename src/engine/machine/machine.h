@@ -25,6 +25,7 @@ void machine_await_reader(uint64_t read);
 struct machine_progress {
 	uint32_t stream;
 	uint64_t index;
+	uint64_t clock;	   /* instructions of all the image's threads */
 	int64_t remaining; /* in this run; below 0 if it has gone too far */
 	bool is_exact;
 	bool sends_path;
@@ -63,6 +64,9 @@ bool machine_advance(struct thread *thread);
 typedef enum machine_status memory_order(const uint64_t *fields);
 memory_order machine_begin_image, machine_map, machine_unmap, machine_protect, machine_move,
 	machine_discard;
+
+/* Whether the machine keeps nothing of its own there. */
+bool machine_is_guests(uint64_t start, uint64_t size);
 
 /* Where the recording wrote or ran without a fault, its stack must have grown. */
 bool machine_grow_stack(uint64_t address);

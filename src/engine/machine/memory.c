@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "engine/machine/guard.h"
 #include "engine/machine/machine.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/guest_memory.h"
@@ -10,7 +11,6 @@
 
 #define CACHE_BYTES ((uint64_t)64 << 20)
 #define CACHE_ROOM (4 * CACHE_BYTES)
-#define USER_ADDRESS_END ((uint64_t)1 << 47)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static bool overlaps(uint64_t start, uint64_t size, uint64_t other, uint64_t other_size)
@@ -18,7 +18,7 @@ static bool overlaps(uint64_t start, uint64_t size, uint64_t other, uint64_t oth
 	return start < other + other_size && other < start + size;
 }
 
-static bool is_guests(uint64_t start, uint64_t size)
+bool machine_is_guests(uint64_t start, uint64_t size)
 {
 	return start <= USER_ADDRESS_END && size <= USER_ADDRESS_END - start &&
 	       !overlaps(start, size, RUNTIME_START, (uint64_t)runtime_end - RUNTIME_START) &&
@@ -31,7 +31,7 @@ enum machine_status machine_begin_image(const uint64_t *fields)
 {
 	if (cache_start())
 		return MACHINE_BAD_ORDER;
-	if (fields[1] >= CACHE_ROOM && is_guests(fields[0], CACHE_ROOM))
+	if (fields[1] >= CACHE_ROOM && machine_is_guests(fields[0], CACHE_ROOM))
 		runtime_map_from(fields[0]);
 	return cache_create(CACHE_BYTES) ? MACHINE_OK : MACHINE_NO_MEMORY;
 }
@@ -55,7 +55,7 @@ static enum machine_status set_access(uint64_t start, uint64_t size, uint64_t ac
 
 static bool map(uint64_t start, uint64_t size, bool from_files, uint64_t offset)
 {
-	return is_guests(start, size) &&
+	return machine_is_guests(start, size) &&
 	       !sys_failed(SYS(mmap, start, size, READ_WRITE,
 			       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE |
 				       (from_files ? 0 : MAP_ANONYMOUS),
@@ -77,7 +77,7 @@ enum machine_status machine_map(const uint64_t *fields)
 /* A guest may unmap more than it has. */
 enum machine_status machine_unmap(const uint64_t *fields)
 {
-	if (is_guests(fields[0], fields[1]))
+	if (machine_is_guests(fields[0], fields[1]))
 		SYS(munmap, fields[0], fields[1]);
 	return set_access(fields[0], fields[1], 0);
 }
@@ -89,7 +89,7 @@ enum machine_status machine_protect(const uint64_t *fields)
 
 enum machine_status machine_discard(const uint64_t *fields)
 {
-	if (is_guests(fields[0], fields[1]))
+	if (machine_is_guests(fields[0], fields[1]))
 		SYS(madvise, fields[0], fields[1], MADV_DONTNEED);
 	forget_code(fields[0], fields[1]);
 	return MACHINE_OK;
@@ -99,7 +99,7 @@ enum machine_status machine_move(const uint64_t *fields)
 {
 	uint64_t old = fields[0], old_size = fields[1], start = fields[2], size = fields[3];
 	uint64_t kept = size < old_size ? size : old_size;
-	if (!is_guests(old, old_size) || !is_guests(start, size))
+	if (!machine_is_guests(old, old_size) || !machine_is_guests(start, size))
 		return MACHINE_NO_MEMORY;
 	set_access(old, old_size, 0);
 	set_access(start, size, 0);
@@ -124,7 +124,7 @@ enum machine_status machine_move(const uint64_t *fields)
 
 bool machine_grow_stack(uint64_t address)
 {
-	return is_guests(page_down(address), PAGE_BYTES) &&
+	return machine_is_guests(page_down(address), PAGE_BYTES) &&
 	       !sys_failed(SYS(mmap, page_down(address), PAGE_BYTES, READ_WRITE,
 			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE,
 			       -1, 0));
@@ -132,8 +132,9 @@ bool machine_grow_stack(uint64_t address)
 
 enum machine_status machine_write(uint64_t address, const void *bytes, size_t size)
 {
-	if (!is_guests(address, size))
+	if (!machine_is_guests(address, size))
 		return MACHINE_NO_MEMORY;
+	guard_yield(address, size);
 	const struct region *code = regions_next(address);
 	if (code && code->start < address + size &&
 	    !(code->flags & REGION_WRITABLE && address + size <= code->end))
@@ -147,5 +148,5 @@ enum machine_status machine_write(uint64_t address, const void *bytes, size_t si
 
 bool machine_read(void *to, uint64_t address, size_t size)
 {
-	return is_guests(address, size) && guest_read(to, address, size);
+	return machine_is_guests(address, size) && guest_read(to, address, size);
 }

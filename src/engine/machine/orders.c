@@ -1,6 +1,7 @@
 /* Carrying out the controller's orders. */
 #include <string.h>
 
+#include "engine/machine/guard.h"
 #include "engine/machine/machine.h"
 #include "engine/machine/watch.h"
 #include "engine/runtime/signals.h"
@@ -98,10 +99,14 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 	case ORDER_SWITCH:
 		machine_progress.stream = (uint32_t)fields[1];
 		machine_note_switch();
-		return unless(machine_switch(thread, fields[0]));
+		if (!machine_switch(thread, fields[0]))
+			return MACHINE_BAD_ORDER;
+		machine_watch_switch(fields[0], machine_progress.stream);
+		return MACHINE_OK;
 	case ORDER_RUN:
 		machine_progress.remaining = (int64_t)fields[0];
 		machine_progress.is_exact = fields[1];
+		guard_review(machine_progress.clock);
 		return MACHINE_OK;
 	case ORDER_READ:
 		room = take_output(fields[1]);
@@ -120,7 +125,11 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 		machine_progress.sends_path = fields[0];
 		return MACHINE_OK;
 	case ORDER_WATCH:
+		machine_progress.clock = fields[3];
 		return unless(machine_set_watch(fields));
+	case ORDER_EXPERIMENT:
+		failure_detail = 0;
+		return machine_set_experiment(fields) ? MACHINE_OK : MACHINE_NO_MEMORY;
 	default:
 		machine_watch_entry(thread, order->kind, fields, order->size);
 		return apply_entry(thread, order);
@@ -135,7 +144,9 @@ static enum machine_status take_fault(struct thread *thread)
 	thread->signals.fault.info.si_signo = 0;
 	thread->context.attention = 0;
 	failure_detail = (uint64_t)info.si_signo;
+	bool was_guarded = info.si_signo == SIGSEGV && guard_yield((uint64_t)info.si_addr, 1);
 	if (!info.si_signo || info.si_signo == SIGTRAP ||
+	    (was_guarded && info.si_code == SEGV_ACCERR) ||
 	    (info.si_signo == SIGSEGV && info.si_code == SEGV_MAPERR &&
 	     (uint64_t)info.si_addr != thread->context.pc &&
 	     machine_grow_stack((uint64_t)info.si_addr)))

@@ -20,7 +20,6 @@
 #include "engine/runtime/zydis_link.h"
 
 #define DECODER_BYTES_MAX ((uint64_t)64 << 20)
-#define USER_ADDRESS_END (((uint64_t)1 << 47) - PAGE_BYTES)
 #define LIFELINE_MICROSECONDS 200000
 #define ENDLESS_MICROSECONDS 1000000000
 #define SPINS 2000
@@ -179,7 +178,7 @@ void machine_start(int area_file, uint64_t hardware_features)
 
 	/* The guest may need the addresses of our first stack and vDSO. */
 	SYS(munmap, MACHINE_ARENA + MACHINE_ARENA_BYTES,
-	    USER_ADDRESS_END - MACHINE_ARENA - MACHINE_ARENA_BYTES);
+	    USER_ADDRESS_END - PAGE_BYTES - MACHINE_ARENA - MACHINE_ARENA_BYTES);
 	SYS(setrlimit, RLIMIT_CORE, (&(struct rlimit){0, 0}));
 	SYS(prctl, PR_SET_NAME, "backtrail-replay");
 	SYS(close, 2);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "engine/machine/machine.h"
+#include "engine/runtime/fs_base.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/settings.h"
 #include "engine/sys.h"
@@ -43,7 +44,7 @@ static void save(struct context *context)
 		if (reg != STATE_FS_BASE)
 			registers[reg] = *place_of(context, reg);
 	}
-	SYS(arch_prctl, ARCH_GET_FS, &registers[STATE_FS_BASE]);
+	registers[STATE_FS_BASE] = fs_base_read();
 	guarded_save_vectors(threads[current].vectors, features());
 }
 

@@ -5,7 +5,7 @@
 
 #include "engine/bell.h"
 #include "engine/machine/machine.h"
-#include "engine/machine/watch.h"
+#include "engine/points/points.h"
 #include "engine/runtime/block_source.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
@@ -376,9 +376,9 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 	guest.source.logs_stamps = settings.logs_stamps;
 	guest.source.observes = settings.logs_state || settings.replays;
 	guest.source.replays = settings.replays;
-	guest.source.watch = machine_watch();
 	guest.source.ends_at_races = settings.chaos_seed != 0;
 	guest.source.count_limit = count_limit;
+	points_shape_block(&guest.source);
 	guest.source.probed &= !count_limit;
 	guest.source.miss_routine = (uint32_t)(uintptr_t)&exit_routines[2];
 	guest.source.number = cache.block_count;

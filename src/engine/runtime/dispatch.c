@@ -239,9 +239,10 @@ static const struct block *next_replayed_block(struct thread *thread, struct arr
 			arrival = (struct arrival){0};
 		const struct block *block = find_block(thread, arrival);
 		uint32_t allowed = block ? machine_allow(thread) : 0;
-		if (block && block->count > allowed) {
+		if (block && (block->count > allowed || machine_is_stepping())) {
 			cache_leave(thread);
-			block = make_partial_block(thread, allowed);
+			machine_visit(thread);
+			block = make_partial_block(thread, machine_is_stepping() ? 1 : allowed);
 		}
 		if (block)
 			return block;
@@ -303,8 +304,7 @@ void dispatch(struct thread *thread)
 	thread->signals.held_trap_flag = thread->signals.op_passed = false;
 
 	if (settings.replays && context->exit < EXIT_INTERRUPTED &&
-	    cache_exit(context->exit)->kind == EXIT_WATCH &&
-	    machine_watch_instruction(thread, cache_exit(context->exit)))
+	    machine_watch_exit(thread, cache_exit(context->exit)))
 		resume_guest();
 
 	struct arrival arrival = settle(thread);

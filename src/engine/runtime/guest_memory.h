@@ -5,6 +5,8 @@
 #include "engine/protocol.h"
 #include "engine/runtime/entry.h"
 
+#define USER_ADDRESS_END ((uint64_t)1 << 47)
+
 static inline uint64_t page_down(uint64_t address)
 {
 	return address & ~(PAGE_BYTES - 1);

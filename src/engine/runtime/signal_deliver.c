@@ -1,6 +1,7 @@
 /* Does with a caught signal what the kernel would have done. */
 #include <errno.h>
 
+#include "engine/gdb_registers.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/debug.h"
 #include "engine/runtime/probes.h"
@@ -11,8 +12,6 @@
 static void log_signal(struct thread *thread, const siginfo_t *info, uint64_t handler,
 		       const struct context *context)
 {
-	static const uint8_t gdb_order[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP,
-					    R8,	 R9,  R10, R11, R12, R13, R14, R15};
 	bool is_fault = (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0;
 	struct record_signal record = {
 		.pc = context->pc,
@@ -22,8 +21,8 @@ static void log_signal(struct thread *thread, const siginfo_t *info, uint64_t ha
 		.code = info->si_code,
 	};
 	if (is_fault || !handler) {
-		for (unsigned i = 0; i < sizeof(gdb_order); i++)
-			record.registers[i] = context->registers[gdb_order[i]];
+		for (unsigned i = 0; i < NO_REG; i++)
+			record.registers[i] = context->registers[state_register_of(i)];
 		record.registers[16] = context->pc;
 		record.registers[17] = context->flags;
 	}

@@ -21,7 +21,6 @@
 #include "engine/sys.h"
 
 #define ARCH_SHADOW_STACK_ENABLE 0x5001
-#define USER_ADDRESS_END ((uint64_t)1 << 47)
 #define RETRIES_MAX 100
 #define EXIT_32 1
 #define EXIT_GROUP_32 252

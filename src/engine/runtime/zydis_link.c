@@ -1,11 +1,11 @@
 #include "engine/runtime/zydis_link.h"
 
-#include <asm/prctl.h>
 #include <cpuid.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "engine/runtime/elf_image.h"
+#include "engine/runtime/fs_base.h"
 #include "engine/runtime/thread.h"
 #include "engine/sys.h"
 
@@ -24,7 +24,8 @@
 		"(%rip); .popsection");
 ZYDIS_FUNCTIONS(DEFINE_JUMP)
 
-static bool use_fs_instructions;
+bool fs_base_has_instructions;
+
 static uint64_t vector_features;
 static uint64_t guest_fs_base;
 static uint64_t thread_block[8];
@@ -64,30 +65,19 @@ bool zydis_load(const char *path, uint64_t below, bool has_fs_instructions)
 	unsigned eax, ebx, ecx, edx;
 	__cpuid(1, eax, ebx, ecx, edx);
 	vector_features = ecx & bit_OSXSAVE ? VECTOR_FEATURES : 0;
-	use_fs_instructions = has_fs_instructions;
+	fs_base_has_instructions = has_fs_instructions;
 	return complete;
-}
-
-static void set_fs_base(uint64_t base)
-{
-	if (use_fs_instructions)
-		__asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
-	else
-		SYS(arch_prctl, ARCH_SET_FS, base);
 }
 
 void zydis_enter(void)
 {
 	guarded_save_vectors(guest_vectors, vector_features);
-	if (use_fs_instructions)
-		__asm__ volatile("rdfsbase %0" : "=r"(guest_fs_base));
-	else
-		SYS(arch_prctl, ARCH_GET_FS, &guest_fs_base);
-	set_fs_base((uint64_t)thread_block);
+	guest_fs_base = fs_base_read();
+	fs_base_write((uint64_t)thread_block);
 }
 
 void zydis_leave(void)
 {
-	set_fs_base(guest_fs_base);
+	fs_base_write(guest_fs_base);
 	guarded_load_vectors(guest_vectors, vector_features);
 }

@@ -2,8 +2,46 @@
 
 #include <Zydis/Decoder.h>
 #include <Zydis/Register.h>
+#include <string.h>
 
-#define WIDEST_ACCESS 64
+#define COMPARED_BYTES_MAX 4096
+
+static void mark_range(uint8_t *marks, const struct watched_range *range, uint32_t access_size)
+{
+	uint64_t span = range->size < WATCH_MARKS ? range->size + access_size - 1 : WATCH_MARKS;
+	for (uint64_t i = 0; i < span; i++)
+		marks[(range->address - (access_size - 1) + i) % WATCH_MARKS] = 1;
+}
+
+void watch_prepare(const struct point_table *table, bool has_fs_instructions,
+		   struct watch_marks *marks, struct watch *out)
+{
+	bool is_compared = table->range_count == 1 && table->ranges->size <= COMPARED_BYTES_MAX;
+	*out = (struct watch){table, is_compared ? NULL : marks, false, has_fs_instructions};
+	if (!is_compared)
+		memset(marks, 0, sizeof(*marks));
+	for (const struct watched_range *range = table->ranges;
+	     range < table->ranges + table->range_count; range++) {
+		out->reads |= range->access & RANGE_READ;
+		for (unsigned i = 0; !is_compared && i < WATCH_ACCESS_SIZES; i++) {
+			if (range->access & RANGE_READ)
+				mark_range(marks->at[0][i], range, 1u << i);
+			mark_range(marks->at[1][i], range, 1u << i);
+		}
+	}
+}
+
+bool watch_may_overlap(const struct watch *watch, uint32_t address, uint32_t size)
+{
+	const struct point_table *table = watch->table;
+	for (const struct watched_range *range = table->ranges;
+	     range < table->ranges + table->range_count; range++) {
+		if (address - (uint32_t)range->address < range->size ||
+		    (uint32_t)range->address - address < size)
+			return true;
+	}
+	return false;
+}
 
 static uint8_t general_register(ZydisRegister name)
 {
@@ -64,13 +102,23 @@ static bool plan_comparison(const struct watch *watch, const struct insn *insn,
 	out->scale = memory->mem.scale;
 	out->through_fs = memory->mem.segment == ZYDIS_REGISTER_FS;
 	out->through_gs = memory->mem.segment == ZYDIS_REGISTER_GS;
-	out->displacement = (uint32_t)(start + size - 1 - watch->address);
-	out->span = watch->size + size - 1;
 	if (out->through_fs && !watch->has_fs_instructions)
 		return true;
 	out->is_conditional =
 		out->base != NO_REG || out->index != NO_REG || out->through_fs || out->through_gs;
-	return out->is_conditional || out->displacement < out->span;
+	if (!out->is_conditional)
+		return watch_may_overlap(watch, (uint32_t)start, size);
+	if (watch->marks) {
+		bool writes = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+		out->marks = watch->marks->at[writes][size > 1 ? 32 - __builtin_clz(size - 1) : 0];
+		out->displacement = (uint32_t)start;
+		out->detail |= WATCH_LEAVES_ADDRESS;
+	} else {
+		const struct watched_range *range = watch->table->ranges;
+		out->displacement = (uint32_t)(start + size - 1 - range->address);
+		out->span = (uint32_t)range->size + size - 1;
+	}
+	return true;
 }
 
 bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
@@ -114,7 +162,7 @@ bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint6
 					     : 0)),
 	};
 	if (count > 1 || is_repeated || memory->mem.type == ZYDIS_MEMOP_TYPE_VSIB ||
-	    memory->size < 8 || memory->size > 8 * WIDEST_ACCESS ||
+	    memory->size < 8 || memory->size > 8 * WATCH_WIDEST_ACCESS ||
 	    reaches_beyond_operand(&decoded, operands))
 		return true;
 	return plan_comparison(watch, insn, memory, next_pc, out);
@@ -149,14 +197,23 @@ static void emit_sum(struct emitter *out, const struct watch_filter *filter, uin
 		emit_give_back(out, spare);
 }
 
-/* Only jrcxz tests a value and leaves the flags alone. The first test asks whether the sum is
- * small, and the second whether it is below the span. */
-void watch_filter_open(struct emitter *out, struct watch_filter *filter)
+static void emit_lookup(struct emitter *out, struct watch_filter *filter)
 {
-	if (!filter->is_conditional)
-		return;
-	emit_borrow(out, RCX);
+	EMIT(out, 0x0f, 0xb7, 0xc9); /* movzwl %cx, %ecx */
+	EMIT(out, 0x0f, 0xb6, 0x89); /* movzbl marks(%rcx), %ecx */
+	emit_32(out, (uint32_t)(uintptr_t)filter->marks);
+	emit_jump_padding(out, 2);
+	EMIT(out, 0xe3, 0); /* jrcxz */
+	filter->misses[0] = filter->misses[1] = out->at;
+
+	emit_give_back(out, RCX);
 	emit_sum(out, filter, filter->displacement);
+	emit_context_store(out, RCX, CONTEXT_PC);
+}
+
+/* The first test asks whether the sum is small, and the second whether it is below the span. */
+static void emit_comparison(struct emitter *out, struct watch_filter *filter)
+{
 	if (filter->span <= 256)
 		EMIT(out, 0xb1, 0); /* mov $0, %cl */
 	else
@@ -169,6 +226,16 @@ void watch_filter_open(struct emitter *out, struct watch_filter *filter)
 	emit_sum(out, filter, filter->displacement - filter->span);
 	EMIT(out, 0x0f, 0xc9, 0x0f, 0xb6, 0xc9, 0xe3, 0); /* bswap %ecx; movzbl %cl, %ecx; jrcxz */
 	filter->misses[1] = out->at;
+}
+
+/* Only jrcxz tests a value and leaves the flags alone. */
+void watch_filter_open(struct emitter *out, struct watch_filter *filter)
+{
+	if (!filter->is_conditional)
+		return;
+	emit_borrow(out, RCX);
+	emit_sum(out, filter, filter->displacement);
+	(filter->marks ? emit_lookup : emit_comparison)(out, filter);
 	emit_give_back(out, RCX);
 }
 

@@ -3,6 +3,7 @@
 #ifndef TRANSLATOR_WATCH_FILTER_H
 #define TRANSLATOR_WATCH_FILTER_H
 
+#include "engine/point_table.h"
 #include "engine/translator/decode.h"
 #include "engine/translator/emit.h"
 
@@ -12,13 +13,30 @@
 /* In an exit's detail, above the instruction's index in its block. */
 #define WATCH_NEEDS_ALL_REGISTERS 0x80u
 #define WATCH_IS_REPEATED 0x40u
+#define WATCH_LEAVES_ADDRESS 0x20u /* its low half, in the context's pc */
+
+#define WATCH_WIDEST_ACCESS 64u
+#define WATCH_ACCESS_SIZES 7
+#define WATCH_MARKS 65536
+
+/* For accesses that only read, then for the others; by the logarithm of their size; by the low 16
+ * bits of their address. Not 0 if such an access may touch a range. */
+struct watch_marks {
+	uint8_t at[2][WATCH_ACCESS_SIZES][WATCH_MARKS];
+};
 
 struct watch {
-	uint64_t address;
-	uint32_t size;
-	bool reads; /* as well as writes */
+	const struct point_table *table;
+	const struct watch_marks *marks; /* NULL for one small range, which is compared directly */
+	bool reads;			 /* as well as writes */
 	bool has_fs_instructions;
 };
+
+/* Borrows the table, which has a range, and may fill `marks`, which must lie below 2 GiB. */
+void watch_prepare(const struct point_table *table, bool has_fs_instructions,
+		   struct watch_marks *marks, struct watch *out);
+
+bool watch_may_overlap(const struct watch *watch, uint32_t address, uint32_t size);
 
 struct watch_filter {
 	bool is_conditional; /* otherwise it always leaves */
@@ -30,7 +48,8 @@ struct watch_filter {
 	bool through_gs;
 	uint32_t displacement; /* the access overlaps if the sum is below `span` */
 	uint32_t span;
-	uint8_t *misses[2]; /* the ends of short jumps */
+	const uint8_t *marks; /* or, unless NULL, if it is marked here */
+	uint8_t *misses[2];   /* the ends of short jumps */
 };
 
 /* Returns false if the instruction can't touch the memory. */

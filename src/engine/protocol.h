@@ -165,15 +165,17 @@ enum debug_reason {
 	DEBUG_BREAKPOINT,
 	DEBUG_WATCHPOINT,
 	DEBUG_SIGNAL,
+	DEBUG_CALL, /* before a system call */
+	DEBUG_RETURN,
 };
 
 #define DEBUG_SIGINFO_BYTES 128
 
 struct debug_stop {
 	uint32_t reason;
-	int32_t signal;
-	uint64_t address; /* that was watched */
-	uint32_t watch_kind;
+	int32_t number;	  /* of the signal or call */
+	uint64_t address; /* the first watched byte that was touched */
+	uint32_t access;  /* of that range */
 	uint8_t siginfo[DEBUG_SIGINFO_BYTES];
 };
 

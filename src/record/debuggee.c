@@ -1,5 +1,4 @@
 /* Starting and ending a recording that is debugged. */
-#include <errno.h>
 #include <sys/shm.h>
 
 #include "base/cleanup.h"
@@ -12,14 +11,13 @@
 
 static struct trail_error *make_area(struct debug_link *link)
 {
-	link->area_number =
-		shmget(IPC_PRIVATE, sizeof(*link->area), IPC_CREAT | SHM_NORESERVE | 0600);
-	if (link->area_number < 0)
-		return error_system(errno, "can't get System V shared memory for the debugger");
-	link->area = shmat(link->area_number, NULL, 0);
-	int failure = (intptr_t)link->area == -1 ? errno : 0;
-	shmctl(link->area_number, IPC_RMID, NULL);
-	return failure ? error_system(failure, "can't attach shared memory") : NULL;
+	void *area = NULL;
+	struct trail_error *err = segment_share(sizeof(*link->area), &link->area_number, &area);
+	if (err)
+		return err;
+	link->area = area;
+	link->area->wishes.experiment = -1;
+	return NULL;
 }
 
 /* The debugger's own thread may be waiting for anything, so a signal to end is acted on here. */
@@ -97,6 +95,37 @@ void debuggee_flush(struct debuggee *debuggee)
 	recording_flush(&debuggee->recording, FLUSH_PATIENCE_SECONDS);
 }
 
+bool debuggee_has_state(const struct debuggee *debuggee)
+{
+	return debuggee->link.area->has_state;
+}
+
+void debuggee_program(const struct debuggee *debuggee, struct debug_program *out)
+{
+	*out = debuggee->link.area->program;
+	out->path[sizeof(out->path) - 1] = '\0';
+	out->auxv[DEBUG_AUXV_WORDS - 2] = 0;
+}
+
+struct debug_wishes *debuggee_wishes(struct debuggee *debuggee)
+{
+	return &debuggee->link.area->wishes;
+}
+
+struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t size, void **out)
+{
+	int number = -1;
+	void *memory = NULL;
+	struct trail_error *err = size ? segment_share(size, &number, &memory) : NULL;
+	if (err)
+		return err;
+	if (debuggee->experiment)
+		shmdt(debuggee->experiment);
+	debuggee_wishes(debuggee)->experiment = number;
+	*out = debuggee->experiment = memory;
+	return NULL;
+}
+
 /* The recorder can't trust the last run in a killed thread's log, unless it has read it before. */
 void debuggee_kill(struct debuggee *debuggee)
 {
@@ -109,12 +138,16 @@ void debuggee_kill(struct debuggee *debuggee)
 void debuggee_let_go(struct debuggee *debuggee)
 {
 	HOLD_LOCK(&debuggee->recording.lock);
+	struct debug_wishes *wishes = debuggee_wishes(debuggee);
+	point_table_clear(&wishes->points);
+	wishes->points_version++;
+	wishes->experiment = -1;
 	debuggee->link.has_left = true;
 	SHARED_STORE(debuggee->link.area->halting, 0);
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		struct debug_mailbox *mailbox = mailbox_of(server);
 		if (server->is_held && !server->is_reported && mailbox->stop.reason == DEBUG_SIGNAL)
-			mailbox->resumption.signal = mailbox->stop.signal;
+			mailbox->resumption.signal = mailbox->stop.number;
 		SHARED_STORE(mailbox->is_debugged, 0);
 		debuggee_release(server);
 	}
@@ -129,6 +162,8 @@ struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_out
 	struct trail_error *err = debuggee->failure;
 	*out = debuggee->outcome;
 	shmdt(debuggee->link.area);
+	if (debuggee->experiment)
+		shmdt(debuggee->experiment);
 	free(debuggee->link.path);
 	free(debuggee->threads);
 	free(debuggee);

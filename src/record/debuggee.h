@@ -6,6 +6,8 @@
 #ifndef RECORD_DEBUGGEE_H
 #define RECORD_DEBUGGEE_H
 
+#include <backtrail/trail.h>
+
 #include "engine/debug_protocol.h"
 #include "record/record.h"
 
@@ -19,8 +21,8 @@ struct debuggee_options {
 
 struct debuggee_thread {
 	uint32_t tid;
-	uint32_t stream;
-	bool is_recorded;
+	struct trail_position position; /* as of the latest flush */
+	bool is_paused;
 	char name[TASK_NAME_BYTES + 1];
 	struct debug_stop stop;
 };
@@ -43,7 +45,6 @@ struct debuggee_run {
 	uint32_t tid; /* `how` is for this thread, and the others just run */
 	struct debug_resumption how;
 	bool is_alone;
-	uint64_t passed_signals;
 	bool (*is_interrupted)(void *context); /* asked often */
 	/* Whether a stop that had to wait for another to be reported still matters. */
 	bool (*is_wanted)(void *context, const struct debug_stop *stop);
@@ -67,6 +68,18 @@ const char *debuggee_trail_path(const struct debuggee *debuggee);
 
 /* The trail can then be opened, and leads up to where each thread is. */
 void debuggee_flush(struct debuggee *debuggee);
+
+/* Whether the state is being recorded now. */
+bool debuggee_has_state(const struct debuggee *debuggee);
+
+/* As of the latest DEBUG_STARTED. */
+void debuggee_program(const struct debuggee *debuggee, struct debug_program *out);
+
+/* For the caller to change between runs. Raise `points_version` with any change of the points. */
+struct debug_wishes *debuggee_wishes(struct debuggee *debuggee);
+
+/* Zeroed memory for an experiment, in place of any earlier. With a `size` of 0 there is none. */
+struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t size, void **out);
 
 void debuggee_kill(struct debuggee *debuggee);
 
@@ -97,7 +110,10 @@ struct trail_error *debuggee_set_registers(struct debuggee *debuggee, uint32_t t
 struct trail_error *debuggee_set_vectors(struct debuggee *debuggee, uint32_t tid,
 					 const uint8_t vectors[XSAVE_BYTES]);
 
-struct trail_error *debuggee_get_program(struct debuggee *debuggee, uint32_t tid,
-					 char path[PATH_BYTES]);
+/* debuggee_pause.c */
+
+/* For one thread, or for all if `tid` is 0. A new thread or process is as its creator. The state
+ * needs every thread, so it ends at a pause, and begins again from a copy of the memory. */
+struct trail_error *debuggee_set_recording(struct debuggee *debuggee, uint32_t tid, bool is_on);
 
 #endif

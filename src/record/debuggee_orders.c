@@ -1,6 +1,5 @@
 /* Having a parked thread read and change its process. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -28,9 +27,8 @@ static enum progress poke(struct debuggee *debuggee, uint32_t tid, bool gives_or
 	return THREAD_IS_BUSY;
 }
 
-/* Gives the result, which is at most the order's size. */
-static struct trail_error *give_order(struct debuggee *debuggee, uint32_t tid,
-				      struct debug_order order, size_t *out)
+struct trail_error *debuggee_order(struct debuggee *debuggee, uint32_t tid,
+				   struct debug_order order, size_t *out)
 {
 	struct debug_area *area = debuggee->link.area;
 	area->order = order;
@@ -45,7 +43,7 @@ static struct trail_error *give_order(struct debuggee *debuggee, uint32_t tid,
 		return error_new(TRAIL_ERROR_RANGE, "thread %" PRIu32 " has ended", tid);
 	int64_t result = area->result;
 	if (result < 0)
-		return error_system((int)-result, "thread %" PRIu32 " refused that value", tid);
+		return error_system((int)-result, "thread %" PRIu32 " refused", tid);
 	if (out)
 		*out = MIN((size_t)result, order.size);
 	return NULL;
@@ -58,7 +56,7 @@ struct trail_error *debuggee_read(struct debuggee *debuggee, uint32_t tid, uint6
 	for (size_t got = DEBUG_DATA_BYTES; total < size && got == DEBUG_DATA_BYTES; total += got) {
 		struct debug_order order = {DEBUG_READ, address + total,
 					    MIN(size - total, DEBUG_DATA_BYTES)};
-		struct trail_error *err = give_order(debuggee, tid, order, &got);
+		struct trail_error *err = debuggee_order(debuggee, tid, order, &got);
 		if (err)
 			return err;
 		memcpy((uint8_t *)bytes + total, debuggee->link.area->data.bytes, got);
@@ -75,7 +73,7 @@ struct trail_error *debuggee_write(struct debuggee *debuggee, uint32_t tid, uint
 		struct debug_order order = {DEBUG_WRITE, address + total,
 					    MIN(size - total, DEBUG_DATA_BYTES)};
 		memcpy(debuggee->link.area->data.bytes, (const uint8_t *)bytes + total, order.size);
-		struct trail_error *err = give_order(debuggee, tid, order, &put);
+		struct trail_error *err = debuggee_order(debuggee, tid, order, &put);
 		if (err)
 			return err;
 	}
@@ -86,7 +84,7 @@ struct trail_error *debuggee_write(struct debuggee *debuggee, uint32_t tid, uint
 static struct trail_error *give_plain_order(struct debuggee *debuggee, uint32_t tid,
 					    enum debug_order_kind kind)
 {
-	return give_order(debuggee, tid, (struct debug_order){.kind = kind}, NULL);
+	return debuggee_order(debuggee, tid, (struct debug_order){.kind = kind}, NULL);
 }
 
 struct trail_error *debuggee_get_registers(struct debuggee *debuggee, uint32_t tid,
@@ -111,14 +109,4 @@ struct trail_error *debuggee_set_vectors(struct debuggee *debuggee, uint32_t tid
 {
 	memcpy(debuggee->link.area->data.thread.vectors, vectors, XSAVE_BYTES);
 	return give_plain_order(debuggee, tid, DEBUG_SET_VECTORS);
-}
-
-struct trail_error *debuggee_get_program(struct debuggee *debuggee, uint32_t tid,
-					 char path[PATH_BYTES])
-{
-	struct trail_error *err = give_plain_order(debuggee, tid, DEBUG_GET_PROGRAM);
-	if (!err)
-		snprintf(path, PATH_BYTES, "%.*s", PATH_BYTES - 1,
-			 (const char *)debuggee->link.area->data.bytes);
-	return err;
 }

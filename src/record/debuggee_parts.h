@@ -17,6 +17,7 @@ struct debuggee {
 	struct trail_error *failure; /* the recorder's */
 	struct record_outcome outcome;
 	uint32_t favoured_stream; /* takes turns, so that a busy thread can't starve the others */
+	void *experiment;
 	struct debuggee_thread *threads;
 	size_t thread_capacity;
 };
@@ -37,6 +38,10 @@ struct server *debuggee_next_server(struct server *server);
 struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid);
 
 void debuggee_release(struct server *server);
+
+/* Gives the result, which is at most the order's size. `out` may be NULL. */
+struct trail_error *debuggee_order(struct debuggee *debuggee, uint32_t tid,
+				   struct debug_order order, size_t *out);
 
 /* Returns when all have stopped, or the process has ended. */
 void debuggee_wait(struct debuggee *debuggee, const struct debuggee_run *run,

@@ -89,8 +89,9 @@ static bool has_news(const struct server *server, const struct debuggee_run *run
 	if (!server->is_held || server->is_reported || stop->reason == DEBUG_HALTED ||
 	    (run->is_alone && mailbox_of(server)->tid != run->tid && stop->reason != DEBUG_STARTED))
 		return false;
-	return is_fresh || stop->reason == DEBUG_SIGNAL || stop->reason == DEBUG_STARTED ||
-	       (stop->reason == DEBUG_WATCHPOINT && run->is_wanted(run->context, stop));
+	if (is_fresh || stop->reason == DEBUG_STARTED)
+		return true;
+	return stop->reason >= DEBUG_WATCHPOINT && run->is_wanted(run->context, stop);
 }
 
 /* A step that has ended comes first, since GDB would otherwise ask for it again. */
@@ -230,7 +231,6 @@ static bool resume(struct debuggee *debuggee, const struct debuggee_run *run,
 	}
 	if (report_stop(debuggee, run, false, out))
 		return false;
-	SHARED_STORE(debuggee->link.area->passed_signals, run->passed_signals);
 	SHARED_STORE(debuggee->link.area->halting, 0);
 	if (chosen && (run->how.steps || run->is_alone))
 		debuggee_release(chosen);
@@ -262,10 +262,11 @@ struct trail_error *debuggee_threads(struct debuggee *debuggee, const struct deb
 			continue;
 		const struct debug_mailbox *mailbox = mailbox_of(server);
 		struct debuggee_thread *thread = &debuggee->threads[--total];
-		*thread = (struct debuggee_thread){.tid = mailbox->tid,
-						   .stream = server->stream.id,
-						   .is_recorded = true,
-						   .stop = mailbox->stop};
+		*thread = (struct debuggee_thread){
+			.tid = mailbox->tid,
+			.position = {server->stream.id, server->stream.first},
+			.is_paused = server->is_paused,
+			.stop = mailbox->stop};
 		memcpy(thread->name, mailbox->name, TASK_NAME_BYTES);
 	}
 	return NULL;

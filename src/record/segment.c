@@ -16,24 +16,37 @@ static struct shmid_ds status_of(int number)
 	return status;
 }
 
-struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segment *out)
+struct trail_error *segment_share(size_t size, int *number, void **out)
 {
-	int number = shmget(IPC_PRIVATE, CHANNEL_BYTES, IPC_CREAT | SHM_NORESERVE | 0600);
-	if (number < 0)
+	int made = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
+	if (made < 0)
 		return error_system(errno, "can't get System V shared memory; each thread needs "
 					   "a segment (see the sysctl kernel.shmmni)");
-	struct channel *channel = shmat(number, NULL, 0);
-	int failure = (intptr_t)channel == -1 ? errno : 0;
-	if (!failure && owner != geteuid()) {
+	void *memory = shmat(made, NULL, 0);
+	int failure = (intptr_t)memory == -1 ? errno : 0;
+	/* Linux lets a removed segment be attached for as long as anyone has it. */
+	shmctl(made, IPC_RMID, NULL);
+	if (failure)
+		return error_system(failure, "can't attach shared memory");
+	*number = made;
+	*out = memory;
+	return NULL;
+}
+
+struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segment *out)
+{
+	int number = 0;
+	void *memory = NULL;
+	struct trail_error *err = segment_share(CHANNEL_BYTES, &number, &memory);
+	if (err)
+		return err;
+	if (owner != geteuid()) {
 		struct shmid_ds status = status_of(number);
 		status.shm_perm.uid = owner;
 		shmctl(number, IPC_SET, &status);
 	}
-	/* Linux lets a removed segment be attached for as long as anyone has it. */
-	shmctl(number, IPC_RMID, NULL);
-	if (failure)
-		return error_system(failure, "can't attach shared memory");
 
+	struct channel *channel = memory;
 	channel->identity = identity;
 	channel->version = PROTOCOL_VERSION;
 	*out = (struct segment){channel, number};

@@ -16,6 +16,9 @@ struct segment {
 struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segment *out);
 void segment_destroy(struct segment *segment);
 
+/* Plain zeroed memory that the recorder's user can attach, for the caller to shmdt(). */
+struct trail_error *segment_share(size_t size, int *number, void **out);
+
 /* Until it lets go, the runtime learns of the calling thread's death. */
 void segment_hold(struct segment *segment);
 void segment_let_go(struct segment *segment);

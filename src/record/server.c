@@ -66,7 +66,10 @@ static void join(struct server *server, struct server *requester)
 	server->space->users++;
 	server->reader.task.ordinal = ++server->process->thread_count;
 	server->flushes_done = recording->flushes_wanted;
-	gate_init(&server->reader.gate, recording->is_on);
+	server->is_paused = requester && requester->is_paused;
+	if (server->is_paused)
+		server->segment.channel->settings.logs_state = false;
+	gate_init(&server->reader.gate, recording->is_on && !server->is_paused);
 	server->segment.channel->armed = recording_armed(recording);
 	server->segment.channel->leave = recording->detaching;
 	server->segment.channel->debug.is_debugged =

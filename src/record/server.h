@@ -68,6 +68,7 @@ struct server {
 	bool is_held;	  /* the debugger knows that its thread is parked */
 	bool is_reported; /* and has been told why */
 	bool is_kicked;
+	bool is_paused; /* by the debugger, so its gate is shut */
 };
 
 /* Starts one for a new channel. `requester` is NULL for the launched program, which is like an

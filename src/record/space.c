@@ -25,6 +25,14 @@ void space_start(struct space *space)
 	space->id = store_add_space(space->store, space->parent, space->block_count);
 }
 
+void space_start_again(struct space *space)
+{
+	space_drain(space);
+	HOLD_LOCK(&space->lock);
+	space->parent = space->id;
+	space_start(space);
+}
+
 void space_set_process(struct space *space, uint32_t pid)
 {
 	HOLD_LOCK(&space->lock);

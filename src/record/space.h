@@ -30,6 +30,10 @@ void space_prepare(struct space *space, struct store *store, struct channel *hom
 /* Gives it an id. */
 void space_start(struct space *space);
 
+/* Gives it a new id, with the same code, so that a new state can begin. All of its streams must
+ * have been flushed, and be idle. */
+void space_start_again(struct space *space);
+
 /* Says whose perf map names its code. Only the first call with a process id counts. */
 void space_set_process(struct space *space, uint32_t pid);
 

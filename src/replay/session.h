@@ -4,6 +4,7 @@
 
 #include <backtrail/replay.h>
 
+#include "engine/xsave_registers.h"
 #include "replay/files.h"
 #include "replay/machines.h"
 #include "replay/schedule.h"
@@ -70,13 +71,6 @@ bool session_precedes(const struct session *session, struct goal goal);
 
 /* Of the thread whose turn it is; stream 0 if it is nobody's. */
 struct trail_position session_position(const struct session *session);
-
-/* From a machine's layout. With no `vectors`, it sets only the general registers. */
-void registers_unpack(const struct processor *processor, const uint64_t *registers,
-		      const uint8_t *vectors, struct trail_registers *out);
-
-/* From a tracepoint's frame. Returns false if it is malformed. */
-bool registers_unpack_collected(const void *bytes, size_t size, struct trail_registers *out);
 
 struct trail_error *session_registers(struct replayer *replayer, const struct session *session,
 				      uint32_t stream, struct trail_registers *out);

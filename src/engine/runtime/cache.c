@@ -51,6 +51,7 @@ static struct {
 	uint32_t block_base;
 	uint32_t generation;
 	uint32_t epoch;
+	uint32_t changes;
 	uint32_t emptying;
 } cache;
 
@@ -175,6 +176,7 @@ static void empty(void)
 	cache.code_used = cache.literal_count = cache.block_count = cache.op_count = 0;
 	cache.exit_count = 1;
 	cache.epoch++;
+	cache.changes++;
 	SHARED_STORE(cache.emptying, 0);
 }
 
@@ -257,6 +259,11 @@ bool cache_contains(uint64_t host_pc)
 uint32_t cache_epoch(void)
 {
 	return cache.epoch;
+}
+
+uint32_t cache_changes(void)
+{
+	return cache.changes;
 }
 
 const struct block *cache_block_at(uint64_t host_pc)
@@ -502,6 +509,7 @@ uint64_t cache_size(void)
 /* A thread that is inside it runs to its end, as a processor might with what it had fetched. */
 void cache_forget_block(struct block *block)
 {
+	cache.changes++;
 	if (cache_find(block->pc) != block)
 		return;
 	uint32_t *link = bucket_of(block->pc);
@@ -523,6 +531,7 @@ void cache_forget_block(struct block *block)
 void cache_forget_range(uint64_t start, uint64_t end)
 {
 	uint32_t generation = cache.generation;
+	cache.changes++;
 	/* A block that starts on the page before may reach into the range. */
 	uint64_t first = page_down(start) - PAGE_BYTES;
 	uint64_t pages = (page_up(end) - first) / PAGE_BYTES;

@@ -80,6 +80,9 @@ const struct block *cache_block_at(uint64_t host_pc);
 /* Under the lock. How often the cache has been emptied; an older exit or block means nothing. */
 uint32_t cache_epoch(void);
 
+/* Under the lock. While this stays the same, a partial block is still right. */
+uint32_t cache_changes(void);
+
 /* Under the lock, outside the cache. Finds or translates; may empty the cache. */
 struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
 			struct cache_failure *failure);

@@ -99,6 +99,15 @@ void channel_release_code_ring(void)
 	code_channel = NULL;
 }
 
+bool channel_is_ours(uint64_t address)
+{
+	for (const struct thread *thread = thread_list(); thread; thread = thread->next) {
+		if (thread->in_use && address == (uint64_t)thread->channel)
+			return true;
+	}
+	return address == (uint64_t)code_channel;
+}
+
 bool channel_is_abandoned(struct channel *channel)
 {
 	return SHARED_LOAD(channel->dismissed) ||

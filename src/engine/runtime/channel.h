@@ -22,6 +22,10 @@ void channel_close(struct channel *channel, enum channel_state state);
 void channel_keep_from_children(struct channel *channel);
 void channel_use_code_ring(struct channel *channel);
 void channel_release_code_ring(void);
+
+/* Whether a thread's channel, or the one with the code ring, starts there. Needs the lock. */
+bool channel_is_ours(uint64_t address);
+
 bool channel_is_abandoned(struct channel *channel);
 
 /* When it returns, any kick from the recorder has been sent, and there will be no more. */

@@ -87,7 +87,6 @@ static void finish_child_setup(struct thread *thread, struct channel *channel)
 	if (thread->clears_handlers)
 		signal_take_over(thread->process, signal_ignored_faults(thread->process));
 	log_start(thread, channel);
-	debug_begin_thread(thread);
 }
 
 void thread_begin(struct thread *thread)
@@ -97,6 +96,7 @@ void thread_begin(struct thread *thread)
 	thread->context.attention = thread->process->detaching;
 	space_unlock();
 	finish_child_setup(thread, thread->channel);
+	debug_begin_thread(thread, false);
 	state_begin_thread(thread);
 	signal_apply_mask(thread);
 	enter_interrupted();
@@ -201,6 +201,7 @@ static long clone_copying(struct thread *thread, struct clone_call *call, struct
 	if (call->stack)
 		thread->context.registers[RSP] = call->stack;
 	finish_child_setup(thread, channel);
+	debug_begin_thread(thread, true);
 	thread->cleared_tid = call->flags & CLONE_CHILD_CLEARTID ? call->child_tid : 0;
 	state_begin_fork(thread, call->flags & CLONE_CHILD_SETTID ? call->child_tid : 0);
 	signal_apply_mask(thread);

@@ -3,16 +3,18 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "engine/bell.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/identity.h"
+#include "engine/runtime/initial_stack.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
+#include "engine/text.h"
 
 #define PATIENCE_MICROSECONDS 1000000
 
@@ -20,13 +22,27 @@ _Static_assert(sizeof(siginfo_t) == DEBUG_SIGINFO_BYTES, "size");
 
 struct debug_area *debug_area;
 
-void debug_begin_thread(struct thread *thread)
+void debug_begin_thread(struct thread *thread, bool is_fork)
 {
 	struct debug_mailbox *mailbox = &thread->channel->debug;
 	if (!debug_area)
 		return;
 	thread->debug = (struct debug_state){.is_on = SHARED_LOAD(mailbox->is_debugged)};
 	SHARED_STORE(mailbox->tid, thread->tid);
+	if (!is_fork)
+		return;
+	debug_drop_points();
+	SYS(shmdt, debug_area);
+	debug_area = NULL;
+}
+
+static void describe_program(const struct thread *thread, struct debug_program *out)
+{
+	const uint64_t *auxv = initial_stack_auxv((uint64_t *)thread->context.registers[RSP]);
+	text_append(out->path, identity_program_path());
+	memset(out->auxv, 0, sizeof(out->auxv));
+	for (size_t i = 0; auxv[i] && i < DEBUG_AUXV_WORDS - 2; i += 2)
+		memcpy(&out->auxv[i], &auxv[i], 2 * sizeof(*auxv));
 }
 
 void debug_begin_program(struct thread *thread)
@@ -37,7 +53,8 @@ void debug_begin_program(struct thread *thread)
 	if (sys_failed(address))
 		runtime_fail("can't reach the debugger", "its shared memory can't be attached");
 	debug_area = (struct debug_area *)address;
-	debug_begin_thread(thread);
+	describe_program(thread, &debug_area->program);
+	debug_begin_thread(thread, false);
 	thread->debug.stop.reason = DEBUG_STARTED;
 }
 
@@ -45,8 +62,6 @@ static void finish_step(struct thread *thread, bool has_branched)
 {
 	struct debug_state *debug = &thread->debug;
 	uint64_t pc = thread->context.pc;
-	if (!has_branched)
-		debug_forget_steps();
 	if (!has_branched && pc == debug->step_pc)
 		return;
 	debug->step_pc = pc;
@@ -54,14 +69,56 @@ static void finish_step(struct thread *thread, bool has_branched)
 		debug->stop.reason = DEBUG_STEPPED;
 }
 
-void debug_check(struct thread *thread, bool has_branched)
+bool debug_check(struct thread *thread, enum debug_arrival arrival)
 {
-	if (!thread->debug.is_on)
-		return;
-	if (thread->debug.is_stepping)
-		finish_step(thread, has_branched);
-	if (thread->debug.stop.reason || SHARED_LOAD(debug_area->halting))
+	struct debug_state *debug = &thread->debug;
+	bool is_in_block = arrival >= ARRIVAL_ACCESS;
+	if (!debug->is_on)
+		return is_in_block;
+	debug_finish_access(thread, arrival == ARRIVAL_BRANCH);
+	if (debug->is_stepping)
+		finish_step(thread, arrival == ARRIVAL_BRANCH);
+
+	/* A block of one instruction has no probe and no filter. A signal that waits comes before a
+	 * breakpoint that has yet to be reached. */
+	bool is_alone = debug->is_stepping || debug->stepping.count;
+	if (arrival == ARRIVAL_PROBE || (is_alone && !is_in_block))
+		debug_visit(thread, arrival == ARRIVAL_PROBE || !thread->context.attention);
+	is_alone |= is_in_block || debug->stepping.count;
+	if (debug->stop.reason || SHARED_LOAD(debug_area->halting))
 		thread->context.attention = 1;
+	else if (is_alone && arrival != ARRIVAL_NEAR_ACCESS)
+		debug_foresee_access(thread);
+	return is_alone;
+}
+
+static bool is_caught(uint64_t number)
+{
+	return number < DEBUG_CALLS_MAX && debug_area->wishes.caught_calls[number];
+}
+
+bool debug_allow_call(struct thread *thread)
+{
+	struct debug_state *debug = &thread->debug;
+	uint32_t number = (uint32_t)thread->context.registers[RAX];
+	if (!debug->is_on || debug->announced_call == thread->context.pc || !is_caught(number))
+		return true;
+	debug->announced_call = thread->context.pc;
+	debug->stop = (struct debug_stop){.reason = DEBUG_CALL, .number = (int32_t)number};
+	return false;
+}
+
+void debug_finish_call(struct thread *thread, uint64_t number, long result)
+{
+	struct debug_state *debug = &thread->debug;
+	if (!debug->is_on || result == CALL_RESTARTED)
+		return;
+	debug->announced_call = 0;
+	debug->interrupted_pc = result == -EINTR ? thread->context.pc : 0;
+	debug->interrupted_call = number;
+	if (is_caught(number))
+		debug->stop =
+			(struct debug_stop){.reason = DEBUG_RETURN, .number = (int32_t)number};
 }
 
 /* Returns false if the debugger has gone. */
@@ -76,6 +133,7 @@ static bool obey_until_released(struct thread *thread)
 			return false;
 		if (SHARED_LOAD(mailbox->has_order)) {
 			debug_area->result = debug_carry_out(thread, debug_area->order);
+			debug_area->has_state = state_is_on;
 			SHARED_STORE(mailbox->has_order, 0);
 			bell_ring(&debug_area->debugger_bell);
 		} else {
@@ -95,6 +153,7 @@ static int park(struct thread *thread)
 		SHARED_STORE(debug_area->halting, 1);
 	turn_give_up(thread);
 	SYS(prctl, PR_GET_NAME, mailbox->name);
+	debug_area->has_state = state_is_on;
 	mailbox->stop = debug->stop;
 	debug->stop = (struct debug_stop){0};
 	debug->has_marked_change = false;
@@ -108,7 +167,7 @@ static int park(struct thread *thread)
 	debug->step_pc = thread->context.pc;
 	debug->range_start = resumption.range_start;
 	debug->range_end = resumption.range_end;
-	debug_forget_steps();
+	debug_update_points(thread);
 	turn_take(thread);
 	shared_hide();
 	signal_set_real_mask(~FAULT_SIGNALS);
@@ -132,7 +191,7 @@ static siginfo_t *next_signal(struct signal_state *signals, uint64_t approved)
 static void describe_signal(struct thread *thread, const siginfo_t *info)
 {
 	struct debug_stop *stop = &thread->debug.stop;
-	*stop = (struct debug_stop){.reason = DEBUG_SIGNAL, .signal = info->si_signo};
+	*stop = (struct debug_stop){.reason = DEBUG_SIGNAL, .number = info->si_signo};
 	siginfo_t shown = *info;
 	if (info == &thread->signals.fault.info && info->si_signo != SIGSEGV &&
 	    info->si_signo != SIGBUS && info->si_code != SI_KERNEL)
@@ -160,7 +219,8 @@ void debug_attend(struct thread *thread)
 	uint64_t approved = debug->sent_signals;
 	debug->sent_signals = 0;
 	for (bool has_parked = false; debug->is_on; has_parked = true) {
-		uint64_t passed = debug->is_stepping ? 0 : SHARED_LOAD(debug_area->passed_signals);
+		uint64_t passed =
+			debug->is_stepping ? 0 : SHARED_LOAD(debug_area->wishes.passed_signals);
 		siginfo_t *info = debug->stop.reason
 					  ? NULL
 					  : next_signal(&thread->signals, approved | passed);

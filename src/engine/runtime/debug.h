@@ -1,5 +1,6 @@
-/* The runtime's side of live debugging: see engine/debug_protocol.h. Unless `thread->debug.is_on`,
- * only the first two are called. */
+/* The runtime's side of live debugging: see engine/debug_protocol.h. Without a `debug_area`,
+ * only the first two are called. A child of vfork has the area, and the breakpoints in its code,
+ * but is not debugged. */
 #ifndef RUNTIME_DEBUG_H
 #define RUNTIME_DEBUG_H
 
@@ -12,11 +13,24 @@ extern struct debug_area *debug_area;
 
 /* Once the thread has its channel. A debugged program stops before its first instruction. */
 void debug_begin_program(struct thread *thread);
-void debug_begin_thread(struct thread *thread);
+void debug_begin_thread(struct thread *thread, bool is_fork);
 
-/* For the dispatcher, outside the cache. Asks for attention if the thread must stop.
- * `has_branched` says that it has just run a block to its end. */
-void debug_check(struct thread *thread, bool has_branched);
+/* How a thread came to the dispatcher. */
+enum debug_arrival {
+	ARRIVAL_OTHER,
+	ARRIVAL_BRANCH, /* it ran a block to its end */
+	ARRIVAL_PROBE,
+	ARRIVAL_ACCESS,	     /* before an instruction that may touch a watched range */
+	ARRIVAL_NEAR_ACCESS, /* or that only seemed to */
+};
+
+/* For the dispatcher, outside the cache. Asks for attention if the thread must stop, and returns
+ * whether the next instruction must run alone. */
+bool debug_check(struct thread *thread, enum debug_arrival arrival);
+
+/* Around a system call at the pc. The first returns false if the thread must stop before it. */
+bool debug_allow_call(struct thread *thread);
+void debug_finish_call(struct thread *thread, uint64_t number, long result);
 
 /* Just before signals are delivered, with the others blocked and the thread's state logged. Parks
  * for as long as there is a reason to, and leaves only the signals that the debugger lets through.
@@ -28,10 +42,40 @@ void debug_attend(struct thread *thread);
 /* A block of just the next instruction. Returns inside the cache, or NULL after a fault. */
 const struct block *debug_step_block(struct thread *thread);
 
-/* Code may have changed, or what it is translated for. */
-void debug_forget_steps(void);
+/* debug_points.c */
+
+/* Takes up the debugger's latest points and experiment, when the thread is released. */
+void debug_update_points(struct thread *thread);
+
+/* Whether memory that is shared with the debugger starts there. */
+bool debug_shares(uint64_t address);
+
+/* In the child of a fork. */
+void debug_drop_points(void);
+
+/* The thread is about to run the instruction at its pc, and may have been about to before. */
+void debug_visit(struct thread *thread, bool may_stop);
+
+/* For EXIT_WATCH, inside the cache: takes the rest of the block back. */
+enum debug_arrival debug_leave_at_access(struct thread *thread, const struct exit *exit);
+
+/* Around an instruction that runs alone. The second makes a watchpoint's stop if it did run. */
+void debug_foresee_access(struct thread *thread);
+void debug_finish_access(struct thread *thread, bool has_branched);
+
+/* The runtime or the kernel has written there. */
+void debug_note_write(struct thread *thread, uint64_t address, uint64_t size);
+
+/* debug_state.c: the orders of those names. */
+
+void debug_end_state(struct thread *thread);
+long debug_note_mappings(struct debug_order order);
+long debug_begin_state(struct thread *thread, uint64_t vdso);
+void debug_join_state(struct thread *thread);
 
 /* debug_orders.c */
+
+void debug_get_registers(const struct context *context, struct machine_thread *out);
 
 /* The thread is parked, and has no turn before or after. */
 int64_t debug_carry_out(struct thread *thread, struct debug_order order);

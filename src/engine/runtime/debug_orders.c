@@ -6,17 +6,16 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "engine/points/inspection.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/debug.h"
 #include "engine/runtime/guest_memory.h"
-#include "engine/runtime/identity.h"
 #include "engine/runtime/settings.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
 #include "engine/state/views.h"
 #include "engine/sys.h"
-#include "engine/text.h"
 
 #define LEGACY_COMPONENTS 3u
 
@@ -95,13 +94,9 @@ static uint64_t write_memory(struct thread *thread, struct debug_order order)
 	return done;
 }
 
-static void get_registers(const struct context *context, struct machine_thread *out)
+void debug_get_registers(const struct context *context, struct machine_thread *out)
 {
-	memcpy(out->registers, context->registers, sizeof(context->registers));
-	out->registers[STATE_PC] = context->pc;
-	out->registers[STATE_FLAGS] = context->flags;
-	out->registers[STATE_GS_BASE] = context->gs_base;
-	SYS(arch_prctl, ARCH_GET_FS, &out->registers[STATE_FS_BASE]);
+	inspection_read_general(context, out->registers);
 	memset(out->vectors, 0, sizeof(out->vectors));
 	guarded_save_vectors(out->vectors, vector_features());
 }
@@ -139,14 +134,21 @@ static int64_t carry_out(struct thread *thread, struct debug_order order)
 	case DEBUG_WRITE:
 		return (int64_t)write_memory(thread, order);
 	case DEBUG_GET_REGISTERS:
-		get_registers(&thread->context, &debug_area->data.thread);
+		debug_get_registers(&thread->context, &debug_area->data.thread);
 		return 0;
 	case DEBUG_SET_REGISTERS:
 		return set_registers(thread, debug_area->data.thread.registers);
 	case DEBUG_SET_VECTORS:
 		return set_vectors(thread, debug_area->data.thread.vectors);
-	case DEBUG_GET_PROGRAM:
-		text_append((char *)debug_area->data.bytes, identity_program_path());
+	case DEBUG_END_STATE:
+		debug_end_state(thread);
+		return 0;
+	case DEBUG_NOTE_MAPPINGS:
+		return debug_note_mappings(order);
+	case DEBUG_BEGIN_STATE:
+		return debug_begin_state(thread, order.address);
+	case DEBUG_JOIN_STATE:
+		debug_join_state(thread);
 		return 0;
 	default:
 		return -EINVAL;

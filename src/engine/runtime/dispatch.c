@@ -32,6 +32,7 @@ struct arrival {
 	uint8_t passes; /* of that exit, before this one */
 	bool by_lookup;
 	bool past_probe;
+	uint8_t for_debugger; /* an enum debug_arrival */
 };
 
 static void emulate_cpuid(struct context *context)
@@ -90,7 +91,8 @@ static void emulate(struct thread *thread, const struct exit *exit)
 
 	switch (kind) {
 	case INSN_SYSCALL:
-		syscall_perform(thread, run, next_pc);
+		if (!debug_area || debug_allow_call(thread))
+			syscall_perform(thread, run, next_pc);
 		break;
 	case INSN_SYSCALL_32:
 		syscall_perform_32(thread, run, next_pc);
@@ -166,6 +168,9 @@ static struct arrival settle(struct thread *thread)
 		arrival.by_lookup = is_canonical(context->pc);
 		if (!arrival.by_lookup)
 			undo_wild_branch(thread);
+	} else if (context->exit != EXIT_INTERRUPTED && debug_area &&
+		   cache_exit(context->exit)->kind == EXIT_WATCH) {
+		arrival.for_debugger = debug_leave_at_access(thread, cache_exit(context->exit));
 	} else if (context->exit != EXIT_INTERRUPTED) {
 		struct exit *exit = cache_exit(context->exit);
 		arrival.passes = exit->passes++;
@@ -178,6 +183,8 @@ static struct arrival settle(struct thread *thread)
 			arrival.exit = context->exit;
 		else if (exit->kind == EXIT_OBSERVE)
 			observe(thread, exit);
+		else if (exit->kind == EXIT_PROBE && debug_area)
+			arrival.for_debugger = ARRIVAL_PROBE;
 		else if (exit->kind == EXIT_PROBE)
 			probes_visit(thread);
 		else if (exit->kind == EXIT_CHANGED)
@@ -261,14 +268,15 @@ static void attend(struct thread *thread, struct arrival *arrival)
 static const struct block *next_debugged_block(struct thread *thread, struct arrival *arrival)
 {
 	for (;; *arrival = (struct arrival){0}) {
-		debug_check(thread, arrival->exit || arrival->by_lookup);
+		bool has_branched = arrival->exit || arrival->by_lookup;
+		bool is_alone =
+			debug_check(thread, has_branched ? ARRIVAL_BRANCH : arrival->for_debugger);
 		if (thread->context.attention) {
 			attend(thread, arrival);
 			continue;
 		}
-		const struct block *block = thread->debug.is_stepping
-						    ? debug_step_block(thread)
-						    : find_block(thread, *arrival);
+		const struct block *block =
+			is_alone ? debug_step_block(thread) : find_block(thread, *arrival);
 		if (block)
 			return block;
 	}
@@ -283,7 +291,7 @@ static const struct block *next_recorded_block(struct thread *thread, struct arr
 			return alone;
 		shared_cancel_step();
 	}
-	if (thread->debug.is_on)
+	if (debug_area)
 		return next_debugged_block(thread, arrival);
 	if (arrival->exit && settings.chaos_seed && !chaos_visit(thread, arrival->passes))
 		arrival->exit = 0;

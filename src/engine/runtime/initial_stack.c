@@ -18,6 +18,11 @@ static Elf64_auxv_t *auxiliary_vector(uint64_t *stack)
 	return (Elf64_auxv_t *)word;
 }
 
+const uint64_t *initial_stack_auxv(uint64_t *stack)
+{
+	return (const uint64_t *)auxiliary_vector(stack);
+}
+
 /* The terminating entry, whose value is 0, if there is no such type. */
 static Elf64_auxv_t *find_entry(uint64_t *stack, uint64_t type)
 {

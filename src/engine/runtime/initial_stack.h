@@ -12,4 +12,7 @@ uint64_t initial_stack_value(uint64_t *stack, uint64_t type);
 uint64_t *initial_stack_rebuild(uint64_t *stack, const struct elf_image *program,
 				uint64_t interpreter_base, const char *name);
 
+/* Pairs of a type and a value, up to a type of 0. */
+const uint64_t *initial_stack_auxv(uint64_t *stack);
+
 #endif

@@ -171,6 +171,15 @@ static bool was_interrupted(struct probe_state *state, struct probe_visit visit)
 	return false;
 }
 
+bool probes_is_first_visit(struct thread *thread)
+{
+	struct probe_visit visit = {thread->context.pc, thread->context.registers[RSP]};
+	probes_note_interruption(thread);
+	thread->probes.latest = visit;
+	thread->probes.cursor = thread->context.cursor;
+	return !was_interrupted(&thread->probes, visit);
+}
+
 void probes_note_interruption(struct thread *thread)
 {
 	struct probe_state *state = &thread->probes;

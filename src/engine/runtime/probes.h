@@ -13,6 +13,9 @@ void probes_shape_block(struct guest_code *code);
 /* For EXIT_PROBE. Leaves the cache. */
 void probes_visit(struct thread *thread);
 
+/* The same for a debugger's points: false if the thread was here already, and has not run since. */
+bool probes_is_first_visit(struct thread *thread);
+
 /* When the thread has been stopped at its pc, before anything is logged. */
 void probes_note_interruption(struct thread *thread);
 

@@ -10,6 +10,7 @@
 
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/detach.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/identity.h"
@@ -319,10 +320,8 @@ void syscall_perform(struct thread *thread, uint32_t run, uint64_t next_pc)
 	state_finish_call(thread, &state, result);
 	memory_file_watch_call(number, record.arguments, path, result);
 	detach_notice_recorder(thread);
-	if (result == -EINTR && thread->debug.is_on) {
-		thread->debug.interrupted_pc = next_pc;
-		thread->debug.interrupted_call = number;
-	}
+	if (debug_area)
+		debug_finish_call(thread, number, result);
 }
 
 /* Those of the 32-bit calls that change processes, signals, mappings or filters. */

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "agent/collect.h"
 #include "engine/attachment.h"
 #include "engine/runtime/entry.h"
 
@@ -75,6 +76,13 @@ struct debug_state {
 	uint64_t sent_signals;	 /* by the debugger, so it need not hear of them */
 	uint64_t interrupted_pc; /* just after a call that a signal has ended, or 0 */
 	uint64_t interrupted_call;
+	uint64_t announced_call; /* the address of one that was reported, until it returns */
+	uint64_t access_pc;	 /* of the instruction that is to run next, if it is watched */
+	uint64_t access_count;	 /* rcx before it */
+	uint64_t access_reach;	 /* how often it must repeat to touch the range */
+	struct debug_stop access;
+	uint32_t experiment_round;
+	struct agent_stepping stepping;
 	struct debug_stop stop; /* that is yet to be reported */
 };
 
@@ -100,6 +108,7 @@ struct thread {
 	size_t exec_arguments_size;
 	char name[TASK_NAME_BYTES + 1];
 	struct probe_state probes;
+	bool has_state; /* its log has a part in one that it has not closed */
 	bool has_turn;
 	bool turn_is_over;
 	uint32_t patience;    /* under `--chaos`: when all are away, the least patient returns */

@@ -16,6 +16,8 @@
 	X(ZydisDecoderEnableMode) \
 	X(ZydisDecoderDecodeInstruction) \
 	X(ZydisDecoderDecodeFull) \
+	X(ZydisRegisterGetClass) \
+	X(ZydisRegisterGetId) \
 	X(ZydisRegisterGetLargestEnclosing)
 
 #define DEFINE_JUMP(name) \

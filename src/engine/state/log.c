@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/runtime/channel.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/settings.h"
 #include "engine/state/shared.h"
@@ -29,6 +30,7 @@ static void put_entry(struct thread *thread, enum state_kind kind, const uint64_
 {
 	uint8_t *start = log_open_bulk(thread, HEAD_BYTES_MAX + size);
 	uint8_t *end = put_head(start, kind, fields, count);
+	thread->has_state = kind != STATE_END && kind != STATE_LEAVE;
 	if (size)
 		memcpy(end, data, size);
 	log_close_bulk(thread, RECORD_STATE,
@@ -50,6 +52,12 @@ void state_log_missed_turn(struct thread *thread)
 	put_entry(thread, STATE_TURN, (const uint64_t[]){UINT64_MAX}, 1, NULL, 0);
 }
 
+void state_log_leaving(struct thread *thread)
+{
+	if (thread->has_state)
+		put_entry(thread, STATE_LEAVE, NULL, 0, NULL, 0);
+}
+
 static bool log_piece(struct thread *thread, uint64_t address, size_t size,
 		      enum state_writer writer)
 {
@@ -67,6 +75,8 @@ static bool log_piece(struct thread *thread, uint64_t address, size_t size,
 void state_log_memory(struct thread *thread, uint64_t address, uint64_t size,
 		      enum state_writer writer)
 {
+	if (debug_area && (writer == STATE_BY_KERNEL || writer == STATE_BY_INSTRUCTION))
+		debug_note_write(thread, address, size);
 	for (bool by_pages = false; state_is_on && size;) {
 		uint64_t step = by_pages ? PAGE_BYTES - address % PAGE_BYTES : STATE_DATA_MAX;
 		step = step < size ? step : size;

@@ -9,6 +9,7 @@
 #include "engine/state/state.h"
 #include "engine/sys.h"
 #include "engine/translator/observed.h"
+#include "isa/xsave_area.h"
 
 #define X87_ENVIRONMENT_BYTES 28
 #define FXSAVE_BYTES 464
@@ -39,18 +40,25 @@ uint64_t state_operand_address(const struct context *context, const uint8_t *cod
 	return segment + (insn.short_address ? (uint32_t)address : address);
 }
 
-static uint64_t stored_size(const struct context *context, enum observed kind)
+/* The runtime's own, since it is told of the processor. */
+uint64_t xsave_area_size(uint64_t wanted, enum xsave_form form)
 {
 	const struct processor *processor = &settings.processor;
 	uint64_t size = XSAVE_HEADER_AT + XSAVE_HEADER_BYTES;
-	if (kind < OBSERVED_XSAVE)
-		return kind == OBSERVED_FXSAVE ? FXSAVE_BYTES : X87_ENVIRONMENT_BYTES;
 	for (unsigned i = 2; i < STATE_COMPONENTS; i++) {
-		if (processor->sizes[i] && (context->registers[RAX] >> i & 1))
-			size = (kind == OBSERVED_XSAVEC ? size : processor->offsets[i]) +
+		if (processor->sizes[i] && (wanted >> i & 1))
+			size = (form == XSAVE_COMPACT ? size : processor->offsets[i]) +
 			       processor->sizes[i];
 	}
 	return size;
+}
+
+static uint64_t stored_size(const struct context *context, enum observed kind)
+{
+	if (kind < OBSERVED_XSAVE)
+		return kind == OBSERVED_FXSAVE ? FXSAVE_BYTES : X87_ENVIRONMENT_BYTES;
+	return xsave_area_size(context->registers[RAX],
+			       kind == OBSERVED_XSAVEC ? XSAVE_COMPACT : XSAVE_STANDARD);
 }
 
 /* Whichever registers a ModRM byte could name, besides those that are implied. */

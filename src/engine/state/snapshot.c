@@ -24,6 +24,11 @@ bool state_note_mapping(const struct attached_mapping *mapping)
 	return true;
 }
 
+void state_forget_mappings(void)
+{
+	mapping_count = 0;
+}
+
 static void log_used_pages(struct thread *thread, uint64_t start, uint64_t end)
 {
 	static uint64_t page[PAGE_BYTES / sizeof(uint64_t)];

@@ -35,6 +35,9 @@ void state_end(struct thread *thread, const char *why);
  * far this one had got, by a turn that never comes. */
 void state_log_missed_turn(struct thread *thread);
 
+/* Once the state has ended, closes this thread's part in it, so that a new one can begin. */
+void state_log_leaving(struct thread *thread);
+
 /* life.c */
 
 void state_begin_image(struct thread *thread);
@@ -53,9 +56,10 @@ void state_leave(struct thread *thread, bool ends_process);
 /* What the kernel does for a thread after its turn, as when it exits. For the next to get one. */
 void state_log_departure(struct thread *thread);
 
-/* snapshot.c: a process that was attached to. */
+/* snapshot.c: a process that was attached to, or whose state begins again. */
 
 bool state_note_mapping(const struct attached_mapping *mapping);
+void state_forget_mappings(void);
 void state_log_snapshot(struct thread *thread, uint64_t vdso);
 
 /* observe.c */

@@ -33,6 +33,7 @@ void state_add_vdso(struct thread *thread, uint64_t address)
 	struct elf_image image;
 	if (!state_is_on || !address || !elf_image_view(address, &image))
 		return;
+	stub_count = 0;
 	STATE_LOG(thread, STATE_MAP, image.start, image.end - image.start, STATE_EXECUTABLE);
 	state_log_memory(thread, image.start, image.end - image.start, STATE_BY_LOADING);
 	for (size_t i = 0; i < sizeof(functions) / sizeof(*functions); i++) {

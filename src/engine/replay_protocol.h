@@ -18,6 +18,9 @@
 #define MACHINE_ORDERS_BYTES ((size_t)2 << 20)
 #define MACHINE_OUTPUT_BYTES ((size_t)2 << 20)
 #define MACHINE_PATH_WORDS ((uint64_t)1 << 20)
+/* Few enough to stay in the second-level cache. */
+#define MACHINE_LOG_WORDS ((size_t)1 << 17)
+#define MACHINE_SHARED_LOGS 8
 
 /* Where a machine keeps its own things: nowhere that the kernel or a sanitizer puts a program's. */
 #define MACHINE_ARENA ((uint64_t)0x345600000000)
@@ -63,6 +66,12 @@ struct machine_thread {
 /* The path is runs, as in the log, and these. Each is followed by three words. */
 #define PATH_BLOCK 0x100u  /* a block's number, and the halves of its address */
 #define PATH_SWITCH 0x200u /* the stream, and the halves of its position */
+#define PATH_LOG 0x300u	   /* more runs: one of `logs`, the first word's index, how many */
+
+struct machine_log {
+	uint32_t words[MACHINE_LOG_WORDS];
+	uint8_t guard[PAGE_BYTES];
+} __attribute__((aligned(PAGE_BYTES)));
 
 struct machine_slot {
 	struct bell bell;
@@ -96,6 +105,7 @@ struct machine_area {
 	uint8_t output[MACHINE_OUTPUT_BYTES] __attribute__((aligned(64)));
 	uint32_t path[MACHINE_PATH_WORDS];
 	struct point_table points;
+	struct machine_log logs[MACHINE_SHARED_LOGS]; /* used in turn while the path is sent */
 };
 
 #endif

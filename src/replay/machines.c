@@ -17,6 +17,7 @@
 
 #define PATIENCE_MICROSECONDS 50000
 #define SPINS 2000
+#define FEW_WORDS 64
 
 /* The descriptors that a machine gets. */
 enum {
@@ -175,6 +176,8 @@ static void drain_path(struct machines *machines, struct trail_error **err)
 	for (uint64_t written; (written = SHARED_LOAD(area->path_written)) != area->path_read;) {
 		size_t offset = area->path_read % MACHINE_PATH_WORDS;
 		size_t most = MACHINE_PATH_WORDS / 4 - offset % (MACHINE_PATH_WORDS / 4);
+		/* A few words may stand for whole logs, which the machine is waiting for. */
+		most = written - area->path_read <= FEW_WORDS && most > 4 ? 4 : most;
 		size_t count = written - area->path_read < most ? written - area->path_read : most;
 		if (!*err && machines->read_path)
 			*err = machines->read_path(machines->path_context, area->path + offset,

@@ -28,7 +28,7 @@ struct walk {
 
 struct path_check {
 	const struct trail *trail;
-	struct trail_position *divergence;
+	struct machines *machines;
 	uint64_t *addresses; /* of the machine's blocks */
 	size_t address_count;
 	size_t address_capacity;
@@ -42,7 +42,7 @@ struct path_check {
 };
 
 struct trail_error *path_check_create(const struct trail *trail, const struct path_check *parent,
-				      struct trail_position *divergence, struct path_check **out)
+				      struct machines *machines, struct path_check **out)
 {
 	AUTO_FREE struct path_check *check = calloc(1, sizeof(*check));
 	size_t known = parent ? parent->address_count : 0;
@@ -53,7 +53,7 @@ struct trail_error *path_check_create(const struct trail *trail, const struct pa
 	check->address_count = known;
 	check->address_capacity = known + 1;
 	check->trail = trail;
-	check->divergence = divergence;
+	check->machines = machines;
 	*out = TAKE(check);
 	return NULL;
 }
@@ -102,7 +102,7 @@ static struct trail_error *decode(const struct trail *trail, const struct flow_c
 static struct trail_error *diverge(struct path_check *check, uint64_t index, const char *how,
 				   uint64_t address)
 {
-	*check->divergence = (struct trail_position){check->stream, index};
+	check->machines->divergence = (struct trail_position){check->stream, index};
 	return error_new(TRAIL_ERROR_DIVERGED,
 			 "the replay diverges at %" PRIu32 ":%" PRIu64 ": %s 0x%" PRIx64,
 			 check->stream, index, how, address);
@@ -219,11 +219,43 @@ static size_t skip_known_runs(struct walk *walk, const uint32_t *words, size_t c
 	return same;
 }
 
+/* Compares runs up to the next note, and moves `*at` there. */
+static struct trail_error *compare_runs(struct path_check *check, const uint32_t *words,
+					size_t count, size_t *at)
+{
+	for (;; ++*at) {
+		if (check->walk && !check->walk->done)
+			*at += skip_known_runs(check->walk, words + *at, count - *at);
+		if (*at == count || !(words[*at] & 0xff))
+			return NULL;
+		struct trail_error *err = compare_run(check, words[*at]);
+		if (err)
+			return err;
+	}
+}
+
+/* The guest may have overwritten the note, or the log. */
+static struct trail_error *compare_log(struct path_check *check, size_t log, size_t first,
+				       size_t count)
+{
+	size_t at = 0;
+	struct trail_error *err =
+		log < MACHINE_SHARED_LOGS && first + count <= MACHINE_LOG_WORDS
+			? compare_runs(check, check->machines->area->logs[log].words + first, count,
+				       &at)
+			: NULL;
+	return err || at == count ? err
+				  : diverge(check, check->walk ? check->walk->index : check->index,
+					    "its own log was overwritten, at word", first + at);
+}
+
 static struct trail_error *take_note(struct path_check *check)
 {
 	const uint32_t *note = check->note;
 	uint64_t value = note[2] | (uint64_t)note[3] << 32;
 	check->note_size = 0;
+	if (note[0] == PATH_LOG)
+		return compare_log(check, note[1], note[2], note[3]);
 	if (note[0] == PATH_SWITCH) {
 		check->stream = note[1];
 		check->index = value;
@@ -248,14 +280,9 @@ struct trail_error *path_check_read(void *context, const uint32_t *words, size_t
 	struct path_check *check = context;
 	struct trail_error *err = NULL;
 	for (size_t at = 0; !err && at < count; at++) {
-		if (check->walk && !check->walk->done && !check->note_size)
-			at += skip_known_runs(check->walk, words + at, count - at);
-		if (at == count)
+		err = check->note_size ? NULL : compare_runs(check, words, count, &at);
+		if (err || at == count)
 			break;
-		if (!check->note_size && (words[at] & 0xff)) {
-			err = compare_run(check, words[at]);
-			continue;
-		}
 		check->note[check->note_size++] = words[at];
 		if (check->note_size == ARRAY_LENGTH(check->note))
 			err = take_note(check);

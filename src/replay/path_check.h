@@ -5,12 +5,14 @@
 
 #include <backtrail/trail.h>
 
+#include "replay/machines.h"
+
 struct path_check;
 
-/* After a fork, the machine knows the blocks of `parent`, which is otherwise NULL. `*divergence` is
- * set when a comparison fails with TRAIL_ERROR_DIVERGED. */
+/* After a fork, the machine knows the blocks of `parent`, which is otherwise NULL. the `divergence`
+ * of `machines` is set when a comparison fails with TRAIL_ERROR_DIVERGED. */
 struct trail_error *path_check_create(const struct trail *trail, const struct path_check *parent,
-				      struct trail_position *divergence, struct path_check **out);
+				      struct machines *machines, struct path_check **out);
 
 /* Accepts NULL. */
 void path_check_destroy(struct path_check *check);

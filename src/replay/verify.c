@@ -68,7 +68,7 @@ static struct trail_error *push(struct verification *verification, const struct 
 	const struct level *parent = verification->depth++ ? level - 1 : NULL;
 	*level = (struct level){0};
 	struct trail_error *err = path_check_create(replayer->trail, parent ? parent->check : NULL,
-						    &replayer->machines.divergence, &level->check);
+						    &replayer->machines, &level->check);
 	err = err ? err
 		  : session_start(replayer, image, parent ? &parent->session : NULL,
 				  &level->session);

@@ -10,28 +10,42 @@
 #include "engine/machine/machine.h"
 #include "engine/translator/translate.h"
 
-/* Few enough to stay in the second-level cache. */
-#define LOG_WORDS ((size_t)1 << 16)
+/* Fewer words than this are copied to the path, which saves a shared log. */
+#define LENT_WORDS_MIN 8192
+#define WORDS_IN_GROUP 16
 
 struct machine_progress machine_progress;
 static const uint32_t *uncounted;
+static size_t shared_log;
+static uint64_t lent_until[MACHINE_SHARED_LOGS]; /* the controller has read this much of the path */
 
 bool machine_make_log(struct thread *thread)
 {
-	long log = runtime_map(LOG_WORDS * sizeof(uint32_t), PROT_READ | PROT_WRITE);
-	if (sys_failed(log) || sys_failed(runtime_map(PAGE_BYTES, PROT_NONE)))
+	long log = runtime_map(sizeof(struct machine_log), PROT_READ | PROT_WRITE);
+	if (sys_failed(log))
 		return false;
-	uncounted = thread->context.cursor = thread->log_end = (uint32_t *)log + LOG_WORDS;
+	struct machine_log *own = (struct machine_log *)log;
+	uncounted = thread->context.cursor = thread->log_end = own->words + MACHINE_LOG_WORDS;
+	for (size_t i = 0; i <= MACHINE_SHARED_LOGS; i++) {
+		struct machine_log *each = i < MACHINE_SHARED_LOGS ? &machine_area->logs[i] : own;
+		if (sys_failed(SYS(mprotect, each->guard, sizeof(each->guard), PROT_NONE)))
+			return false;
+	}
 	return true;
+}
+
+static void await_reading(uint64_t words)
+{
+	for (uint64_t read; (read = SHARED_LOAD(machine_area->path_read)) < words;)
+		machine_await_reader(read);
 }
 
 void machine_send(const uint32_t *words, size_t count)
 {
 	struct machine_area *area = machine_area;
 	uint64_t start = area->path_written;
-	for (uint64_t read;
-	     start + count - (read = SHARED_LOAD(area->path_read)) > MACHINE_PATH_WORDS;)
-		machine_await_reader(read);
+	if (start + count > MACHINE_PATH_WORDS)
+		await_reading(start + count - MACHINE_PATH_WORDS);
 	size_t offset = start % MACHINE_PATH_WORDS;
 	size_t first = count < MACHINE_PATH_WORDS - offset ? count : MACHINE_PATH_WORDS - offset;
 	memcpy(area->path + offset, words, first * sizeof(*words));
@@ -43,24 +57,34 @@ void machine_send(const uint32_t *words, size_t count)
 
 static void send(const uint32_t *words, size_t count)
 {
-	if (machine_progress.sends_path && count)
-		machine_send(words, count);
+	if (!machine_progress.sends_path || !count)
+		return;
+	if (count < LENT_WORDS_MIN)
+		return machine_send(words, count);
+	uint32_t first = (uint32_t)(words - machine_area->logs[shared_log].words);
+	machine_send((const uint32_t[]){PATH_LOG, (uint32_t)shared_log, first, (uint32_t)count}, 4);
+	lent_until[shared_log] = machine_area->path_written;
+	bell_ring(&machine_area->controller_bell);
 }
 
-/* Two words at a time: the runtime may not touch vector registers. */
+static void take_shared_log(struct thread *thread)
+{
+	if (SHARED_LOAD(machine_area->path_read) < lent_until[shared_log])
+		shared_log = (shared_log + 1) % MACHINE_SHARED_LOGS;
+	await_reading(lent_until[shared_log]);
+	thread->log_end = machine_area->logs[shared_log].words + MACHINE_LOG_WORDS;
+}
+
+_Static_assert(2 * BLOCK_INSNS_MAX <= UINT8_MAX, "sum.S adds pairs of counts in a byte");
+uint64_t machine_sum_counts(const uint32_t *words, size_t groups);
+
 static uint64_t add_counts(const uint32_t *words, size_t count)
 {
-	const uint64_t mask = 0xff000000ff;
-	uint64_t sum = 0;
-	size_t i = 0;
-	for (; i + 8 <= count; i += 8) {
-		const uint64_t *pairs = (const uint64_t *)(words + i);
-		sum += (pairs[0] & mask) + (pairs[1] & mask) + (pairs[2] & mask) +
-		       (pairs[3] & mask);
-	}
-	for (; i < count; i++)
+	size_t groups = count / WORDS_IN_GROUP;
+	uint64_t sum = groups ? machine_sum_counts(words, groups) : 0;
+	for (size_t i = groups * WORDS_IN_GROUP; i < count; i++)
 		sum += words[i] & 0xff;
-	return (uint32_t)sum + (sum >> 32);
+	return sum;
 }
 
 static void count_words(const uint32_t *words, size_t count)
@@ -88,10 +112,14 @@ void machine_count_finished(struct thread *thread)
 uint32_t machine_allow(struct thread *thread)
 {
 	uint64_t remaining = (uint64_t)machine_progress.remaining;
-	uint64_t words = machine_progress.is_exact ? remaining / BLOCK_INSNS_MAX : LOG_WORDS;
-	uncounted = thread->context.cursor = thread->log_end - (words > LOG_WORDS ? LOG_WORDS
-								: words		  ? words
-										  : 1);
+	uint64_t words =
+		machine_progress.is_exact ? remaining / BLOCK_INSNS_MAX : MACHINE_LOG_WORDS;
+	if (machine_progress.sends_path)
+		take_shared_log(thread);
+	uncounted = thread->context.cursor =
+		thread->log_end - (words > MACHINE_LOG_WORDS ? MACHINE_LOG_WORDS
+				   : words		     ? words
+							     : 1);
 	return words ? BLOCK_INSNS_MAX : (uint32_t)remaining;
 }
 

@@ -83,7 +83,8 @@ void event_put_exit(struct json_writer *json, const char *key, const struct trai
 static void put_syscall(struct json_writer *json, const struct trail_event *event,
 			const int64_t *result)
 {
-	const struct syscall_info *info = linux_syscall(event->syscall.isa, event->syscall.number);
+	const struct syscall_info *info =
+		linux_syscall_to_print(event->syscall.isa, event->syscall.number);
 	json_put_unsigned(json, "number", event->syscall.number);
 	json_put_string(json, "name", info ? info->name : NULL);
 	if (event->kind == TRAIL_EVENT_SYSCALL) {

@@ -26,7 +26,8 @@ static void print_argument(FILE *out, enum syscall_value kind, uint64_t value)
 
 static void print_syscall(FILE *out, const struct trail_event *event)
 {
-	const struct syscall_info *info = linux_syscall(event->syscall.isa, event->syscall.number);
+	const struct syscall_info *info =
+		linux_syscall_to_print(event->syscall.isa, event->syscall.number);
 	if (info)
 		print_styled(out, STYLE_EVENT, "%s", info->name);
 	else
@@ -48,7 +49,8 @@ static void print_syscall(FILE *out, const struct trail_event *event)
 
 static void print_result(FILE *out, const struct trail_event *event, int64_t result)
 {
-	const struct syscall_info *info = linux_syscall(event->syscall.isa, event->syscall.number);
+	const struct syscall_info *info =
+		linux_syscall_to_print(event->syscall.isa, event->syscall.number);
 	const char *error = linux_result_error(result);
 	if (result == TRAIL_SYSCALL_RESTARTED)
 		print_styled(out, STYLE_WARNING, "interrupted, to be restarted");

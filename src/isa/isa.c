@@ -1,10 +1,13 @@
 #include "isa/isa.h"
 
 #include <Zydis/Zydis.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "isa/classify.h"
+#include "isa/disassemblers.h"
 
 static void set_up_formatter(ZydisFormatter *formatter)
 {
@@ -73,12 +76,37 @@ static bool disassemble_x86(bool is_64, const uint8_t *bytes, size_t size, uint6
 	return true;
 }
 
+/* It is the last operand on every ISA. The libraries differ in how they write it. */
+static void respell_target(struct isa_instruction *instruction)
+{
+	char *last = strrchr(instruction->text, ' ');
+	if (last)
+		snprintf(last, sizeof(instruction->text) - (size_t)(last - instruction->text),
+			 " 0x%" PRIx64, instruction->target);
+}
+
+static bool disassemble_other(enum trail_isa isa, const uint8_t *bytes, size_t size,
+			      uint64_t address, struct isa_instruction *out)
+{
+	struct isa_class class;
+	if (!isa_classify(isa, bytes, size, address, &class))
+		return false;
+	out->target = class.target;
+	if (!disassemble_with_capstone(isa, bytes, class.length, address, out) &&
+	    !disassemble_with_llvm(isa, bytes, class.length, address, out))
+		return false;
+	if (out->target)
+		respell_target(out);
+	return true;
+}
+
 void isa_disassemble(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
 		     struct isa_instruction *out)
 {
 	out->target = 0;
-	if ((isa == TRAIL_ISA_X86_64 || isa == TRAIL_ISA_X86_32) &&
-	    disassemble_x86(isa == TRAIL_ISA_X86_64, bytes, size, address, out))
+	if (isa == TRAIL_ISA_X86_64 || isa == TRAIL_ISA_X86_32
+		    ? disassemble_x86(isa == TRAIL_ISA_X86_64, bytes, size, address, out)
+		    : disassemble_other(isa, bytes, size, address, out))
 		return;
 
 	size_t used = (size_t)snprintf(out->text, sizeof(out->text), ".byte");
@@ -97,13 +125,4 @@ const char *isa_name(enum trail_isa isa)
 		[TRAIL_ISA_PPC64LE] = "ppc64le", [TRAIL_ISA_S390X] = "s390x",
 	};
 	return names[(size_t)isa < ARRAY_LENGTH(names) ? isa : TRAIL_ISA_UNKNOWN];
-}
-
-const char *isa_register_name(enum trail_isa isa, size_t index)
-{
-	static const char *const x86_64[] = {
-		"rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8",
-		"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip", "eflags",
-	};
-	return isa == TRAIL_ISA_X86_64 && index < ARRAY_LENGTH(x86_64) ? x86_64[index] : NULL;
 }

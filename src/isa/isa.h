@@ -21,4 +21,7 @@ const char *isa_name(enum trail_isa isa);
 /* In the order of a signal event's registers. NULL if unknown. */
 const char *isa_register_name(enum trail_isa isa, size_t index);
 
+/* The index of the program counter among those. */
+size_t isa_pc_register(enum trail_isa isa);
+
 #endif

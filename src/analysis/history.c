@@ -120,6 +120,11 @@ bool history_shows_event(const struct history_query *query, const struct trail_e
 	case TRAIL_EVENT_SYSCALL:
 	case TRAIL_EVENT_SYSCALL_RESULT:
 		return query->view == HISTORY_INSTRUCTIONS && !query->function;
+	case TRAIL_EVENT_CONTEXT:
+		return query->shows_switches && !query->function;
+	case TRAIL_EVENT_EXCEPTION:
+	case TRAIL_EVENT_EXCEPTION_RETURN:
+		return query->view == HISTORY_INSTRUCTIONS && !query->function;
 	case TRAIL_EVENT_EXEC:
 	case TRAIL_EVENT_EXIT:
 	case TRAIL_EVENT_SIGNAL:
@@ -242,6 +247,9 @@ struct trail_error *history_list(const struct history_sources *sources,
 	} else {
 		for (size_t i = 0; i < selection->count && !error && !pass.stopped; i++) {
 			pass.range = selection->ranges[i];
+			if (query->last && i + 1 < selection->count &&
+			    selection->ranges[i + 1].stream == pass.range.stream)
+				continue;
 			error = query->last ? walk_last(&pass, pass.range) : walk(&pass, 0);
 		}
 	}

@@ -85,6 +85,8 @@ struct history_query {
 	uint64_t last;	      /* only the last so many; 0 for all */
 	const char *function; /* as for symbols_function_matches(); may be NULL */
 	bool unfolded; /* show what the C runtime does inside, stubs, and each repeated call */
+	bool shows_switches; /* among instructions or lines, show which thread each CPU goes on to */
+	bool continues;	     /* an earlier listing led up to this, and has named the open calls */
 
 	void *context;
 	bool (*item)(void *context, const struct history_item *item); /* false stops */
@@ -107,7 +109,7 @@ struct history_outcome {
 };
 
 /* Events are merged across the ranges. The other views give one range after another, and apply
- * `last` to each. Memory does not grow with the output. */
+ * `last` to each stream's final one. Memory does not grow with the output. */
 struct trail_error *history_list(const struct history_sources *sources,
 				 const struct selection *selection,
 				 const struct history_query *query, struct history_outcome *out);

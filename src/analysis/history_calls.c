@@ -188,7 +188,9 @@ static void on_initial(void *context, const struct stack_frame *frame, size_t de
 	(void)depth;
 	if (pass->timing)
 		stopwatch_move(&pass->watch, frame->entered.index);
-	push(context, classify(context, frame));
+	struct open_call *call = push(context, classify(context, frame));
+	if (call)
+		call->listed = pass->query->continues;
 }
 
 static void enter(struct call_walk *walk, const struct stack_frame *frame)

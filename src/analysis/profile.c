@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/pair_map.h"
 #include "analysis/profile_tally.h"
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -97,6 +98,58 @@ struct trail_error *profile_make(struct stacks *stacks, const struct profile_req
 	profile.truncated = stacks->tracker.truncations != truncations;
 	*out = profile;
 	return NULL;
+}
+
+static void add_duration(struct duration *sum, struct duration more)
+{
+	*sum = (struct duration){sum->time + more.time, sum->off_cpu + more.off_cpu,
+				 sum->estimated || more.estimated};
+}
+
+static void add_row(struct profile_row *row, struct profile_row later)
+{
+	later.slowest.number += row->calls;
+	later.slowest_by_time.number += row->calls;
+	if (later.slowest.instructions > row->slowest.instructions)
+		row->slowest = later.slowest;
+	if (later.slowest_by_time.duration.time > row->slowest_by_time.duration.time)
+		row->slowest_by_time = later.slowest_by_time;
+	row->calls += later.calls;
+	row->self += later.self;
+	row->total += later.total;
+	add_duration(&row->self_time, later.self_time);
+	add_duration(&row->total_time, later.total_time);
+}
+
+static struct pair row_key(const struct profile_row *row)
+{
+	if (row->line)
+		return (struct pair){(uintptr_t)row->name, row->line};
+	return (struct pair){(uintptr_t)row->function, (uint64_t)row->module << 32};
+}
+
+struct trail_error *profile_add(struct profile *profile, struct profile *later)
+{
+	struct pair_map known = {0};
+	size_t capacity = profile->count;
+	bool fits = ARRAY_RESERVE(profile->rows, capacity, profile->count + later->count);
+	for (size_t i = 0; fits && i < profile->count; i++)
+		fits = pair_map_add(&known, row_key(&profile->rows[i]), (uint32_t)i + 1);
+	for (size_t i = 0; fits && i < later->count; i++) {
+		struct profile_row row = later->rows[i];
+		uint32_t number = pair_map_get(&known, row_key(&row));
+		row.distribution = row.durations = NULL;
+		if (number)
+			add_row(&profile->rows[number - 1], row);
+		else
+			profile->rows[profile->count++] = row;
+	}
+	profile->instructions += later->instructions;
+	add_duration(&profile->time, later->time);
+	profile->truncated |= later->truncated;
+	pair_map_release(&known);
+	profile_release(later);
+	return fits ? NULL : error_no_memory();
 }
 
 static uint64_t sort_key(const struct profile_row *row, enum profile_order order)

@@ -13,6 +13,7 @@ enum profile_grouping {
 	PROFILE_BY_FUNCTION,
 	PROFILE_BY_LINE,
 	PROFILE_BY_MODULE,
+	PROFILE_BY_BRANCH, /* only of samples */
 };
 
 enum profile_order {
@@ -76,6 +77,11 @@ struct profile_request {
 
 struct trail_error *profile_make(struct stacks *stacks, const struct profile_request *request,
 				 struct profile *out);
+
+/* Adds that of what ran next, and releases it. An invocation that spans both counts as two parts,
+ * and distributions are left as they were. */
+struct trail_error *profile_add(struct profile *profile, struct profile *later);
+
 void profile_sort(struct profile *profile, enum profile_order order);
 void profile_release(struct profile *profile);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/stack_pass.h"
+#include "trail/threads.h"
 
 /* How often a walk lets go of the code that it has read. */
 #define PINNED_RUNS_MAX (1u << 20)
@@ -39,6 +40,17 @@ void stacks_destroy(struct stacks *stacks)
 	tracker_release(&stacks->tracker);
 	index_release(&stacks->index);
 	free(stacks);
+}
+
+struct trail_error *stacks_let_go(struct stacks *stacks)
+{
+	tracker_release(&stacks->tracker);
+	return tracker_init(&stacks->tracker, stacks->trail, stacks->symbols);
+}
+
+void stacks_forget_after(struct stacks *stacks, struct trail_position at)
+{
+	index_forget_after(&stacks->index, at);
 }
 
 static struct stack_place known_place(const struct site *site)
@@ -175,6 +187,7 @@ static bool stop_at_run(void *context, const struct trail_step *step, size_t dep
 struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 			      struct call_stack *out)
 {
+	at = trail_position_in_thread(stacks->trail, at);
 	bool ran = false;
 	struct stack_visitor visitor = {.context = &ran, .step = stop_at_run};
 	struct trail_error *err = stacks_walk(stacks, at, at.index + 1, &visitor);

@@ -17,7 +17,7 @@ enum stack_flag {
 	STACK_INFERRED = 1 << 0,
 	/* Jumped to by the frame outside it, which the machine's own stack no longer holds. */
 	STACK_TAIL_CALLED = 1 << 1,
-	/* A signal's handler, or the restorer that the handler returned into. */
+	/* A signal's or an exception's handler, or the restorer that the handler returned into. */
 	STACK_SIGNAL = 1 << 2,
 	/* A PLT entry, a retpoline or a restorer. What it jumps to takes its place. */
 	STACK_STUB = 1 << 3,
@@ -77,8 +77,14 @@ struct trail_error *stacks_create(const struct trail *trail, struct symbols *sym
 /* Accepts NULL. */
 void stacks_destroy(struct stacks *stacks);
 
+/* Call it before the trail is refreshed. The snapshots stay. */
+struct trail_error *stacks_let_go(struct stacks *stacks);
+
+/* For a thread that turns out to have run more at this position than was known. */
+void stacks_forget_after(struct stacks *stacks, struct trail_position at);
+
 /* The stack that instruction `at` runs in; at the stream's end, the last one. A crash on a callee's
- * first instruction shows the callee. Fails with TRAIL_ERROR_RANGE. */
+ * first instruction shows the callee. On a CPU, it is that of the running thread, whose positions its frames have. Fails with TRAIL_ERROR_RANGE. */
 struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 			      struct call_stack *out);
 

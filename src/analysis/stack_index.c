@@ -203,6 +203,19 @@ const struct snapshot *index_find(struct stack_index *index, struct trail_positi
 	return index->snapshots[before - 1];
 }
 
+void index_forget_after(struct stack_index *index, struct trail_position at)
+{
+	size_t first = rank(index, at);
+	size_t end = rank(index, (struct trail_position){at.stream, UINT64_MAX});
+	for (size_t i = first; i < end; i++) {
+		index->bytes -= index->snapshots[i]->size;
+		free(index->snapshots[i]);
+	}
+	for (size_t i = end; i < index->count; i++)
+		index->snapshots[i - (end - first)] = index->snapshots[i];
+	index->count -= end - first;
+}
+
 void index_offer(struct stack_index *index, const struct tracker *tracker, uint64_t position)
 {
 	/* Damage may be mended, and is for each reader to see. */

@@ -30,6 +30,8 @@ void index_release(struct stack_index *index);
  * next offer. */
 const struct snapshot *index_find(struct stack_index *index, struct trail_position at);
 
+void index_forget_after(struct stack_index *index, struct trail_position at);
+
 /* Keeps the state before the events at `position`, if that is worth its size. */
 void index_offer(struct stack_index *index, const struct tracker *tracker, uint64_t position);
 

@@ -4,6 +4,7 @@
 #include "analysis/stack_plan.h"
 #include "analysis/stack_turns.h"
 #include "base/cleanup.h"
+#include "trail/threads.h"
 
 struct pass {
 	struct stacks *stacks;
@@ -200,6 +201,7 @@ static struct trail_error *take_leg(struct pass *pass, struct leg *leg)
 	struct trail_position start = {leg->stream->id, leg->from};
 	AUTO_FREE struct snapshot *snapshot = TAKE(leg->start);
 	tracker_start(pass->tracker, start.stream);
+	pass->tracker->is_view = trail_is_thread_view(pass->stacks->trail, start.stream);
 	if (snapshot) {
 		snapshot_restore(snapshot, pass->tracker);
 		tracker_enter_space(pass->tracker, snapshot->notes.space);

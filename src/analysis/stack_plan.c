@@ -1,6 +1,7 @@
 #include "analysis/stack_plan.h"
 
 #include "base/array.h"
+#include "trail/threads.h"
 
 static int compare_leg(const void *id, const void *leg)
 {
@@ -42,6 +43,9 @@ static struct trail_error *add_range(const struct trail *trail, struct plan *pla
 		return err;
 
 	struct leg *leg = find_leg(plan, range->stream);
+	if (leg->range &&
+	    (err = add_stop(leg, (struct stop){.position = leg->range->to, .kind = STOP_CLOSE})))
+		return err;
 	leg->range = range;
 	leg->to = range->to;
 	return add_stop(leg, (struct stop){.position = range->from, .kind = STOP_OPEN});
@@ -150,13 +154,15 @@ static struct trail_error *add_all_jobs(const struct trail *trail, struct plan *
 struct trail_error *plan_make(struct stacks *stacks, const struct selection *selection,
 			      struct plan *plan)
 {
-	size_t count = trail_stream_count(stacks->trail);
+	const struct trail *trail = stacks->trail;
+	size_t streams = trail_stream_count(trail);
+	size_t count = streams + (trail_has_cpus(trail) ? trail_thread_count(trail) : 0);
 	*plan = (struct plan){.legs = calloc(count + 1, sizeof(struct leg))};
 	if (!plan->legs)
 		return error_no_memory();
 	plan->leg_count = count;
 	for (size_t i = 0; i < count; i++)
-		plan->legs[i].stream = trail_stream_at(stacks->trail, i);
+		plan->legs[i].stream = i < streams ? trail_stream_at(trail, i) : trail_thread_at(trail, i - streams);
 
 	struct trail_error *err = NULL;
 	for (size_t i = 0; !err && i < selection->count; i++)

@@ -8,7 +8,7 @@
 /* The stretch of one stream to track. */
 struct leg {
 	const struct trail_stream *stream;
-	const struct selection_range *range; /* NULL if it is only an ancestor */
+	const struct selection_range *range; /* its last; NULL if it is only an ancestor */
 	uint64_t from;
 	uint64_t to;		/* 0 if the stream is not needed */
 	struct snapshot *start; /* NULL for an empty stack; a parent's is set during the pass */
@@ -21,7 +21,7 @@ struct leg {
 struct stop {
 	uint64_t position;
 	enum {
-		STOP_OPEN,  /* the range begins */
+		STOP_OPEN,  /* a range begins */
 		STOP_CLOSE, /* it ends before the leg does */
 		STOP_FORK,
 	} kind;

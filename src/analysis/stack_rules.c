@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "analysis/stack_exceptions.h"
 #include "analysis/stack_hidden.h"
 #include "analysis/stack_search.h"
 #include "trail/passage.h"
@@ -10,7 +11,7 @@
 
 /* What a frame hands on to one that takes its place. */
 #define PLACE_FLAGS \
-	(STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN | FRAME_BINDER)
+	(STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN | FRAME_BINDER | FRAME_INTERRUPTION)
 
 struct turn {
 	const struct piece *from;
@@ -385,11 +386,28 @@ static void leave_hidden_code(struct tracker *tracker, const struct turn *turn)
 	}
 }
 
+/* A handler that aims the program at an entry is injecting a call, as Go's does. A kernel that does
+ * so is delivering a signal. */
+static void leave_handler(struct tracker *tracker, const struct turn *turn)
+{
+	const struct piece *to = turn->to;
+	uint32_t interruption = tracker->notes.interruption;
+	tracker->notes.interruption = 0;
+	if (!(to->traits & PIECE_ENTRY) || to->function == tracker_top(tracker)->region)
+		jump(tracker, turn);
+	else if (interruption)
+		enter(tracker, turn, turn->from->last,
+		      STACK_SIGNAL | (interruption & ~(uint32_t)FRAME_EXCEPTION));
+	else
+		call(tracker, turn);
+}
+
 void tracker_turn(struct tracker *tracker, const struct piece *from, const struct piece *to,
 		  uint64_t position)
 {
 	struct turn turn = {from, to, position};
 	if (tracker->lane.depth == 0) {
+		tracker->notes.interruption = 0;
 		enter_root(tracker, &turn);
 		return;
 	}
@@ -407,14 +425,11 @@ void tracker_turn(struct tracker *tracker, const struct piece *from, const struc
 		break;
 	case EXIT_TO_HANDLER:
 		enter(tracker, &turn, from->last,
-		      STACK_SIGNAL | (from->traits & PIECE_WILD ? FRAME_MID_RETURN : 0));
+		      STACK_SIGNAL | tracker->notes.interruption | (from->traits & PIECE_WILD ? FRAME_MID_RETURN : 0));
+		tracker->notes.interruption = 0;
 		break;
 	case EXIT_FROM_HANDLER:
-		/* A handler that aims the program at an entry is injecting a call, as Go's does. */
-		if ((to->traits & PIECE_ENTRY) && to->function != tracker_top(tracker)->region)
-			call(tracker, &turn);
-		else
-			jump(tracker, &turn);
+		leave_handler(tracker, &turn);
 		break;
 	default:
 		jump(tracker, &turn);
@@ -423,6 +438,10 @@ void tracker_turn(struct tracker *tracker, const struct piece *from, const struc
 
 void tracker_follow(struct tracker *tracker, const struct piece *piece, uint64_t position)
 {
+	if (tracker->notes.gap_pending) {
+		tracker_reset(tracker, position);
+		tracker->notes.was_filtered = true;
+	}
 	tracker_turn(tracker, &tracker->notes.previous, piece, position);
 	tracker->notes.previous = *piece;
 }
@@ -523,7 +542,12 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 		       event->syscall.number == X86_64_RT_SIGPROCMASK;
 	case TRAIL_EVENT_CONTEXT:
 		out->tid = event->context.tid;
-		return out->tid != 0;
+		return true;
+	case TRAIL_EVENT_EXCEPTION:
+	case TRAIL_EVENT_EXCEPTION_RETURN:
+		out->exception.pc = event->exception.pc;
+		out->exception.is_followed = event->exception.handler != 0;
+		return event->exception.type != TRAIL_EXCEPTION_ABORT;
 	case TRAIL_EVENT_SIGNAL_RETURN:
 		return true;
 	case TRAIL_EVENT_EXEC:
@@ -556,9 +580,13 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 		}
 		break;
 	case TRAIL_EVENT_CONTEXT:
-		if (tracker->notes.tid && tracker->notes.tid != cue->tid)
-			tracker_reset(tracker, position);
-		tracker->notes.tid = cue->tid;
+		exceptions_take_context(tracker, cue->tid, position);
+		break;
+	case TRAIL_EVENT_EXCEPTION:
+		exceptions_enter(tracker, cue, position);
+		break;
+	case TRAIL_EVENT_EXCEPTION_RETURN:
+		exceptions_leave(tracker, cue, position);
 		break;
 	case TRAIL_EVENT_GAP:
 		if (cue->gap.passage) {
@@ -566,6 +594,8 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 								cue->gap.passage, position);
 			break;
 		}
+		if (cue->gap.filtered && exceptions_excuse_gap(tracker, position))
+			break;
 		tracker_reset(tracker, position);
 		tracker->notes.was_filtered = cue->gap.filtered;
 		break;

@@ -6,7 +6,7 @@
 #include "analysis/stack_state.h"
 
 /* Raise this whenever the rules or the state change, so that cached snapshots are rebuilt. */
-#define STACK_RULES_VERSION 2
+#define STACK_RULES_VERSION 3
 
 /* In a longer chain of tail calls, each new function replaces the latest. */
 #define TAIL_CHAIN_MAX 16u
@@ -24,6 +24,10 @@ struct cue {
 			uint64_t loaded;
 			uint64_t saved;
 		} masks;
+		struct {
+			uint64_t pc;
+			bool is_followed; /* its handler is recorded */
+		} exception;
 		uint32_t tid;
 		struct {
 			uint32_t passage;

@@ -21,6 +21,16 @@ enum frame_flag {
 	FRAME_SUCCESSOR = 1 << 12,  /* it took a stub's place */
 	FRAME_MID_RETURN = 1 << 13, /* a handler that interrupted a return to a wild address */
 	FRAME_BINDER = 1 << 14,	    /* it binds the stub under it, which keeps the callee's name */
+	/* An exception may come between any instruction and the turn that follows it. Its handler's
+	 * frame keeps what that turn needs: the enum piece_exit, whether the piece loads the stack
+	 * pointer, and enough of the next address to tell whether the handler went back there. */
+	FRAME_EXCEPTION = 1 << 15,
+	FRAME_EXIT_SHIFT = 16,
+	FRAME_EXIT_BITS = 7 << FRAME_EXIT_SHIFT,
+	FRAME_LOADED_SP = 1 << 19,
+	FRAME_PC_SHIFT = 20,
+	FRAME_PC_BITS = 0x7ff << FRAME_PC_SHIFT,
+	FRAME_INTERRUPTION = FRAME_EXCEPTION | FRAME_EXIT_BITS | FRAME_LOADED_SP | FRAME_PC_BITS,
 	/* A frame with none of these is left by a return to the end of its site. */
 	FRAME_UNUSUAL = STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_SWITCH,
 };
@@ -72,6 +82,11 @@ struct tracker_notes {
 	struct unwinding unwinding;
 	uint32_t space;
 	uint32_t tid;
+	uint32_t interruption; /* the flags for the frame of a handler that is about to start */
+	uint64_t away_at;      /* where the thread last left for a kernel that is not recorded */
+	uint32_t away;	       /* the same flags, for the exception that it left by */
+	uint64_t resumed_at;   /* where it last got a CPU */
+	bool gap_pending;      /* a filtered gap, which may yet turn out to be another thread's */
 	bool was_filtered; /* the stack was last discarded for a filtered gap */
 	bool saw_start;	   /* of the thread or the program, with no gap since */
 };
@@ -84,6 +99,7 @@ struct tracker {
 	size_t suspended_frames; /* that they have room for */
 
 	uint32_t stream;
+	bool is_view; /* the stream is a thread on CPUs */
 	bool damaged;
 	bool expects_passages;
 	bool out_of_memory;

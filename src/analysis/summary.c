@@ -5,8 +5,9 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "trail/chunks.h"
+#include "trail/threads.h"
 
-static uint64_t instructions_in(const struct trail *trail, struct selection_range range)
+uint64_t summary_instructions(const struct trail *trail, struct selection_range range)
 {
 	size_t count = 0;
 	const struct flow_chunk *chunks = trail_flow_chunks(trail, range.stream, &count);
@@ -54,7 +55,9 @@ static const struct trail_event *first_process_parting(const struct trail *trail
 {
 	const struct trail_event *parting = NULL;
 	const struct trail_stream *stream;
-	for (size_t i = 0; !trail_info(trail)->exit && (stream = trail_stream_at(trail, i)); i++)
+	if (trail_info(trail)->exit || trail_has_cpus(trail))
+		return NULL;
+	for (size_t i = 0; (stream = trail_stream_at(trail, i)); i++)
 		if (stream->pid == trail_stream_at(trail, 0)->pid)
 			parting = later_of(parting, parting_of(trail, stream));
 	return parting;
@@ -102,12 +105,13 @@ static struct summary_process *process_of(struct summary *summary, struct summar
 	return process;
 }
 
-static void add_thread(const struct trail *trail, struct summary_process *process,
-		       const struct summary_thread *thread)
+static void add_thread(const struct trail *trail, struct summary *summary,
+		       struct summary_process **owners, const struct trail_stream *stream)
 {
-	const struct trail_stream *stream = thread->stream;
+	summary->threads[summary->thread_count].stream = stream;
+	struct summary_process *process = process_of(summary, owners, stream);
+	owners[summary->thread_count++] = process;
 	process->thread_count++;
-	process->instructions += thread->instructions;
 	if (*stream->program)
 		process->program = stream->program;
 	if (stream->exit && stream->exit->exit.process && !process->exit)
@@ -155,13 +159,12 @@ struct trail_error *summary_create(const struct trail *trail, const struct selec
 
 	for (size_t i = 0; i < selection->count; i++) {
 		struct selection_range range = selection->ranges[i];
-		struct summary_thread *thread = &summary.threads[i];
-		thread->stream = trail_stream_find(trail, range.stream);
-		thread->instructions = instructions_in(trail, range);
-		owners[i] = process_of(&summary, owners, thread->stream);
-		add_thread(trail, owners[i], thread);
-		summary.thread_count++;
-		summary.instructions += thread->instructions;
+		if (i == 0 || range.stream != selection->ranges[i - 1].stream)
+			add_thread(trail, &summary, owners, trail_stream_find(trail, range.stream));
+		uint64_t instructions = summary_instructions(trail, range);
+		summary.threads[summary.thread_count - 1].instructions += instructions;
+		owners[summary.thread_count - 1]->instructions += instructions;
+		summary.instructions += instructions;
 
 		struct gap_counts gaps;
 		struct trail_error *err = trail_count_gaps(

@@ -28,7 +28,7 @@ struct summary_process {
 };
 
 struct summary {
-	struct summary_thread *threads; /* one for each selected range, in that order */
+	struct summary_thread *threads; /* one for each selected stream, in that order */
 	size_t thread_count;
 	struct summary_process *processes; /* the first is the first root */
 	size_t process_count;
@@ -41,6 +41,9 @@ struct summary {
 struct trail_error *summary_create(const struct trail *trail, const struct selection *selection,
 				   struct summary *out);
 void summary_release(struct summary *summary);
+
+/* Those that the trail holds. */
+uint64_t summary_instructions(const struct trail *trail, struct selection_range range);
 
 /* Walks the tree, parents first. NULL after the last. */
 const struct summary_process *summary_next(const struct summary_process *process);

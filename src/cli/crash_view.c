@@ -43,7 +43,7 @@ static struct trail_error *read_stored_cause(struct crash_report *report)
 struct trail_error *crash_report_make(struct reader *reader, struct crash_report *out)
 {
 	*out = (struct crash_report){reader, .sources = {reader->trail, reader->symbols, NULL}};
-	const struct selection_range *range = crash_find(reader->trail, &reader->selection);
+	const struct selection_range *range = crash_find(reader->trail, reader->threads.count ? &reader->threads : &reader->selection);
 	if (!range)
 		return NULL;
 	struct trail_error *error =
@@ -155,24 +155,27 @@ void crash_print_stack(FILE *out, struct symbols *symbols, const struct call_sta
 	print_stack(out, symbols, stack, most, most > SHORT_FRAMES ? OUTERMOST_FRAMES : 0);
 }
 
-static void print_headline(FILE *out, const struct crash *crash)
+static void print_headline(FILE *out, const struct crash_report *report)
 {
+	const struct crash *crash = &report->crash;
 	if (crash->event)
 		event_print_signal(out, crash->event);
 	else
 		print_styled(out, STYLE_BAD, "%s", format_signal(crash->signal).text);
 	print_styled(out, STYLE_PLAIN, " at ");
-	print_styled(out, STYLE_POSITION, "%s", format_position(crash->position).text);
+	print_styled(out, STYLE_POSITION, "%s", format_position(trail_position_on_cpu(report->sources.trail, crash->position)).text);
 	print_line(out, STYLE_PLAIN, ", in %s (pid %" PRIu32 ", tid %" PRIu32 ")",
 		   crash->stream->name, crash->stream->pid, crash->stream->tid);
 }
 
-static void print_cause(FILE *out, struct symbols *symbols, const struct crash_cause *cause)
+static void print_cause(FILE *out, const struct crash_report *report)
 {
+	struct symbols *symbols = report->sources.symbols;
+	const struct crash_cause *cause = &report->crash.cause;
 	if (!cause->position.stream)
 		return;
 	print_styled(out, STYLE_PLAIN, "  The %s at ", crash_transfer_name(cause->transfer));
-	print_styled(out, STYLE_POSITION, "%s", format_position(cause->position).text);
+	print_styled(out, STYLE_POSITION, "%s", format_position(trail_position_on_cpu(report->sources.trail, cause->position)).text);
 	if (cause->stack.depth) {
 		struct crash_frame frame = {0};
 		crash_frame_resolve(symbols, &cause->stack, 0, &frame);
@@ -231,8 +234,8 @@ static void print_short(const struct crash_report *report)
 	const struct crash *crash = &report->crash;
 	struct symbols *symbols = report->sources.symbols;
 	print_styled(stderr, STYLE_PLAIN, "backtrail: ");
-	print_headline(stderr, crash);
-	print_cause(stderr, symbols, &crash->cause);
+	print_headline(stderr, report);
+	print_cause(stderr, report);
 	print_stack(stderr, symbols,
 		    ran_on_after_cause(crash) ? &crash->cause.stack : &crash->stack, SHORT_FRAMES,
 		    0);
@@ -363,10 +366,10 @@ struct trail_error *crash_report_print(const struct crash_report *report)
 	struct symbols *symbols = report->sources.symbols;
 	print_section("Fatal signal");
 	print_spaces(stdout, MARGIN);
-	print_headline(stdout, crash);
+	print_headline(stdout, report);
 	if (crash->size)
 		print_stopped_instruction(report);
-	print_cause(stdout, symbols, &crash->cause);
+	print_cause(stdout, report);
 
 	if (ran_on_after_cause(crash)) {
 		print_section("Call stack at that return");

@@ -1,13 +1,20 @@
 #include <unistd.h>
 
+#include "base/cleanup.h"
+#include "cli/follow.h"
 #include "cli/history_view.h"
+#include "cli/sample_view.h"
 #include "cli/terminal.h"
+#include "trail/threads.h"
 
 /* In the order of enum history_view. */
 static const char *const views[] = {"insns", "lines", "calls", "events", NULL};
 
 struct listing {
 	struct history_printer printer;
+	struct history_query query;
+	struct history_outcome outcome;
+	struct follow_echoes echoes;
 	bool begun;
 };
 
@@ -44,11 +51,17 @@ static void begin(struct listing *listing)
 static bool show_item(void *context, const struct history_item *item)
 {
 	struct listing *listing = context;
+	struct history_printer *printer = &listing->printer;
+	if (printer->reader->follows && item->event &&
+	    follow_is_echo(&listing->echoes, item->position))
+		return true;
 	begin(listing);
-	if (listing->printer.reader->json)
-		history_put_item(&listing->printer, item);
+	if (printer->reader->json)
+		history_put_item(printer, item);
 	else
-		history_print_item(&listing->printer, item);
+		history_print_item(printer, item);
+	if (printer->reader->follows)
+		printer->json.needs_comma = false;
 	return !ferror(stdout);
 }
 
@@ -113,59 +126,120 @@ static struct trail_error *make_replay(const struct reader *reader, struct trail
 					       : NULL;
 }
 
+/* Call stacks are a thread's, and so is an order of time. */
+static struct trail_error *choose_ranges(const struct listing *listing, const struct selection *own,
+					 const struct selection *threads, struct selection *out)
+{
+	const struct reader *reader = listing->printer.reader;
+	if (argument_flag(reader->arguments, "merge"))
+		return trail_has_cpus(reader->trail)
+			       ? selection_by_time(reader->trail, threads, out)
+			       : error_new(TRAIL_ERROR_UNSUPPORTED,
+					   "%s does not say when its threads took turns; --merge "
+					   "needs a trace of CPUs",
+					   reader->path);
+	return selection_copy(listing->printer.view == HISTORY_CALLS ? threads : own, out);
+}
+
+static struct trail_error *list(struct listing *listing, const struct selection *ranges,
+				struct stacks *stacks)
+{
+	struct history_printer *printer = &listing->printer;
+	struct reader *reader = printer->reader;
+	struct history_query *query = &listing->query;
+	bool of_cpus = ranges->count && trail_has_cpus(reader->trail) &&
+		       !trail_is_thread_view(reader->trail, ranges->ranges->stream);
+	query->shows_switches = of_cpus;
+	printer->position_width = history_position_width(&reader->selection);
+	printer->names_streams =
+		printer->view != HISTORY_EVENTS &&
+		selection_stream_count(of_cpus ? &reader->selection : &reader->threads) > 1;
+	if (!of_cpus && trail_has_cpus(reader->trail))
+		printer->position_width = history_cpu_position_width(reader->trail);
+
+	struct history_sources sources = {reader->trail, reader->symbols, stacks, NULL};
+	struct history_outcome outcome = {0};
+	struct trail_error *error = make_clock(printer, &query->clock);
+	if (!error)
+		error = make_replay(reader, &sources.replay);
+	if (!error)
+		error = history_list(&sources, ranges, query, &outcome);
+	listing->outcome.folded_calls += outcome.folded_calls;
+	listing->outcome.function_seen |= outcome.function_seen;
+	trail_replay_destroy(sources.replay);
+	trail_clock_destroy(TAKE(query->clock));
+	return error;
+}
+
+static struct trail_error *list_all(struct listing *listing)
+{
+	struct reader *reader = listing->printer.reader;
+	AUTO_SELECTION struct selection ranges = {0};
+	struct stacks *stacks = NULL;
+	struct trail_error *error =
+		choose_ranges(listing, &reader->selection, &reader->threads, &ranges);
+	if (!error && listing->query.view == HISTORY_CALLS)
+		error = stacks_create(reader->trail, reader->symbols, progress_add, &stacks);
+	if (error)
+		return error;
+	listing->query.progress = progress_add;
+	progress_start("Reading", expected_work(reader, listing->query.view));
+	error = list(listing, &ranges, stacks);
+	progress_stop();
+	stacks_destroy(stacks);
+	return error;
+}
+
+static struct trail_error *list_growth(void *context, struct growth *growth)
+{
+	struct listing *listing = context;
+	if (growth->has_new_symbols) {
+		source_text_release(&listing->printer.sources);
+		listing->printer.sources = (struct source_text){0};
+	}
+	AUTO_SELECTION struct selection ranges = {0};
+	struct trail_error *error =
+		choose_ranges(listing, &growth->fresh, &growth->fresh_threads, &ranges);
+	listing->query.continues = !growth->is_first;
+	listing->query.last = growth->is_first ? listing->query.last : 0;
+	follow_echoes_rewind(&listing->echoes);
+	return error ? error : list(listing, &ranges, growth->stacks);
+}
+
 static struct trail_error *read_history(struct reader *reader)
 {
 	const struct arguments *arguments = reader->arguments;
 	enum history_view view = chosen_view(arguments);
-	struct listing listing = {
-		{
-			.reader = reader,
-			.out = stdout,
-			.view = view,
-			.position_width = history_position_width(&reader->selection),
-			.names_streams = reader->selection.count > 1 && view != HISTORY_EVENTS,
-			.json = {.out = stdout},
-		},
-		false};
-	struct history_query query = {
-		.view = view,
-		.last = argument_number(arguments, "last", 0),
-		.function = argument_text(arguments, "function"),
-		.unfolded = argument_flag(arguments, "all"),
-		.context = &listing,
-		.item = show_item,
-		.damage = take_damage,
-		.progress = progress_add,
-	};
-	struct history_sources sources = {reader->trail, reader->symbols, NULL, NULL};
-	struct trail_error *error = make_clock(&listing.printer, &query.clock);
-	if (!error)
-		error = make_replay(reader, &sources.replay);
-	if (!error && view == HISTORY_CALLS)
-		error = stacks_create(reader->trail, reader->symbols, progress_add,
-				      &sources.stacks);
-	if (error) {
-		trail_replay_destroy(sources.replay);
-		trail_clock_destroy(query.clock);
-		return error;
-	}
-
-	struct history_outcome outcome;
-	progress_start("Reading", expected_work(reader, view));
-	error = history_list(&sources, &reader->selection, &query, &outcome);
-	progress_stop();
-	stacks_destroy(sources.stacks);
-	trail_replay_destroy(sources.replay);
-	trail_clock_destroy(query.clock);
-	source_text_release(&listing.printer.sources);
+	bool is_chosen = view != HISTORY_INSTRUCTIONS || argument_flag(arguments, "insns");
+	if (argument_flag(arguments, "samples") || (!is_chosen && samples_are_all(reader->trail)))
+		return history_read_samples(reader);
+	struct trail_error *error = view == HISTORY_EVENTS ? NULL : reader_require_flow(reader);
 	if (error)
 		return error;
-	if (query.function && !outcome.function_seen && !listing.begun)
+
+	struct listing listing = {
+		.printer = {.reader = reader, .out = stdout, .view = view, .json = {.out = stdout}},
+		.query = {.view = view,
+			  .last = argument_number(arguments, "last", 0),
+			  .function = argument_text(arguments, "function"),
+			  .unfolded = argument_flag(arguments, "all"),
+			  .context = &listing,
+			  .item = show_item,
+			  .damage = take_damage},
+		.begun = reader->follows,
+	};
+	error = reader->follows ? follow_run(reader, list_growth, &listing) : list_all(&listing);
+	source_text_release(&listing.printer.sources);
+	follow_echoes_release(&listing.echoes);
+	if (error)
+		return error;
+	if (listing.query.function && !listing.outcome.function_seen && !listing.begun)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "no function that ran%s matches '%s'; it may have been inlined. "
 				 "'backtrail report --limit 0' lists those that ran",
-				 reader->narrowed ? " in the selection" : "", query.function);
-	finish(&listing, &outcome);
+				 reader->narrowed ? " in the selection" : "", listing.query.function);
+	if (!reader->follows || !reader->json)
+		finish(&listing, &listing.outcome);
 	return NULL;
 }
 
@@ -178,7 +252,16 @@ static int run_history(const struct arguments *arguments)
 		return usage_error(arguments->command, "--args applies only to --calls");
 	if (argument_flag(arguments, "data") && chosen_view(arguments) != HISTORY_INSTRUCTIONS)
 		return usage_error(arguments->command, "--data applies only to --insns");
-	return reader_run(arguments, read_history);
+	if (argument_flag(arguments, "merge") &&
+	    (argument_flag(arguments, "last") || chosen_view(arguments) > HISTORY_LINES))
+		return usage_error(arguments->command,
+				   "--merge applies only to --insns and --lines, without --last");
+	if (!argument_flag(arguments, "follow"))
+		return reader_run(arguments, read_history);
+	if (wants_values(arguments))
+		return usage_error(arguments->command,
+				   "--args and --data replay a finished trail, so they can't --follow");
+	return reader_run_following(arguments, read_history);
 }
 
 static const struct command_option options[] = {
@@ -188,6 +271,11 @@ static const struct command_option options[] = {
 	{"events", .group = 1,
 	 .help = "List system calls with their results, signals and mappings, of all streams in "
 		 "order of time."},
+	{"samples", .group = 1,
+	 .help = "List samples, with their callers and branch records. This is the default for a "
+		 "trail that has nothing else."},
+	{"merge", .help = "In a trace of CPUs, list each turn that a thread had, in order of time."},
+	FOLLOW_OPTION,
 	{"args",
 	 .help = "With --calls, show arguments and results. It replays, so it needs a trail from "
 		 "record --state."},
@@ -212,6 +300,7 @@ static const struct command_example examples[] = {
 	{"backtrail history --from 1:5000 --to 1:5100", "A hundred instructions."},
 	{"backtrail history --calls --args -f parse", "What parse() was given, and gave back."},
 	{"backtrail history --events", "What strace would have shown."},
+	{"backtrail history --follow --calls live.trail", "Calls, as they are recorded."},
 	{0},
 };
 

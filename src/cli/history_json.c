@@ -3,6 +3,7 @@
 #include "cli/history_view.h"
 #include "cli/time_view.h"
 #include "cli/value_view.h"
+#include "trail/threads.h"
 
 void history_put_place(struct json_writer *json, struct symbols *symbols, struct stack_place place)
 {
@@ -93,7 +94,10 @@ void history_put_item(struct history_printer *printer, const struct history_item
 	struct json_writer *json = &printer->json;
 	json_open_object(json, NULL);
 	json_put_string(json, "kind", kinds[item->kind]);
-	json_put_position(json, "position", item->position);
+	const struct trail *trail = printer->reader->trail;
+	json_put_position(json, "position", trail_position_on_cpu(trail, item->position));
+	if (trail_is_thread_view(trail, item->position.stream))
+		json_put_unsigned(json, "thread", item->position.stream);
 	if (printer->view == HISTORY_CALLS)
 		json_put_unsigned(json, "depth", item->depth);
 	if (printer->has_clock && !item->event) {

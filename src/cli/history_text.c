@@ -7,6 +7,7 @@
 #include "cli/history_view.h"
 #include "cli/time_view.h"
 #include "cli/value_view.h"
+#include "trail/threads.h"
 
 enum {
 	INSTRUCTION_WIDTH = 44,
@@ -26,19 +27,36 @@ int history_position_width(const struct selection *selection)
 	return (int)width;
 }
 
+int history_cpu_position_width(const struct trail *trail)
+{
+	int width = 0;
+	const struct trail_stream *cpu;
+	for (size_t i = 0; (cpu = trail_stream_at(trail, i)); i++) {
+		struct selection_range all = {cpu->id, cpu->first, cpu->end};
+		width = MAX(width, history_position_width(&(struct selection){&all, 1}));
+	}
+	return width;
+}
+
 static void print_heading(struct history_printer *printer, uint32_t id)
 {
-	const struct trail_stream *stream = trail_stream_find(printer->reader->trail, id);
+	const struct trail *trail = printer->reader->trail;
+	const struct trail_stream *stream = trail_stream_find(trail, id);
 	if (printer->stream)
 		print_newline(printer->out);
-	print_line(printer->out, STYLE_HEADING,
-		   "Stream %" PRIu32 ": %s (pid %" PRIu32 ", tid %" PRIu32 ")", id, stream->name,
-		   stream->pid, stream->tid);
+	if (trail_has_cpus(trail) && !trail_is_thread_view(trail, id))
+		print_line(printer->out, STYLE_HEADING, "Stream %" PRIu32 ": CPU %" PRIu32, id,
+			   trail_cpu_number(trail, id));
+	else
+		print_line(printer->out, STYLE_HEADING,
+			   "%s %" PRIu32 ": %s (pid %" PRIu32 ", tid %" PRIu32 ")",
+			   trail_has_cpus(trail) ? "Thread" : "Stream", id, stream->name, stream->pid,
+			   stream->tid);
 	printer->stream = id;
 	printer->edge_depth = 0;
 }
 
-static int print_offset_name(FILE *out, enum style style, const struct symbol_function *function,
+int history_print_offset_name(FILE *out, enum style style, const struct symbol_function *function,
 			     uint64_t offset)
 {
 	int columns = print_styled(out, style, "%s", function->name);
@@ -68,7 +86,7 @@ int history_print_instruction(struct history_printer *printer, const struct hist
 	if (target == item->function || target->flags & SYMBOL_UNBOUNDED)
 		return columns;
 	columns += print_styled(printer->out, STYLE_PLAIN, " <");
-	columns += print_offset_name(printer->out, STYLE_PLAIN, target, offset);
+	columns += history_print_offset_name(printer->out, STYLE_PLAIN, target, offset);
 	return columns + print_styled(printer->out, STYLE_PLAIN, ">");
 }
 
@@ -94,7 +112,7 @@ static void print_instruction(struct history_printer *printer, const struct hist
 	FILE *out = printer->out;
 	print_styled(out, STYLE_FAINT, "0x%-12" PRIx64 "  ", item->place.address);
 	pad(out, history_print_instruction(printer, item), INSTRUCTION_WIDTH);
-	int columns = print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
+	int columns = history_print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
 	for (size_t i = 0; i < item->access_count; i++) {
 		pad(out, columns, i ? 0 : FUNCTION_WIDTH);
 		access_print(out, &item->accesses[i]);
@@ -237,7 +255,7 @@ void history_print_item(struct history_printer *printer, const struct history_it
 	bool earlier = item->kind == HISTORY_ITEM_CALLER || item->kind == HISTORY_ITEM_OUTER;
 	print_spaces(out, printer->margin);
 	print_styled(out, earlier ? STYLE_FAINT : STYLE_POSITION, "%-*s  ", printer->position_width,
-		     format_position(item->position).text);
+		     format_position(trail_position_on_cpu(printer->reader->trail, item->position)).text);
 	if (printer->shows_times) {
 		struct trail_moment moment =
 			item->event ? (struct trail_moment){item->event->time, 0, true}

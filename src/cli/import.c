@@ -1,7 +1,6 @@
 #include "hardware/import.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -9,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/interrupt.h"
 #include "cli/terminal.h"
 #include "record/trail_file.h"
 
@@ -20,22 +20,6 @@ static const char *const formats[] = {"auto", "perf", "pt", "bts", "coresight", 
 static void warn(const char *message)
 {
 	print_warning("%s", message);
-}
-
-static volatile sig_atomic_t interrupted;
-
-static void note_interrupt(int number)
-{
-	(void)number;
-	interrupted = 1;
-}
-
-/* The first Ctrl-C ends the trail properly, and a second ends the process. */
-static void catch_interrupts(void)
-{
-	struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = (int)SA_RESETHAND};
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
 }
 
 static void print_summary(const struct import_totals *totals, const struct trail_file *file)
@@ -100,7 +84,7 @@ static struct trail_error *import_captures(const struct arguments *arguments, st
 	if (size && !argument_flag(arguments, "quiet"))
 		progress_start("Decoding", size);
 	if (import->captures->is_pipe)
-		catch_interrupts();
+		interrupt_catch();
 	err = import_run(import);
 	progress_stop();
 	if (err && !import->totals.instructions && !import->totals.samples) {
@@ -128,7 +112,7 @@ static int run_import(const struct arguments *arguments)
 		.cpu = argument_text(arguments, "cpu"),
 		.pt_clock = argument_text(arguments, "pt-clock"),
 		.wraps = argument_list(arguments, "wrap"),
-		.stop = &interrupted,
+		.stop = interrupt_flag(),
 		.symfs = argument_text(arguments, "symfs"),
 		.build_id_cache = argument_text(arguments, "buildid-dir"),
 		.kcore = argument_text(arguments, "kcore"),

@@ -1,9 +1,31 @@
+#include <sys/param.h>
+
 #include "base/cleanup.h"
 #include "cli/info_view.h"
 #include "cli/terminal.h"
+#include "trail/threads.h"
 
 /* Checking this much takes some tens of milliseconds. */
 #define UNASKED_VERIFY_BYTES (64u << 20)
+
+uint64_t info_cpu_instructions(const struct reader *reader, uint32_t cpu)
+{
+	const struct trail *trail = reader->trail;
+	uint64_t total = 0;
+	for (size_t i = 0; i < reader->selection.count; i++) {
+		struct selection_range range = reader->selection.ranges[i];
+		total += range.stream == cpu ? summary_instructions(trail, range) : 0;
+		const struct thread_segment *segment;
+		for (size_t j = 0; trail_is_thread_view(trail, range.stream) &&
+				   (segment = trail_segment_at(trail, range.stream, j));
+		     j++) {
+			uint64_t from = MAX(range.from, segment->in_thread.index);
+			uint64_t to = MIN(range.to, segment->in_thread.index + segment->instructions);
+			total += segment->on_cpu.stream == cpu && from < to ? to - from : 0;
+		}
+	}
+	return total;
+}
 
 static struct trail_error *read_info(struct reader *reader)
 {
@@ -12,7 +34,7 @@ static struct trail_error *read_info(struct reader *reader)
 		reader_note_damage(reader, trail_verify(reader->trail));
 
 	struct summary summary;
-	struct trail_error *error = summary_create(reader->trail, &reader->selection, &summary);
+	struct trail_error *error = summary_create(reader->trail, &reader->threads, &summary);
 	if (error)
 		return error;
 
@@ -23,11 +45,11 @@ static struct trail_error *read_info(struct reader *reader)
 		reader_note_damage(reader, TAKE(error));
 
 	if (!error && reader->json) {
-		info_print_json(reader, &summary, &crash);
+		error = info_print_json(reader, &summary, &crash);
 	} else if (!error) {
 		terminal_page();
-		info_print_text(reader, &summary, argument_flag(reader->arguments, "all"));
-		if (crash.crash.stream)
+		error = info_print_text(reader, &summary, argument_flag(reader->arguments, "all"));
+		if (!error && crash.crash.stream)
 			error = crash_report_print(&crash);
 	}
 	crash_report_release(&crash);

@@ -1,32 +1,53 @@
 #include "base/text.h"
 #include "cli/event_view.h"
 #include "cli/info_view.h"
+#include "cli/sample_view.h"
 #include "isa/isa.h"
+#include "trail/threads.h"
 
 static bool is_detached(const struct trail_event *parting)
 {
 	return parting && parting->gap.reason == TRAIL_GAP_FILTERED;
 }
 
-static void put_streams(struct json_writer *json, const struct summary *summary)
+static void put_stream(struct json_writer *json, const struct trail *trail,
+		       const struct trail_stream *stream, uint64_t instructions)
 {
+	json_open_object(json, NULL);
+	json_put_unsigned(json, "id", stream->id);
+	if (trail_has_cpus(trail) && !trail_is_thread_view(trail, stream->id))
+		json_put_unsigned(json, "cpu", trail_cpu_number(trail, stream->id));
+	json_put_unsigned(json, "pid", stream->pid);
+	json_put_unsigned(json, "tid", stream->tid);
+	json_put_string(json, "name", stream->name);
+	json_put_unsigned(json, "instructions", instructions);
+	json_put_position(json, "first",
+			  trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->first}));
+	json_put_position(json, "end",
+			  trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->end}));
+	json_put_string(json, "origin", event_origin_name(stream->origin));
+	if (stream->parent.stream)
+		json_put_position(json, "parent", trail_position_on_cpu(trail, stream->parent));
+	json_close_object(json);
+}
+
+static void put_streams(struct json_writer *json, const struct reader *reader,
+			const struct summary *summary)
+{
+	const struct trail *trail = reader->trail;
 	json_open_array(json, "streams");
-	for (size_t i = 0; i < summary->thread_count; i++) {
-		const struct trail_stream *stream = summary->threads[i].stream;
-		json_open_object(json, NULL);
-		json_put_unsigned(json, "id", stream->id);
-		json_put_unsigned(json, "pid", stream->pid);
-		json_put_unsigned(json, "tid", stream->tid);
-		json_put_string(json, "name", stream->name);
-		json_put_unsigned(json, "instructions", summary->threads[i].instructions);
-		json_put_position(json, "first",
-				  (struct trail_position){stream->id, stream->first});
-		json_put_position(json, "end", (struct trail_position){stream->id, stream->end});
-		json_put_string(json, "origin", event_origin_name(stream->origin));
-		if (stream->parent.stream)
-			json_put_position(json, "parent", stream->parent);
-		json_close_object(json);
+	if (trail_has_cpus(trail)) {
+		const struct trail_stream *cpu;
+		for (size_t i = 0; (cpu = trail_stream_at(trail, i)); i++) {
+			uint64_t instructions = info_cpu_instructions(reader, cpu->id);
+			if (instructions || !reader->narrowed)
+				put_stream(json, trail, cpu, instructions);
+		}
+		json_close_array(json);
+		json_open_array(json, "threads");
 	}
+	for (size_t i = 0; i < summary->thread_count; i++)
+		put_stream(json, trail, summary->threads[i].stream, summary->threads[i].instructions);
 	json_close_array(json);
 }
 
@@ -39,6 +60,7 @@ static void put_processes(struct json_writer *json, const struct summary *summar
 		json_put_unsigned(json, "pid", process->threads->stream->pid);
 		if (process->parent)
 			json_put_unsigned(json, "parent", process->parent->threads->stream->pid);
+		json_put_string(json, "name", process->threads->stream->name);
 		json_put_string(json, "program", process->program);
 		json_put_unsigned(json, "instructions", process->instructions);
 		event_put_exit(json, "exit", process->exit);
@@ -62,7 +84,7 @@ static void put_gaps(struct json_writer *json, const struct reader *reader)
 		while ((gap = summary_next_gap(reader->trail, reader->selection.ranges[i],
 					       &cursor))) {
 			json_open_object(json, NULL);
-			json_put_position(json, "position", gap->position);
+			json_put_position(json, "position", trail_position_on_cpu(reader->trail, gap->position));
 			event_put(json, gap, NULL);
 			json_close_object(json);
 		}
@@ -85,7 +107,7 @@ static void put_modules(struct json_writer *json, const struct trail *trail)
 	json_close_array(json);
 }
 
-void info_print_json(const struct reader *reader, const struct summary *summary,
+struct trail_error *info_print_json(struct reader *reader, const struct summary *summary,
 		     const struct crash_report *crash)
 {
 	const struct trail_info *info = trail_info(reader->trail);
@@ -111,9 +133,11 @@ void info_print_json(const struct reader *reader, const struct summary *summary,
 	event_put_exit(&json, "exit", info->exit);
 	json_put_bool(&json, "detached", is_detached(summary->parting));
 	crash_report_put(&json, crash);
-	put_streams(&json, summary);
+	put_streams(&json, reader, summary);
 	put_processes(&json, summary);
 	put_gaps(&json, reader);
 	put_modules(&json, reader->trail);
+	struct trail_error *error = samples_put_summary(&json, reader);
 	json_close_object(&json);
+	return error;
 }

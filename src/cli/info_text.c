@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "cli/event_view.h"
 #include "cli/info_view.h"
+#include "cli/sample_view.h"
 #include "cli/terminal.h"
 #include "isa/isa.h"
+#include "trail/threads.h"
 
 enum {
 	STREAMS_LISTED = 40,
@@ -78,7 +80,7 @@ static void print_parting(const struct trail_event *gap)
 							   : "ran on untraced");
 }
 
-static void print_overview(const struct reader *reader, const struct summary *summary)
+static void print_overview(const struct reader *reader)
 {
 	const struct trail_info *info = trail_info(reader->trail);
 	print_label("Trail");
@@ -89,7 +91,11 @@ static void print_overview(const struct reader *reader, const struct summary *su
 		print_line(stdout, info->complete ? STYLE_PLAIN : STYLE_WARNING,
 			   info->complete ? "complete" : "incomplete");
 	print_origin(info);
+}
 
+static void print_counts(const struct reader *reader, const struct summary *summary)
+{
+	const struct trail_info *info = trail_info(reader->trail);
 	print_label("Instructions");
 	print_styled(stdout, STYLE_PLAIN, "%s", format_count(summary->instructions).text);
 	if (reader->narrowed)
@@ -101,6 +107,14 @@ static void print_overview(const struct reader *reader, const struct summary *su
 	print_newline(stdout);
 
 	print_gap_count(summary);
+}
+
+static void print_ending(const struct reader *reader, const struct summary *summary)
+{
+	const struct trail_info *info = trail_info(reader->trail);
+	/* A machine has no one program to end, and perf does not note how any did. */
+	if (!info->exit && (trail_has_cpus(reader->trail) || samples_are_all(reader->trail)))
+		return;
 	print_label("Ending");
 	if (info->exit)
 		event_print_exit(stdout, info->exit);
@@ -147,6 +161,20 @@ static void print_thread(const struct summary_process *process, const struct sum
 	print_newline(stdout);
 }
 
+static void print_cpus(const struct reader *reader)
+{
+	size_t count = trail_stream_count(reader->trail);
+	print_newline(stdout);
+	print_line(stdout, STYLE_HEADING, "%s CPU%s", format_count(count).text, format_plural(count));
+	print_line(stdout, STYLE_FAINT, "  stream      cpu  instructions");
+	for (size_t i = 0; i < count; i++) {
+		uint32_t id = trail_stream_at(reader->trail, i)->id;
+		print_styled(stdout, STYLE_POSITION, "  %6" PRIu32, id);
+		print_line(stdout, STYLE_PLAIN, "  %7" PRIu32 "  %12s", trail_cpu_number(reader->trail, id),
+			   format_count(info_cpu_instructions(reader, id)).text);
+	}
+}
+
 static void print_streams(const struct summary *summary, bool all)
 {
 	int count_width =
@@ -183,7 +211,7 @@ static void list_gaps(const struct reader *reader, bool filtered, uint64_t *room
 			if ((gap->gap.reason == TRAIL_GAP_FILTERED) != filtered)
 				continue;
 			print_styled(stdout, STYLE_POSITION, "  %s  ",
-				     format_position(gap->position).text);
+				     format_position(trail_position_on_cpu(reader->trail, gap->position)).text);
 			event_print(stdout, gap, NULL);
 			print_newline(stdout);
 			--*room;
@@ -219,13 +247,20 @@ static void print_modules(const struct trail *trail)
 	}
 }
 
-void info_print_text(const struct reader *reader, const struct summary *summary, bool all)
+struct trail_error *info_print_text(struct reader *reader, const struct summary *summary, bool all)
 {
-	print_overview(reader, summary);
+	print_overview(reader);
+	if (trail_info(reader->trail)->parts & TRAIL_PART_FLOW)
+		print_counts(reader, summary);
+	struct trail_error *error = samples_print_summary(reader);
+	print_ending(reader, summary);
+	if (trail_has_cpus(reader->trail))
+		print_cpus(reader);
 	if (summary->process_count)
 		print_streams(summary, all);
 	if (summary->gaps > summary->passages)
 		print_gaps(reader, summary->gaps - summary->passages, all);
 	if (all && trail_module_count(reader->trail))
 		print_modules(reader->trail);
+	return error;
 }

@@ -5,10 +5,13 @@
 #include "analysis/summary.h"
 #include "cli/crash_view.h"
 
-/* Unless `all`, long lists are cut. */
-void info_print_text(const struct reader *reader, const struct summary *summary, bool all);
+/* The selected instructions that a CPU ran. */
+uint64_t info_cpu_instructions(const struct reader *reader, uint32_t cpu);
 
-void info_print_json(const struct reader *reader, const struct summary *summary,
+/* Unless `all`, long lists are cut. */
+struct trail_error *info_print_text(struct reader *reader, const struct summary *summary, bool all);
+
+struct trail_error *info_print_json(struct reader *reader, const struct summary *summary,
 		     const struct crash_report *crash);
 
 #endif

@@ -16,9 +16,11 @@ static const struct command_option json_option = {"json", .help = "Print JSON."}
 
 static const struct command_option reader_options[] = {
 	{"stream", .kind = OPTION_TEXT, .value = "N[,N]...",
-	 .help = "Read only these streams (threads). `backtrail info` lists them."},
+	 .help = "Read only these streams (threads or CPUs). `backtrail info` lists them."},
 	{"pid", .kind = OPTION_NUMBER, .value = "PID", .minimum = 1,
 	 .help = "Read only the threads of this process."},
+	{"tid", .kind = OPTION_NUMBER, .value = "TID", .minimum = 1,
+	 .help = "Read only this thread, on whichever CPUs it ran."},
 	{"from", .kind = OPTION_TEXT, .value = "POSITION",
 	 .help = "Start at STREAM:N, just before that stream's Nth instruction."},
 	{"to", .kind = OPTION_TEXT, .value = "POSITION",

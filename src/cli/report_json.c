@@ -1,6 +1,9 @@
 #include "base/json.h"
 #include "cli/report_view.h"
 #include "cli/time_view.h"
+#include "trail/threads.h"
+
+const char *const report_keys[] = {"functions", "lines", "modules", "branches"};
 
 static void put_slowest(struct json_writer *json, const struct report *report, const char *key,
 			const struct invocation *slowest)
@@ -10,7 +13,7 @@ static void put_slowest(struct json_writer *json, const struct report *report, c
 		return;
 	}
 	json_open_object(json, key);
-	json_put_position(json, "position", slowest->position);
+	json_put_position(json, "position", trail_position_on_cpu(report->reader->trail, slowest->position));
 	json_put_unsigned(json, "invocation", slowest->number);
 	json_put_unsigned(json, "instructions", slowest->instructions);
 	json_put_bool(json, "finished", slowest->finished);
@@ -72,18 +75,18 @@ static void put_invocations(struct json_writer *json, const struct report *repor
 	json_close_object(json);
 }
 
-static void put_identity(struct json_writer *json, const struct report *report,
+void report_put_identity(struct json_writer *json, const struct reader *reader, enum profile_grouping grouping,
 			 const struct profile_row *row)
 {
-	if (report->grouping == PROFILE_BY_MODULE) {
+	if (grouping == PROFILE_BY_MODULE) {
 		const struct trail_module *module =
-			trail_module_find(report->reader->trail, row->module);
+			trail_module_find(reader->trail, row->module);
 		json_put_string(json, "name", row->name);
 		json_put_string(json, "path", module ? module->path : NULL);
 		return;
 	}
 
-	if (report->grouping == PROFILE_BY_FUNCTION) {
+	if (grouping == PROFILE_BY_FUNCTION) {
 		json_put_string(json, "name", row->name);
 		json_put_address(json, "offset", row->function->start);
 	} else {
@@ -91,27 +94,22 @@ static void put_identity(struct json_writer *json, const struct report *report,
 		json_put_unsigned(json, "line", row->line);
 		json_put_string(json, "function", row->function->name);
 	}
-	json_put_string(json, "module", symbols_module_name(report->reader->symbols, row->module));
+	json_put_string(json, "module", symbols_module_name(reader->symbols, row->module));
 }
 
 void report_print_json(const struct report *report)
 {
-	static const char *const keys[] = {
-		[PROFILE_BY_FUNCTION] = "functions",
-		[PROFILE_BY_LINE] = "lines",
-		[PROFILE_BY_MODULE] = "modules",
-	};
 	struct json_writer json = {.out = stdout};
 	json_open_object(&json, NULL);
 	json_put_unsigned(&json, "instructions", report->profile.instructions);
 	if (report->has_times)
 		time_put(&json, "time", report->profile.time, report->timed);
 	json_put_unsigned(&json, "omitted", report->profile.count - report->shown);
-	json_open_array(&json, keys[report->grouping]);
+	json_open_array(&json, report_keys[report->grouping]);
 	for (size_t i = 0; i < report->shown; i++) {
 		const struct profile_row *row = &report->profile.rows[i];
 		json_open_object(&json, NULL);
-		put_identity(&json, report, row);
+		report_put_identity(&json, report->reader, report->grouping, row);
 		json_put_unsigned(&json, "calls", row->calls);
 		json_put_unsigned(&json, "self", row->self);
 		json_put_unsigned(&json, "total", row->total);

@@ -4,15 +4,10 @@
 
 #include "cli/report_view.h"
 #include "cli/time_view.h"
+#include "trail/threads.h"
 
 #define BAR_WIDTH 40
 #define TIME_WIDTH 9
-
-static const char *const units[] = {
-	[PROFILE_BY_FUNCTION] = "function",
-	[PROFILE_BY_LINE] = "line",
-	[PROFILE_BY_MODULE] = "module",
-};
 
 struct widths {
 	int self;
@@ -34,10 +29,9 @@ static double percent(const struct report *report, uint64_t count)
 	return whole ? 100.0 * (double)count / (double)whole : 0;
 }
 
-static void print_name(const struct report *report, const struct profile_row *row)
+void report_print_name(const struct reader *reader, enum profile_grouping grouping, const struct profile_row *row)
 {
-	const struct reader *reader = report->reader;
-	if (report->grouping == PROFILE_BY_MODULE) {
+	if (grouping == PROFILE_BY_MODULE) {
 		const struct trail_module *module = trail_module_find(reader->trail, row->module);
 		print_styled(stdout, STYLE_FUNCTION, "%s", row->name);
 		if (module && strcmp(module->path, row->name) != 0)
@@ -50,10 +44,17 @@ static void print_name(const struct report *report, const struct profile_row *ro
 		if (!(row->function->flags & SYMBOL_UNNAMED))
 			print_styled(stdout, STYLE_FAINT, "  %s",
 				     symbols_module_name(reader->symbols, row->module));
-		if (report->grouping == PROFILE_BY_LINE)
+		if (grouping == PROFILE_BY_LINE)
 			print_styled(stdout, STYLE_FAINT, "  (no line)");
 	}
 	print_newline(stdout);
+}
+
+void report_print_omitted(enum profile_grouping grouping, size_t count)
+{
+	if (count)
+		print_line(stdout, STYLE_FAINT, "... and %s more; --limit 0 shows every %s",
+			   format_count(count).text, report_groupings[grouping]);
 }
 
 static void print_time_headings(const struct report *report)
@@ -102,7 +103,7 @@ static void print_table(const struct report *report)
 		print_styled(stdout, STYLE_HEADING, "%*s  ", widths.slowest, "slowest");
 	if (report->has_times)
 		print_time_headings(report);
-	print_line(stdout, STYLE_HEADING, "%s", units[report->grouping]);
+	print_line(stdout, STYLE_HEADING, "%s", report_groupings[report->grouping]);
 
 	for (const struct profile_row *row = rows; row < rows + report->shown; row++) {
 		print_styled(stdout, STYLE_PLAIN, "%*s %5.1f%%  %*s %5.1f%%  %*s  ", widths.self,
@@ -115,7 +116,7 @@ static void print_table(const struct report *report)
 						: "-");
 		if (report->has_times)
 			print_time_cells(report, row);
-		print_name(report, row);
+		report_print_name(report->reader, report->grouping, row);
 	}
 }
 
@@ -200,7 +201,10 @@ static void print_slowest(const struct report *report, const char *title,
 			  const struct invocation *slowest)
 {
 	char position[TRAIL_POSITION_TEXT_SIZE];
-	trail_position_format(slowest->position, position);
+	const struct trail *trail = report->reader->trail;
+	struct trail_position end = slowest->position;
+	end.index += slowest->instructions;
+	trail_position_format(trail_position_on_cpu(trail, slowest->position), position);
 	print_styled(stdout, STYLE_HEADING, "%s: ", title);
 	print_styled(stdout, STYLE_PLAIN, "invocation %s, %s instructions%s, at ",
 		     format_count(slowest->number).text, format_count(slowest->instructions).text,
@@ -208,15 +212,17 @@ static void print_slowest(const struct report *report, const char *title,
 	print_line(stdout, STYLE_POSITION, "%s", position);
 	if (report->has_times)
 		print_verdict(report, slowest->duration);
-	print_line(stdout, STYLE_FAINT,
-		   "  To see it: backtrail history --calls --from %s --to %" PRIu32 ":%" PRIu64,
-		   position, slowest->position.stream,
-		   slowest->position.index + slowest->instructions);
+	print_styled(stdout, STYLE_FAINT, "  To see it: backtrail history --calls --from %s --to %s",
+		     position, format_position(trail_position_on_cpu(trail, end)).text);
+	uint32_t tid = trail_stream_find(trail, end.stream)->tid;
+	if (trail_has_cpus(trail) && tid)
+		print_styled(stdout, STYLE_FAINT, " --tid %" PRIu32, tid);
+	print_newline(stdout);
 }
 
 static void print_function(const struct report *report, const struct profile_row *row)
 {
-	print_name(report, row);
+	report_print_name(report->reader, report->grouping, row);
 	print_line(stdout, STYLE_PLAIN, "  calls %s   self %s (%.1f%%)   total %s (%.1f%%)",
 		   format_count(row->calls).text, format_count(row->self).text,
 		   percent(report, row->self), format_count(row->total).text,
@@ -246,9 +252,10 @@ static void print_function(const struct report *report, const struct profile_row
 
 static void print_sums(const struct report *report)
 {
-	size_t streams = report->reader->selection.count;
-	print_styled(stdout, STYLE_PLAIN, "%s instructions in %s stream%s",
+	size_t streams = selection_stream_count(&report->reader->threads);
+	print_styled(stdout, STYLE_PLAIN, "%s instructions in %s %s%s",
 		     format_count(report->profile.instructions).text, format_count(streams).text,
+		     trail_has_cpus(report->reader->trail) ? "thread" : "stream",
 		     format_plural(streams));
 	if (report->has_times) {
 		print_styled(stdout, STYLE_PLAIN, ", in ");
@@ -261,7 +268,8 @@ static void print_sums(const struct report *report)
 void report_print_text(const struct report *report)
 {
 	const struct profile *profile = &report->profile;
-	terminal_page();
+	if (!report->reader->follows)
+		terminal_page();
 	for (size_t i = 0; report->distributions && i < report->shown; i++) {
 		if (i > 0)
 			print_newline(stdout);
@@ -271,11 +279,9 @@ void report_print_text(const struct report *report)
 		print_sums(report);
 		print_table(report);
 	}
-	if (report->shown < profile->count)
-		print_line(stdout, STYLE_FAINT, "... and %s more; --limit 0 shows every %s",
-			   format_count(profile->count - report->shown).text,
-			   units[report->grouping]);
+	report_print_omitted(report->grouping, profile->count - report->shown);
 	if (report->has_times && !report->timed)
 		print_line(stdout, STYLE_FAINT,
-			   "Times with ~ are estimates; record with --timing to measure them.");
+			   "Times with ~ are estimates%s.",
+			   trail_has_cpus(report->reader->trail) ? "" : "; record with --timing to measure them");
 }

@@ -4,9 +4,11 @@
 
 #include "base/cleanup.h"
 #include "export/cut_flow.h"
+#include "export/cut_samples.h"
 #include "trail/event_codec.h"
 #include "trail/preface.h"
 #include "trail/search.h"
+#include "trail/threads.h"
 
 #define BATCH_EVENTS 4096u
 #define BATCH_BYTES (1u << 20)
@@ -156,7 +158,16 @@ static struct trail_error *write_all(struct cut *cut)
 		if (!err)
 			err = copy_times(cut, selection->ranges[i]);
 	}
+	if (!err)
+		err = cut_samples_write(cut->job, cut->code, cut->writer);
 	return err ? err : writer_finish(cut->writer);
+}
+
+/* Such threads become streams of their own. */
+static bool has_views(const struct export_job *job)
+{
+	return job->selection->count &&
+	       trail_is_thread_view(job->trail, job->selection->ranges->stream);
 }
 
 struct trail_error *cut_write(struct export_job *job, int descriptor, const char *name,
@@ -169,7 +180,14 @@ struct trail_error *cut_write(struct export_job *job, int descriptor, const char
 		.started = info->started,
 		.source = info->source,
 		.command = info->command,
+		.cpu_streams = trail_has_cpus(job->trail) && !has_views(job),
+		.has_samples = info->parts & TRAIL_PART_SAMPLES,
+		.lacks_flow = !(info->parts & TRAIL_PART_FLOW),
 	};
+	if (selection_stream_count(job->selection) < job->selection->count)
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "a thread also ran outside that selection, and a cut can have no "
+				 "holes; choose by thread or by CPU, but not by both");
 	AUTO_FREE struct cut *cut = calloc(1, sizeof(*cut));
 	if (!cut)
 		return error_no_memory();

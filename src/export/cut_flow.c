@@ -265,7 +265,7 @@ static struct trail_error *write_slice(struct cut_flow *cut, struct slice slice)
 	struct trail_error *err = cut_code_write_space(cut->code, slice.chunk->space);
 	if (err)
 		return err;
-	if (is_whole(slice))
+	if (is_whole(slice) && !slice.chunk->whole)
 		return cut_copy_chunk(cut->job->trail, slice.chunk->stored, cut->writer);
 	if ((err = load(cut, slice.chunk)))
 		return err;

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "trail/threads.h"
 
 struct change {
 	uint64_t time;
@@ -77,7 +78,7 @@ static struct trail_error *read_process(const struct trail *trail, struct trail_
 	*at = (struct trail_position){0};
 	struct trail_error *err = own ? read_stream(trail, own, &moment, changes) : NULL;
 	const struct trail_stream *stream;
-	for (size_t i = 0; own && !err && (stream = trail_stream_at(trail, i)); i++) {
+	for (size_t i = 0; own && !err && (stream = trail_thread_at(trail, i)); i++) {
 		if (stream->pid != own->pid)
 			continue;
 		if (stream != own)
@@ -121,6 +122,7 @@ struct trail_error *loaded_modules_at(const struct trail *trail, struct trail_po
 	struct changes changes = {0};
 	struct loaded_modules loaded = {0};
 	struct trail_error *err = trail_position_check(trail, at);
+	at = trail_position_in_thread(trail, at);
 	while (!err && at.stream && !changes.has_exec)
 		err = read_process(trail, &at, &changes);
 	if (changes.count)

@@ -121,7 +121,7 @@ static bool may_follow(const struct chunk *earlier, const struct chunk *later)
 			     later->type == CHUNK_STATE;
 	if (has_positions && later->low < earlier->high)
 		return false;
-	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW || has_positions) &&
+	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW || later->type == CHUNK_SAMPLES || has_positions) &&
 	       later->first >= earlier->first + earlier->count;
 }
 

@@ -34,7 +34,7 @@ struct trail_error *chunk_damaged(const struct trail *trail, const struct chunk 
 		[CHUNK_FLOW] = "flow",	   [CHUNK_EVENTS] = "event",
 		[CHUNK_INDEX] = "index",   [CHUNK_END] = "end",
 		[CHUNK_NAMES] = "names",   [CHUNK_TIME] = "time",
-		[CHUNK_STATE] = "state",   [CHUNK_FILE] = "file",
+		[CHUNK_STATE] = "state",   [CHUNK_FILE] = "file", [CHUNK_SAMPLES] = "sample",
 		[CHUNK_CAUSE] = "cause",   [CHUNK_ATTACHMENT] = "attachment",
 	};
 	return error_new(TRAIL_ERROR_CORRUPT, "%s: damaged %s chunk at byte %" PRIu64 ": %s",

@@ -126,8 +126,7 @@ uint64_t identity_add(uint64_t identity, const uint8_t header[CHUNK_HEADER_SIZE]
 bool chunk_is_known(const struct chunk *chunk)
 {
 	return ((chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_STATE) ||
-		chunk->type == CHUNK_NAMES || chunk->type == CHUNK_FILE ||
-		chunk->type == CHUNK_CAUSE || chunk->type == CHUNK_ATTACHMENT) &&
+		(chunk->type >= CHUNK_SAMPLES && chunk->type <= CHUNK_CAUSE)) &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -169,6 +168,9 @@ bool chunk_is_sound(const struct chunk *chunk)
 		return chunk->owner != 0 && chunk->link != 0 &&
 		       within(chunk->count, 1, chunk->raw_size) && chunk->first <= POSITION_MAX &&
 		       chunk->high <= POSITION_MAX && within(chunk->low, 1, chunk->high);
+	case CHUNK_SAMPLES:
+		return chunk->owner != 0 && chunk->count <= chunk->raw_size &&
+		       chunk->first <= POSITION_MAX;
 	case CHUNK_FILE:
 		return chunk->owner != 0 && chunk->count == chunk->raw_size &&
 		       chunk->first <= STATE_FILE_BYTES_MAX - chunk->count;

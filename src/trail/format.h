@@ -33,7 +33,8 @@ enum chunk_type {
 	CHUNK_END,
 	CHUNK_TIME,
 	CHUNK_STATE,
-	CHUNK_NAMES = 13,
+	CHUNK_SAMPLES = 12,
+	CHUNK_NAMES,
 	CHUNK_FILE,
 	CHUNK_ATTACHMENT,
 	CHUNK_CAUSE,
@@ -59,6 +60,7 @@ enum chunk_flag {
  *   END                      index's offset                low: identity
  *   TIME    stream           point number    points        positions
  *   STATE   stream   space   entry number    entries       positions
+ *   SAMPLES event    lost    sample number   samples       times
  *   FILE    file             offset          bytes
  *   CAUSE   stream   crashed position
  *   NAMES   module                           names

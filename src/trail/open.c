@@ -255,3 +255,37 @@ struct trail_error *trail_refresh(struct trail *trail, bool *grew)
 		err = read_modules(trail);
 	return err ? err : streams_assemble(trail);
 }
+
+bool trail_has_header(const char *path)
+{
+	uint8_t start[PREAMBLE_SIZE + CHUNK_HEADER_SIZE];
+	struct chunk header = {.offset = PREAMBLE_SIZE};
+	struct stat status;
+	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (descriptor < 0 || fstat(descriptor, &status) != 0)
+		return true;
+	return pread(descriptor, start, sizeof(start), 0) == sizeof(start) &&
+	       (!chunk_unpack(start + PREAMBLE_SIZE, &header) ||
+		chunk_end(&header) <= (uint64_t)status.st_size);
+}
+
+size_t trail_description_count(const struct trail *trail)
+{
+	return trail->module_count + catalog_of_type(trail, CHUNK_NAMES).count +
+	       catalog_of_type(trail, CHUNK_ATTACHMENT).count;
+}
+
+/* A writer adds flow, then the events up to its end, and only then more flow. */
+struct stream_growth trail_stream_growth(const struct trail *trail, uint32_t id)
+{
+	const struct stream *stream = reader_stream(trail, id);
+	struct stream_growth growth = {stream->facts.end, stream->facts.first, 0};
+	if (stream->chunk_count)
+		growth.settled = stream->chunks[stream->chunk_count - 1].first.index;
+	if (stream->pages.count) {
+		const struct chunk *last = &stream->pages.entries[stream->pages.count - 1].chunk;
+		growth.settled = last->high > growth.settled ? last->high : growth.settled;
+		growth.events = last->first + last->count;
+	}
+	return growth;
+}

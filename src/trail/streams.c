@@ -246,6 +246,9 @@ struct trail_error *streams_assemble(struct trail *trail)
 	for (uint32_t id = next_stream(both, 0); id; id = next_stream(both, id))
 		if (!stream_assemble(trail, id, &trail->streams[trail->stream_count++]))
 			return error_no_memory();
+	struct entry_range samples = catalog_of_type(trail, CHUNK_SAMPLES);
+	for (size_t i = 0; i < samples.count; i++)
+		trail->info.duration = larger(trail->info.duration, samples.entries[i].chunk.high);
 	struct trail_error *err = trail_has_cpus(trail) ? threads_assemble(trail) : NULL;
 	trail->info.exit = err ? NULL : first_process_exit(trail);
 	return err;

@@ -1,6 +1,7 @@
 #include "cli/crash_view.h"
 #include "cli/history_view.h"
 #include "isa/linux.h"
+#include "trail/threads.h"
 
 enum {
 	DETAILED_FRAMES_MAX = 1000,
@@ -59,19 +60,21 @@ void crash_put_stack(struct json_writer *json, struct symbols *symbols,
 	json_put_bool(json, "truncated", stack->truncated || stack->damaged || stack->joined_late);
 }
 
-static void put_transfer(struct json_writer *json, const char *key, struct symbols *symbols,
-			 const struct crash_cause *cause)
+static void put_transfer(struct json_writer *json, const char *key,
+			 const struct crash_report *report)
 {
+	const struct crash_cause *cause = &report->crash.cause;
 	if (!cause->position.stream)
 		return json_put_null(json, key);
 	json_open_object(json, key);
-	json_put_position(json, "position", cause->position);
+	json_put_position(json, "position",
+			  trail_position_on_cpu(report->sources.trail, cause->position));
 	json_put_string(json, "kind", crash_transfer_name(cause->transfer));
 	if (cause->target_known)
 		json_put_address(json, "target", cause->target);
 	if (cause->expected)
 		json_put_address(json, "expected", cause->expected);
-	crash_put_stack(json, symbols, &cause->stack);
+	crash_put_stack(json, report->sources.symbols, &cause->stack);
 	json_close_object(json);
 }
 
@@ -106,16 +109,17 @@ void crash_report_put(struct json_writer *json, const struct crash_report *repor
 	if (!crash->stream)
 		return json_put_null(json, "crash");
 	json_open_object(json, "crash");
-	json_put_position(json, "position", crash->position);
+	json_put_position(json, "position",
+			  trail_position_on_cpu(report->sources.trail, crash->position));
 	json_put_signed(json, "signal", crash->signal);
 	json_put_string(json, "name", linux_signal_name(crash->signal));
 	if (crash->event)
 		put_signal(json, crash->event, trail_info(report->sources.trail)->isa);
 	crash_put_stack(json, report->sources.symbols, &crash->stack);
-	put_transfer(json, "transfer", report->sources.symbols, &crash->cause);
+	put_transfer(json, "transfer", report);
 	if (report->role)
 		put_write(json, report);
 	else
-		put_transfer(json, "cause", report->sources.symbols, &crash->cause);
+		put_transfer(json, "cause", report);
 	json_close_object(json);
 }

@@ -10,6 +10,7 @@
 #include "cli/event_view.h"
 #include "cli/history_view.h"
 #include "cli/terminal.h"
+#include "trail/threads.h"
 
 enum {
 	MARGIN = 2,
@@ -43,7 +44,8 @@ static struct trail_error *read_stored_cause(struct crash_report *report)
 struct trail_error *crash_report_make(struct reader *reader, struct crash_report *out)
 {
 	*out = (struct crash_report){reader, .sources = {reader->trail, reader->symbols, NULL}};
-	const struct selection_range *range = crash_find(reader->trail, reader->threads.count ? &reader->threads : &reader->selection);
+	const struct selection_range *range = crash_find(
+		reader->trail, reader->threads.count ? &reader->threads : &reader->selection);
 	if (!range)
 		return NULL;
 	struct trail_error *error =
@@ -163,7 +165,9 @@ static void print_headline(FILE *out, const struct crash_report *report)
 	else
 		print_styled(out, STYLE_BAD, "%s", format_signal(crash->signal).text);
 	print_styled(out, STYLE_PLAIN, " at ");
-	print_styled(out, STYLE_POSITION, "%s", format_position(trail_position_on_cpu(report->sources.trail, crash->position)).text);
+	print_styled(out, STYLE_POSITION, "%s",
+		     format_position(trail_position_on_cpu(report->sources.trail, crash->position))
+			     .text);
 	print_line(out, STYLE_PLAIN, ", in %s (pid %" PRIu32 ", tid %" PRIu32 ")",
 		   crash->stream->name, crash->stream->pid, crash->stream->tid);
 }
@@ -175,7 +179,9 @@ static void print_cause(FILE *out, const struct crash_report *report)
 	if (!cause->position.stream)
 		return;
 	print_styled(out, STYLE_PLAIN, "  The %s at ", crash_transfer_name(cause->transfer));
-	print_styled(out, STYLE_POSITION, "%s", format_position(trail_position_on_cpu(report->sources.trail, cause->position)).text);
+	print_styled(out, STYLE_POSITION, "%s",
+		     format_position(trail_position_on_cpu(report->sources.trail, cause->position))
+			     .text);
 	if (cause->stack.depth) {
 		struct crash_frame frame = {0};
 		crash_frame_resolve(symbols, &cause->stack, 0, &frame);

@@ -1,5 +1,6 @@
 /* From --stream, --pid, --tid, --from and --to to a selection. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -175,7 +176,8 @@ static struct trail_error *select_streams(struct reader *reader, const struct re
 }
 
 /* Turns a CPU's index into the thread's, if the thread ran there or stopped there. */
-static bool find_in_thread(const struct trail *trail, uint32_t thread, uint64_t cpu, uint64_t *index)
+static bool find_in_thread(const struct trail *trail, uint32_t thread, uint64_t cpu,
+			   uint64_t *index)
 {
 	const struct thread_segment *segment;
 	for (size_t i = 0; *index && (segment = trail_segment_at(trail, thread, i)); i++) {
@@ -223,7 +225,8 @@ static struct trail_error *keep_wanted_tasks(struct reader *reader, const struct
 	struct selection *threads = &reader->threads;
 	size_t kept = 0;
 	for (size_t i = 0; i < threads->count; i++)
-		if (is_wanted_task(request, trail_stream_find(reader->trail, threads->ranges[i].stream)))
+		if (is_wanted_task(request,
+				   trail_stream_find(reader->trail, threads->ranges[i].stream)))
 			threads->ranges[kept++] = threads->ranges[i];
 	threads->count = kept;
 	selection_release(&reader->selection);
@@ -238,7 +241,8 @@ struct trail_error *reader_select(struct reader *reader)
 	struct request request = {0};
 	struct trail_error *error =
 		parse_request(reader->arguments, trail_has_cpus(reader->trail), &request);
-	reader->narrowed = request.stream || request.pid || request.tid || request.from || request.to;
+	reader->narrowed =
+		request.stream || request.pid || request.tid || request.from || request.to;
 	if (!error)
 		error = follow_thread(reader, &request);
 	if (!error)

@@ -31,6 +31,7 @@ enum trail_event_kind {
 	TRAIL_EVENT_MARK,	      /**< the program left the note `text` */
 	TRAIL_EVENT_EXCEPTION,	      /**< the processor took one; `text` may name it */
 	TRAIL_EVENT_EXCEPTION_RETURN, /**< follows the instruction that returns from one */
+	TRAIL_EVENT_ACCESS,	      /**< the next instruction read or wrote memory */
 };
 
 /** Why a processor left the path of its instructions. */
@@ -138,6 +139,13 @@ struct trail_event {
 			uint64_t handler; /**< 0 if the handler's instructions are not recorded */
 			uint64_t address; /**< the faulting address, if known */
 		} exception;
+		/** TRAIL_EVENT_ACCESS */
+		struct {
+			uint64_t address;  /**< virtual */
+			uint64_t value[2]; /**< as a number; the second is its high half */
+			uint32_t size;	   /**< in bytes: 1, 2, 4, 8 or 16 */
+			bool is_write;	   /**< or else a read */
+		} access;
 		/** TRAIL_EVENT_MAP and TRAIL_EVENT_UNMAP */
 		struct {
 			uint64_t address; /**< first byte */

@@ -57,6 +57,7 @@ static const char *kind_name(enum trail_event_kind kind)
 		[TRAIL_EVENT_MARK] = "mark",
 		[TRAIL_EVENT_EXCEPTION] = "exception",
 		[TRAIL_EVENT_EXCEPTION_RETURN] = "exception_return",
+		[TRAIL_EVENT_ACCESS] = "access",
 	};
 	return NAME_IN(names, kind);
 }
@@ -160,6 +161,11 @@ void event_put(struct json_writer *json, const struct trail_event *event, const 
 		if (event->exception.pc)
 			json_put_address(json, "pc", event->exception.pc);
 		return;
+	case TRAIL_EVENT_ACCESS:
+		json_put_bool(json, "write", event->access.is_write);
+		json_put_address(json, "address", event->access.address);
+		json_put_unsigned(json, "size", event->access.size);
+		return json_put_string(json, "value", event_access_value(event).text);
 	case TRAIL_EVENT_EXEC:
 		if (event->exec.restated)
 			json_put_bool(json, "restated", true);

@@ -141,6 +141,18 @@ static void print_exception(FILE *out, const struct trail_event *event)
 		print_styled(out, STYLE_PLAIN, ", address 0x%" PRIx64, event->exception.address);
 }
 
+struct short_text event_access_value(const struct trail_event *access)
+{
+	const uint64_t *value = access->access.value;
+	struct short_text out;
+	if (value[1])
+		snprintf(out.text, sizeof(out.text), "0x%" PRIx64 "%016" PRIx64, value[1],
+			 value[0]);
+	else
+		snprintf(out.text, sizeof(out.text), "0x%" PRIx64, value[0]);
+	return out;
+}
+
 void event_print(FILE *out, const struct trail_event *event, const int64_t *result)
 {
 	switch (event->kind) {
@@ -186,6 +198,12 @@ void event_print(FILE *out, const struct trail_event *event, const int64_t *resu
 		return;
 	case TRAIL_EVENT_MARK:
 		return print_labelled(out, "mark", event->text);
+	case TRAIL_EVENT_ACCESS:
+		print_styled(out, STYLE_EVENT, event->access.is_write ? "write" : "read");
+		print_styled(out, STYLE_PLAIN, " %" PRIu32 " at 0x%" PRIx64 " = %s",
+			     event->access.size, event->access.address,
+			     event_access_value(event).text);
+		return;
 	case TRAIL_EVENT_EXCEPTION:
 		return print_exception(out, event);
 	case TRAIL_EVENT_EXCEPTION_RETURN:

@@ -5,6 +5,7 @@
 #include <backtrail/event.h>
 
 #include "base/json.h"
+#include "cli/terminal.h"
 
 /* Prints part of a line. */
 void event_print(FILE *out, const struct trail_event *event, const int64_t *result);
@@ -24,5 +25,8 @@ void event_put_exit(struct json_writer *json, const char *key, const struct trai
 const char *event_origin_name(enum trail_origin origin);
 const char *event_exception_name(enum trail_exception_type type);
 const char *event_gap_name(enum trail_gap_reason reason);
+
+/* In hex. */
+struct short_text event_access_value(const struct trail_event *access);
 
 #endif

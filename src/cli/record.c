@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/json.h"
 #include "cli/command.h"
 #include "cli/crash_search.h"
 #include "cli/crash_view.h"
 #include "cli/record_costs.h"
+#include "cli/record_summary.h"
 #include "cli/terminal.h"
 #include "record/when.h"
 
@@ -20,42 +20,6 @@
 static void notify(const char *message)
 {
 	print_notice("%s", message);
-}
-
-static void print_summary(const struct record_options *options,
-			  const struct record_outcome *outcome)
-{
-	if (options->level != RECORD_LEVEL_WRITE) {
-		print_notice("no trail is written at this level");
-	} else if (options->ring_bytes) {
-		if (!outcome->snapshots)
-			print_notice("nothing set off a snapshot, so there is no trail");
-	} else {
-		print_notice("recorded %s instructions in %s (%s)",
-			     format_count(outcome->instructions).text,
-			     outcome->path ? outcome->path : "standard output",
-			     format_size(outcome->bytes).text);
-		if (outcome->gaps)
-			print_notice("the trail has %s gap%s; `backtrail info` says where and why",
-				     format_count(outcome->gaps).text,
-				     format_plural(outcome->gaps));
-	}
-}
-
-/* Standard output is the program's. */
-static void print_summary_json(const struct record_outcome *outcome, const struct trail_error *err)
-{
-	struct json_writer json = {.out = stderr};
-	json_open_object(&json, NULL);
-	json_put_string(&json, "output", outcome->path);
-	json_put_unsigned(&json, "instructions", outcome->instructions);
-	json_put_unsigned(&json, "bytes", outcome->bytes);
-	json_put_unsigned(&json, "gaps", outcome->gaps);
-	json_put_unsigned(&json, "snapshots", outcome->snapshots);
-	json_put_signed(&json, "status", outcome->status);
-	json_put_bool(&json, "crashed", outcome->crashed);
-	json_put_string(&json, "error", err ? trail_error_message(err) : NULL);
-	json_close_object(&json);
 }
 
 /* Returns a complaint, or NULL. */
@@ -167,14 +131,14 @@ static int run(const struct arguments *arguments)
 	if (!err && seeks_cause)
 		crash_search(path, options.copy);
 	if (argument_flag(arguments, "json")) {
-		print_summary_json(&outcome, err);
+		record_print_summary_json(&outcome, err);
 		trail_error_destroy(err);
 	} else if (err) {
 		print_error(err);
 	} else if (!argument_flag(arguments, "quiet")) {
 		if (outcome.crashed && path)
 			crash_print_short(path);
-		print_summary(&options, &outcome);
+		record_print_summary(&options, &outcome);
 	}
 	return stats ? finish_stats(stats_file, stats, &outcome) : outcome.status;
 }

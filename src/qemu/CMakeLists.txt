@@ -4,7 +4,8 @@ target_link_libraries(bt_qemu PUBLIC bt_record)
 
 # QEMU loads it, and supplies its own functions and glib's. It is never sanitized, so it has its
 # own copies of what it needs from below.
-file(GLOB plugin CONFIGURE_DEPENDS plugin/*.c ${PROJECT_SOURCE_DIR}/src/isa/classify*.c)
+file(GLOB plugin CONFIGURE_DEPENDS plugin/*.c plugin/system/*.c ${PROJECT_SOURCE_DIR}/src/agent/*.c
+  ${PROJECT_SOURCE_DIR}/src/isa/classify*.c)
 add_library(backtrail-qemu MODULE ${plugin})
 set_target_properties(backtrail-qemu PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} C_VISIBILITY_PRESET hidden)

@@ -133,11 +133,8 @@ static uintptr_t add_extra(struct stream *stream, const void *bytes, size_t size
 	return offset;
 }
 
-void stream_add_event(struct stream *stream, const struct trail_event *event)
+static void append_event(struct stream *stream, const struct trail_event *event, uint64_t ahead)
 {
-	if (sieve_is_ended_by(event->kind))
-		sieve_end_stretch(stream);
-
 	const char *text = event->text ? event->text : "";
 	size_t text_size = strlen(text) + 1;
 	size_t most = text_size + (TRAIL_REGISTERS_MAX + 1) * sizeof(uint64_t);
@@ -150,6 +147,7 @@ void stream_add_event(struct stream *stream, const struct trail_event *event)
 	struct trail_event *copy = &stream->events[stream->event_count++];
 	*copy = *event;
 	copy->position = stream_position(stream);
+	copy->position.index += ahead;
 	copy->time = stream->time;
 	if (event->kind == TRAIL_EVENT_SYSCALL)
 		copy->syscall.in_gap = stream->sieve.hidden.open;
@@ -158,8 +156,38 @@ void stream_add_event(struct stream *stream, const struct trail_event *event)
 		copy->signal.registers = (const uint64_t *)add_extra(
 			stream, event->signal.registers,
 			event->signal.register_count * sizeof(uint64_t));
-	if (stream->event_count == STRETCH_EVENTS_MAX || stream->extras_size > STRETCH_EXTRAS_MAX)
+}
+
+static void limit_events(struct stream *stream)
+{
+	if (stream->event_count >= STRETCH_EVENTS_MAX || stream->extras_size > STRETCH_EXTRAS_MAX)
 		write_stretch(stream);
+}
+
+void stream_add_event(struct stream *stream, const struct trail_event *event)
+{
+	if (sieve_is_ended_by(event->kind))
+		sieve_end_stretch(stream);
+	append_event(stream, event, 0);
+	limit_events(stream);
+}
+
+void stream_add_runs_with_events(struct stream *stream, const uint32_t *words, size_t word_count,
+				 const struct trail_event *events, size_t event_count)
+{
+	/* A stretch may end after any run, and must hold no event that lies past its flow. */
+	uint64_t before = 0;
+	size_t next = 0;
+	for (size_t run = 0; run <= word_count; run++) {
+		uint64_t after = run < word_count ? before + (words[run] & 0xff) : UINT64_MAX;
+		for (; next < event_count && events[next].position.index < after; next++)
+			append_event(stream, &events[next],
+				     run < word_count ? events[next].position.index - before : 0);
+		if (run < word_count)
+			stream_add_runs(stream, &words[run], 1);
+		before = after;
+	}
+	limit_events(stream);
 }
 
 void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const char *why)

@@ -59,6 +59,10 @@ struct flow_encoder *stream_encoder(struct stream *stream);
 
 /* Copies the event, and gives it the stream's position and time. */
 void stream_add_event(struct stream *stream, const struct trail_event *event);
+/* Adds runs, with events that lie inside them. Each event's `position.index` counts the
+ * instructions of those runs that come before it. Not for a space with a filter. */
+void stream_add_runs_with_events(struct stream *stream, const uint32_t *words, size_t word_count,
+				 const struct trail_event *events, size_t event_count);
 void stream_add_gap(struct stream *stream, enum trail_gap_reason reason, const char *why);
 
 /* `body` is a state entry's, and is not empty. */

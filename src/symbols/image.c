@@ -27,6 +27,26 @@ static struct trail_error *open_elf(const char *path, struct regular_file *file,
 	return NULL;
 }
 
+struct trail_error *image_describe(const char *path, struct trail_module *out)
+{
+	elf_version(EV_CURRENT);
+	struct regular_file file = {0};
+	Elf *elf = NULL;
+	struct trail_error *error = open_elf(path, &file, &elf);
+	if (error)
+		return error;
+	*out = (struct trail_module){
+		.path = path, .file_size = file.size, .modified = file.modified};
+	const void *id = NULL;
+	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+	if (size > 0 && size <= TRAIL_BUILD_ID_MAX) {
+		out->build_id_size = (uint32_t)size;
+		memcpy(out->build_id, id, (size_t)size);
+	}
+	elf_end(elf);
+	return NULL;
+}
+
 static bool has_build_id(Elf *elf, const uint8_t *build_id, size_t size)
 {
 	const void *found = NULL;

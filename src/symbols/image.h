@@ -29,6 +29,9 @@ struct image {
 	size_t segment_count;
 };
 
+/* Fills in what identifies the ELF file at `path`, which `*out` borrows. */
+struct trail_error *image_describe(const char *path, struct trail_module *out);
+
 /* The error says why neither file can be used. */
 struct trail_error *image_open(const struct trail_module *module, struct image *out);
 

@@ -86,7 +86,8 @@ struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn
 		}
 		module->is_anonymous =
 			i == 0 ||
-			(module->recorded && !strcmp(module->recorded->path, ANONYMOUS_MODULE));
+			(module->recorded && (!strcmp(module->recorded->path, ANONYMOUS_MODULE) ||
+					      !strcmp(module->recorded->path, KALLSYMS_MODULE)));
 	}
 	symbols->trail = trail;
 	modules[count - 2].id = SYMBOLS_FILTERED;

@@ -9,8 +9,11 @@
 /* The path of a module that stands for an address space's code from no file. */
 #define ANONYMOUS_MODULE "[anonymous]"
 
-/* In such a module an offset is the address plus a multiple of this, which tells apart functions
- * that had one address in turn. */
+/* The path of a module whose only description is a kernel's list of symbols. */
+#define KALLSYMS_MODULE "[kernel.kallsyms]"
+
+/* In an anonymous module an offset is the address plus a multiple of this, which tells apart
+ * functions that had one address in turn. */
 #define ANONYMOUS_LAYER_BYTES (UINT64_C(1) << 47)
 
 #define CODE_NAME_BYTES_MAX 1024u

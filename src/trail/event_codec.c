@@ -53,6 +53,9 @@ static const struct field layouts[EVENT_KIND_LAST + 1][FIELDS_MAX] = {
 				   UNSIGNED(exception.pc), UNSIGNED(exception.handler),
 				   UNSIGNED(exception.address)},
 	[TRAIL_EVENT_EXCEPTION_RETURN] = {UNSIGNED(exception.pc)},
+	[TRAIL_EVENT_ACCESS] = {UNSIGNED(access.size), UNSIGNED(access.is_write),
+				UNSIGNED(access.address), UNSIGNED(access.value[0]),
+				UNSIGNED(access.value[1])},
 };
 
 static uint64_t field_get(const struct trail_event *event, struct field field)

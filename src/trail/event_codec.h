@@ -17,7 +17,7 @@ struct event_base {
 /* The kind that a decoded event has when it comes from a later release. */
 #define EVENT_UNKNOWN ((enum trail_event_kind)0)
 
-#define EVENT_KIND_LAST TRAIL_EVENT_EXCEPTION_RETURN
+#define EVENT_KIND_LAST TRAIL_EVENT_ACCESS
 
 /* Orders context events by whose they are: 0 for the same thread. */
 int context_compare_tasks(const struct trail_event *a, const struct trail_event *b);

@@ -1,0 +1,154 @@
+#include "qemu/vm.h"
+
+#include <limits.h>
+
+#include "base/cleanup.h"
+#include "cli/command.h"
+#include "cli/record_summary.h"
+#include "cli/terminal.h"
+#include "qemu/vm_scope.h"
+#include "record/when.h"
+
+#define USUAL_RING_BYTES ((uint64_t)64 << 20)
+
+static void notify(const char *message)
+{
+	print_notice("%s", message);
+}
+
+static struct trail_error *read_ring(const struct arguments *arguments,
+				     struct record_options *options)
+{
+	const char *ring = argument_text(arguments, "ring");
+	uint64_t snapshots = argument_number(arguments, "max-snapshots", 0);
+	if (ring && !parse_size(ring, &options->ring_bytes))
+		return error_new(TRAIL_ERROR_ARGUMENT, "--ring takes a size, such as 64M");
+	if (!ring && *options->snapshot_on)
+		options->ring_bytes = USUAL_RING_BYTES;
+	if (snapshots && !options->ring_bytes)
+		return error_new(TRAIL_ERROR_ARGUMENT, "--max-snapshots needs --ring");
+	options->snapshot_limit = snapshots < INT_MAX ? (unsigned)snapshots : INT_MAX;
+	return NULL;
+}
+
+static struct trail_error *read_options(const struct arguments *arguments,
+					struct vm_options *options)
+{
+	const char *scope = argument_text(arguments, "scope");
+	*options = (struct vm_options){
+		.record = {.command = arguments->operands,
+			   .output = argument_text(arguments, "output"),
+			   .snapshot_on = argument_list(arguments, "snapshot-on"),
+			   .notify = notify},
+		.logs_data = argument_flag(arguments, "data"),
+		.symfs = argument_list(arguments, "symfs"),
+		.vmlinux = argument_text(arguments, "vmlinux"),
+		.kallsyms = argument_text(arguments, "kallsyms"),
+	};
+	if (!arguments->operand_count)
+		return error_new(
+			TRAIL_ERROR_ARGUMENT,
+			"give QEMU's command line, as in `-- qemu-system-arm -M virt ...`");
+	struct trail_error *err = vm_command_read(arguments->operands, &options->qemu);
+	if (!err)
+		err = vm_scope_parse(scope ? scope : "all", options->qemu.isa, &options->scope);
+	return err ? err : read_ring(arguments, &options->record);
+}
+
+static struct trail_error *record(const struct arguments *arguments, struct vm_options *options,
+				  struct record_outcome *outcome)
+{
+	(void)arguments;
+	struct vm *vm;
+	struct trail_error *err = vm_start(options, &vm, &outcome->status);
+	if (err)
+		return err;
+	err = vm_finish(vm, outcome);
+	vm_destroy(vm);
+	return err;
+}
+
+static int run(const struct arguments *arguments)
+{
+	struct vm_options options;
+	struct trail_error *err = read_options(arguments, &options);
+	if (err) {
+		int status = usage_error(arguments->command, "%s", trail_error_message(err));
+		trail_error_destroy(err);
+		return status;
+	}
+	struct record_outcome outcome = {.status = RECORD_STATUS_FAILED};
+	err = record(arguments, &options, &outcome);
+	if (argument_flag(arguments, "json")) {
+		record_print_summary_json(&outcome, err);
+		trail_error_destroy(err);
+	} else if (err) {
+		print_error(err);
+	} else if (!argument_flag(arguments, "quiet")) {
+		record_print_summary(&options.record, &outcome);
+	}
+	free(outcome.path);
+	return outcome.status;
+}
+
+static const struct command_option option_table[] = {
+	{"output", 'o', OPTION_PATH, "TRAIL",
+	 .help = "Write this file, replacing it. With -, write to standard output, and send QEMU's "
+		 "output to standard error. The default is a new file named after QEMU."},
+	{"quiet", 'q', .help = "Print only warnings and errors."},
+	{"json", .help = "End with a summary in JSON, on standard error."},
+	{"scope", 0, OPTION_TEXT, "SCOPE", .help = "Record only this. The default is all."},
+	{"data", .help = "Also log the address and value of each load and store in the scope."},
+	{"symfs", 0, OPTION_LIST, "DIR",
+	 .help = "Name user code from the programs and libraries under this folder."},
+	{"vmlinux", 0, OPTION_PATH, "FILE", .group = 1,
+	 .help = "Name the kernel's code, or a bare-metal image's, from this ELF file. The default "
+		 "is QEMU's -kernel, if that is one."},
+	{"kallsyms", 0, OPTION_PATH, "FILE", .group = 1,
+	 .help = "Name the kernel's code from its System.map, or its /proc/kallsyms of any boot."},
+	{"ring", 0, OPTION_TEXT, "SIZE",
+	 .help = "Keep only the newest SIZE bytes of history, such as 64M, in memory, and write "
+		 "them as NAME.N.trail at each snapshot."},
+	{"snapshot-on", 0, OPTION_LIST, "WHEN",
+	 .help = "Take a snapshot on a panic, at QEMU's exit, on a signal to the recorder "
+		 "(SIGUSR1) "
+		 "or at a time (30s). The default is panic,exit. Implies --ring 64M."},
+	{"max-snapshots", 0, OPTION_NUMBER, "N", .minimum = 1,
+	 .help = "Take at most this many, besides one at the very end. The default is 10."},
+	{0},
+};
+
+const struct command command_vm = {
+	.name = "vm",
+	.summary = "Run QEMU and record every instruction of its guest",
+	.description =
+		"PROGRAM is an unmodified qemu-system-arm, -aarch64, -riscv64 or -x86_64 of "
+		"version "
+		"10, with your own options. Each of the guest's CPUs becomes a stream, with its "
+		"exceptions and interrupts. The guest needs no agent, and may be bare metal.\n"
+		"SCOPE is all; kernel, for privileged code; user, for every process's user code; "
+		"task:NAME or task:PID, for one Linux process with all its threads and the "
+		"kernel's "
+		"work for it; process:NAME or process:PID, for its user code alone; or none. task "
+		"and "
+		"process need an Arm guest.\n"
+		"Exits as QEMU did; with 125 if recording failed, 126 if QEMU can't be run, and "
+		"127 "
+		"if it was not found.",
+	.operands = OPERANDS_PROGRAM,
+	.options = option_table,
+	.examples =
+		(const struct command_example[]){
+			{"backtrail vm -- qemu-system-arm -M mps2-an385 -nographic -kernel app.elf",
+			 "Record a Cortex-M image."},
+			{"backtrail vm --scope process:httpd --symfs rootfs -- qemu-system-aarch64 "
+			 "...",
+			 "Record one process of a Linux guest."},
+			{"backtrail vm --snapshot-on panic --kallsyms System.map -- "
+			 "qemu-system-arm ...",
+			 "Keep the history that leads to a kernel panic."},
+			{0},
+		},
+	.usage_status = RECORD_STATUS_FAILED,
+	.run = run,
+};

@@ -1,0 +1,17 @@
+/* Following a CPU from block to block. A block's run is logged when the next block starts, since
+ * only then is it known how far it got. */
+#ifndef QEMU_PLUGIN_SYSTEM_FLOW_H
+#define QEMU_PLUGIN_SYSTEM_FLOW_H
+
+#include "qemu/plugin/system/cpu.h"
+
+/* QEMU calls it before each block whose gate is open. `data` is a struct translation. */
+void flow_enter_block(unsigned index, void *data);
+
+/* The CPU has stopped between blocks, maybe for good. */
+void flow_pause(struct cpu *cpu);
+
+/* QEMU calls it after each access. `data` is the low bits of the instruction's address. */
+void flow_log_access(unsigned index, uint32_t access, uint64_t address, void *data);
+
+#endif

@@ -1,0 +1,243 @@
+/* The plugin's half for whole machines: its callbacks, and what it adds to translated code. */
+#include <stdio.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/array.h"
+#include "qemu/plugin/system/arch.h"
+#include "qemu/plugin/system/flow.h"
+#include "qemu/plugin/system/panic.h"
+#include "qemu/plugin/system/tracepoints.h"
+
+/* An instruction that writes the register with the current task. */
+struct task_site {
+	uint8_t source;
+	bool leads_to_user; /* so a program chooses the value, even if it looks like a task */
+	uint64_t lowest_task;
+};
+
+static void on_task_write(unsigned index, void *data)
+{
+	struct cpu *cpu = machine.cpus[index];
+	struct task_site *site = data;
+	uint64_t value = site->leads_to_user ? 0 : cpu_read(cpu, site->source);
+	/* A zero is written once at boot, by code that later writes tasks. */
+	site->leads_to_user |= value && value < site->lowest_task;
+	threads_note_task(cpu, value >= site->lowest_task ? value : cpu->task);
+}
+
+static void on_space_write(unsigned index, void *data)
+{
+	(void)data;
+	machine.cpus[index]->space_is_stale = true;
+	cpu_want_next_block(machine.cpus[index]);
+}
+
+static void hook_switches(struct cpu *cpu, struct api_tb *tb, const struct translation *translation)
+{
+	const struct placement *first = &translation->first;
+	const uint8_t *bytes = translation->data + first->count;
+	uint64_t lowest_task =
+		cpu->pc.mask == UINT32_MAX ? first->address & 0xc0000000u : UINT64_C(1) << 63;
+	for (unsigned i = 0; i < first->count; bytes += translation->data[i++]) {
+		unsigned source = 0;
+		enum switch_kind kind = cpu->arch->classify_switch(first->mode, bytes,
+								   translation->data[i], &source);
+		struct task_site *site = kind == SWITCH_TASK && lowest_task
+						 ? translations_allocate(sizeof(*site))
+						 : NULL;
+		if (site) {
+			*site = (struct task_site){(uint8_t)source, .lowest_task = lowest_task};
+			qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(tb, i),
+							       on_task_write, API_READS_REGISTERS,
+							       site);
+		} else if (kind == SWITCH_SPACE) {
+			qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(tb, i),
+							       on_space_write, API_NO_REGISTERS,
+							       NULL);
+		}
+	}
+}
+
+static void study_kernel_code(struct cpu *cpu, struct api_tb *tb, struct translation *translation)
+{
+	uint64_t address = translation->first.address;
+	uint64_t known = SHARED_LOAD(machine.kernel_anchor);
+	uint64_t anchor = cpu->arch->find_anchor ? cpu->arch->find_anchor(cpu, address, known) : 0;
+	if (anchor != known) {
+		SHARED_STORE(machine.kernel_anchor, anchor);
+		/* The search could read a device, unless this is Linux. */
+		if (anchor && (machine.settings->awaits_panic || machine.settings->knows_panic))
+			panic_expect(cpu, address);
+	}
+	if (cpu->arch->classify_switch)
+		hook_switches(cpu, tb, translation);
+	panic_note_translation(cpu, translation);
+}
+
+static void study_user_code(struct api_tb *tb, struct translation *translation)
+{
+	struct vm_settings *settings = machine.settings;
+	if (SHARED_LOAD(settings->tasks) == VM_TASKS_SOUGHT)
+		SHARED_STORE(settings->tasks, VM_TASKS_MISSED);
+	if (!settings->hashes_pages || !translation->first.count)
+		return;
+	const char *host = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(tb, 0));
+	size_t offset = translation->first.address % VM_PAGE_BYTES;
+	if (host && (uintptr_t)host % VM_PAGE_BYTES == offset)
+		translation->page_hash = XXH3_64bits(host - offset, VM_PAGE_BYTES);
+}
+
+static void hook_accesses(struct api_tb *tb, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct api_insn *insn = qemu_plugin_tb_get_insn(tb, i);
+		uintptr_t low_bits = qemu_plugin_insn_vaddr(insn) % VM_PAGE_BYTES;
+		qemu_plugin_register_vcpu_mem_cb(insn, flow_log_access, API_NO_REGISTERS,
+						 API_LOADS_AND_STORES, (void *)low_bits);
+	}
+}
+
+static void follow_settings(struct cpu *cpu)
+{
+	if (SHARED_LOAD(machine.settings->generation) == cpu->settings_seen)
+		return;
+	tracepoints_follow_settings();
+	cpu_want_next_block(cpu);
+}
+
+static void on_translation(api_id id, struct api_tb *tb)
+{
+	(void)id;
+	struct cpu *cpu = cpu_current();
+	if (!cpu)
+		return;
+	if (!machine.settings->has_run)
+		SHARED_STORE(machine.settings->has_run, true);
+	follow_settings(cpu);
+	struct mode mode = cpu->arch->read_mode(cpu, qemu_plugin_tb_vaddr(tb));
+	struct translation *translation = translation_create(tb, mode, cpu->arch->address_mask);
+	if (!translation)
+		return;
+	const struct placement *first = &translation->first;
+	qemu_plugin_register_vcpu_tb_exec_cond_cb(
+		tb, flow_enter_block, API_READS_REGISTERS, API_IF_NOT_EQUAL,
+		board_slot(offsetof(struct board, gates) + zone_of(first->mode) * sizeof(uint64_t)),
+		0, translation);
+	if (!first->lacks_marker)
+		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
+			qemu_plugin_tb_get_insn(tb, first->count - 1u), API_STORE,
+			board_slot(offsetof(struct board, finished)), 1);
+	if (mode.level)
+		study_kernel_code(cpu, tb, translation);
+	else
+		study_user_code(tb, translation);
+	tracepoints_instrument(tb, translation);
+	if (machine.settings->logs_data)
+		hook_accesses(tb, first->count);
+}
+
+static void on_cpu_start(api_id id, unsigned index)
+{
+	(void)id;
+	if (!machine.cpus[index]) {
+		struct cpu *cpu = cpu_create(index);
+		if (!cpu) {
+			blocks_fail("QEMU is out of memory");
+			abort();
+		}
+		log_event(cpu->log, &(struct trail_event){.kind = TRAIL_EVENT_START,
+							  .start.origin = TRAIL_ORIGIN_LAUNCH});
+		log_event(cpu->log, &(struct trail_event){.kind = TRAIL_EVENT_CONTEXT,
+							  .context.cpu = index + 1});
+		SHARED_STORE(cpu->log->state, SHARED_LOG_STARTED);
+		cpu->board = qemu_plugin_scoreboard_find(machine.scoreboard, index);
+		cpu_want_next_block(cpu);
+		machine.shares_thread |= cpu_current() != NULL;
+		SHARED_STORE(machine.cpus[index], cpu);
+	}
+	/* QEMU moves the scoreboard when it grows. */
+	FOR_EACH_CPU(cpu)
+	cpu->board = qemu_plugin_scoreboard_find(machine.scoreboard, cpu->index);
+	cpu_make_current(machine.cpus[index]);
+}
+
+static void on_idle(api_id id, unsigned index)
+{
+	(void)id;
+	struct cpu *cpu = machine.cpus[index];
+	if (cpu) {
+		flow_pause(cpu);
+		log_settle(cpu->log);
+	}
+}
+
+static void on_resume(api_id id, unsigned index)
+{
+	(void)id;
+	if (machine.cpus[index])
+		follow_settings(machine.cpus[index]);
+}
+
+static void on_flush(api_id id)
+{
+	(void)id;
+	FOR_EACH_CPU(cpu)
+	{
+		if (cpu->last != &placement_nowhere && cpu->last != &cpu->kept) {
+			cpu->kept = *cpu->last;
+			cpu->last = &cpu->kept;
+		}
+	}
+	translations_drop();
+}
+
+static void on_end(api_id id, void *data)
+{
+	(void)id;
+	(void)data;
+	FOR_EACH_CPU(cpu)
+	flow_pause(cpu);
+}
+
+static void register_callbacks(api_id id)
+{
+	qemu_plugin_register_vcpu_init_cb(id, on_cpu_start);
+	qemu_plugin_register_vcpu_idle_cb(id, on_idle);
+	qemu_plugin_register_vcpu_resume_cb(id, on_resume);
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+	qemu_plugin_register_flush_cb(id, on_flush);
+	qemu_plugin_register_atexit_cb(id, on_end, NULL);
+}
+
+static bool is_supported(const struct api_info *info, char *refusal, size_t room)
+{
+	static const char *const targets[] = {"arm", "aarch64", "riscv64", "x86_64"};
+	for (size_t i = 0; i < ARRAY_LENGTH(targets); i++) {
+		if (strcmp(info->target_name, targets[i]) == 0)
+			machine.target = targets[i];
+	}
+	if (!machine.target)
+		snprintf(refusal, room, "it emulates %s, which can't be traced", info->target_name);
+	else if (plugin.api_version < API_VERSION_FOR_MACHINES)
+		snprintf(refusal, room, "its plugins can't read registers; use QEMU 10");
+	else if (info->system.max_vcpus > VM_CPUS_MAX)
+		snprintf(refusal, room, "at most %d CPUs can be traced", VM_CPUS_MAX);
+	return !*refusal;
+}
+
+int system_install(const struct api_info *info, int argc, char **argv)
+{
+	(void)argc;
+	(void)argv;
+	machine.settings = vm_settings_of(plugin.arena);
+	if (!is_supported(info, machine.settings->refusal, sizeof(machine.settings->refusal)))
+		return -1;
+	machine.settings->cpu_count = (uint32_t)info->system.max_vcpus;
+	machine.scoreboard = qemu_plugin_scoreboard_new(sizeof(struct board));
+	blocks_use_log(&plugin.arena->logs[0]);
+	tracepoints_start(register_callbacks);
+	register_callbacks(plugin.id);
+	return 0;
+}

@@ -1,0 +1,34 @@
+/* Recording a whole machine: runs the user's QEMU with our plugin. */
+#ifndef QEMU_VM_H
+#define QEMU_VM_H
+
+#include "qemu/vm_command.h"
+#include "qemu/vm_protocol.h"
+#include "record/record.h"
+
+struct vm_options {
+	/* Uses `command`, `output`, `ring_bytes`, `snapshot_limit`, `snapshot_on` and `notify`. */
+	struct record_options record;
+	struct vm_command qemu;
+	struct vm_scope scope;
+	bool logs_data;
+	char *const *symfs; /* ends with NULL */
+	const char *vmlinux;
+	const char *kallsyms;
+	const char *stub_path; /* a Unix socket for QEMU's GDB server to listen on; or NULL */
+};
+
+struct vm;
+
+/* Returns once QEMU has been started. The calling thread must be the process's only one, and must
+ * call vm_finish(). It changes the signal mask for good. `*status` is set on failure. */
+struct trail_error *vm_start(const struct vm_options *options, struct vm **out, int *status);
+
+/* Another thread may use them until vm_destroy(). */
+struct vm_settings *vm_settings(struct vm *vm);
+
+/* Records until QEMU ends. `out` is filled in on failure too. */
+struct trail_error *vm_finish(struct vm *vm, struct record_outcome *out);
+void vm_destroy(struct vm *vm);
+
+#endif

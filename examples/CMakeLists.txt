@@ -5,3 +5,8 @@ set_target_properties(walk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_
 add_executable(rewind rewind.c)
 target_link_libraries(rewind PRIVATE backtrail_shared)
 set_target_properties(rewind PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(maze maze.c)
+target_compile_options(maze PRIVATE -fno-sanitize=all)
+target_link_options(maze PRIVATE -fno-sanitize=all)
+set_target_properties(maze PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,5 +1,5 @@
 file(GLOB translator CONFIGURE_DEPENDS translator/*.c)
-file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S state/*.c machine/*.[cS] points/*.c
+file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S state/*.c machine/*.[cS] points/*.c fuzz/*.c
   ${PROJECT_SOURCE_DIR}/src/agent/*.c ${PROJECT_SOURCE_DIR}/src/isa/syscall*.c)
 
 # What the recorder and the tests share with the runtime, built as ordinary code.

@@ -15,6 +15,7 @@
 #define CONTEXT_HOST_PC 176
 #define CONTEXT_EXIT 184
 #define CONTEXT_ATTENTION 188
+#define CONTEXT_EDGE 192
 
 /* Values of `exit` that are not an index into the cache's exits. */
 #define EXIT_LOOKUP_MISS 0xffffffff
@@ -63,11 +64,13 @@ struct context {
 	uint64_t host_pc;	     /* where translated code resumes */
 	uint32_t exit;		     /* why it left */
 	volatile uint32_t attention; /* a signal waits: neither resume nor enter a system call */
+	uint64_t edge;		     /* under `afl`: stands for the previous block */
 };
 
 _Static_assert(offsetof(struct context, flags) == CONTEXT_FLAGS, "layout");
 _Static_assert(offsetof(struct context, gs_base) == CONTEXT_GS_BASE, "layout");
 _Static_assert(offsetof(struct context, attention) == CONTEXT_ATTENTION, "layout");
+_Static_assert(offsetof(struct context, edge) == CONTEXT_EDGE, "layout");
 #endif
 
 #endif

@@ -65,6 +65,8 @@ struct exec_ticket {
 
 /* In place of a channel. `program` is then the memory of engine/replay_protocol.h. */
 #define TICKET_FOR_REPLAY (-1)
+/* Likewise, less the descriptor of a file that holds a channel's header. There is no recorder. */
+#define TICKET_FOR_FUZZING (-2)
 
 void exec_spell_ticket(const char *runtime_path, const struct exec_ticket *ticket,
 		       char out[RUNTIME_PATH_BYTES]);

@@ -109,6 +109,13 @@ struct trigger_plan {
 };
 
 /* The same for a whole recording. */
+struct fuzz_plan {
+	bool is_on;
+	bool covers_libraries;
+	int32_t map;	/* the number of AFL++'s segment, or -1 */
+	uint64_t start; /* of each run, as linked; 0 for the entry point */
+};
+
 struct settings {
 	uint64_t cache_bytes;
 	bool logs_nothing; /* only to measure what logging costs */
@@ -126,6 +133,7 @@ struct settings {
 	uint64_t chaos_seed;  /* 0 for an ordinary schedule */
 	struct processor processor;
 	struct trigger_plan triggers;
+	struct fuzz_plan fuzzing;
 	char runtime_path[PATH_BYTES];
 	char decoder_path[PATH_BYTES];
 };

@@ -5,6 +5,7 @@
 #include <paths.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -153,16 +154,35 @@ static int become_runtime(const char *path, const char **arguments,
 	return errno;
 }
 
+static void prepare_start(const struct program *program, struct channel *channel, int32_t number,
+			  const struct inheritance *inheritance, char path[RUNTIME_PATH_BYTES])
+{
+	struct exec_ticket ticket = {number, program->plan.program, inheritance->mask.__val[0], 0};
+	snprintf(channel->program_name, PATH_BYTES, "%s",
+		 program->needs_shell ? _PATH_BSHELL : program->path);
+	exec_spell_ticket(channel->settings.runtime_path, &ticket, path);
+}
+
+struct trail_error *program_become(const struct program *program, struct channel *header)
+{
+	struct inheritance inheritance = {0};
+	char path[RUNTIME_PATH_BYTES];
+	sigprocmask(SIG_BLOCK, NULL, &inheritance.mask);
+	sigaction(SIGCHLD, NULL, &inheritance.child_action);
+	AUTO_CLOSE int file = memfd_create("backtrail-settings", 0);
+	AUTO_FREE const char **arguments = make_arguments(program);
+	prepare_start(program, header, TICKET_FOR_FUZZING - file, &inheritance, path);
+	int failure = arguments && write(file, header, sizeof(*header)) == sizeof(*header)
+			      ? become_runtime(path, arguments, &inheritance)
+			      : errno;
+	return error_system(failure, "can't start %s", program->command[0]);
+}
+
 struct trail_error *program_launch(const struct program *program, const struct segment *segment,
 				   const struct inheritance *inheritance, pid_t *out)
 {
-	struct channel *channel = segment->channel;
-	struct exec_ticket ticket = {segment->number, program->plan.program,
-				     inheritance->mask.__val[0], 0};
-	snprintf(channel->program_name, PATH_BYTES, "%s",
-		 program->needs_shell ? _PATH_BSHELL : program->path);
 	char path[RUNTIME_PATH_BYTES];
-	exec_spell_ticket(channel->settings.runtime_path, &ticket, path);
+	prepare_start(program, segment->channel, segment->number, inheritance, path);
 
 	AUTO_FREE const char **arguments = make_arguments(program);
 	int ends[2];

@@ -30,4 +30,8 @@ void program_release(struct program *program);
 struct trail_error *program_launch(const struct program *program, const struct segment *segment,
 				   const struct inheritance *inheritance, pid_t *out);
 
+/* Turns this process into the program, with no recorder. Returns only on failure. */
+NEVER_NULL struct trail_error *program_become(const struct program *program,
+					      struct channel *header);
+
 #endif

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "engine/bell.h"
+#include "engine/fuzz/fork_server.h"
 #include "engine/machine/machine.h"
 #include "engine/points/points.h"
 #include "engine/runtime/block_source.h"
@@ -386,6 +387,7 @@ static struct block *translate(uint64_t pc, uint64_t stack_pointer, bool for_loo
 	guest.source.ends_at_races = settings.chaos_seed != 0;
 	guest.source.count_limit = count_limit;
 	points_shape_block(&guest.source);
+	fork_server_shape_block(&guest.source);
 	guest.source.probed &= !count_limit;
 	guest.source.miss_routine = (uint32_t)(uintptr_t)&exit_routines[2];
 	guest.source.number = cache.block_count;
@@ -468,6 +470,8 @@ struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
 	if (!has_room())
 		empty();
 	struct block *block = cache_find(pc);
+	if (!block || (for_lookup && !block->in_lookup))
+		fork_server_note_miss(pc, for_lookup);
 	if (!block) {
 		uint64_t start = costs_start();
 		block = translate(pc, stack_pointer, for_lookup, 0, failure);
@@ -484,6 +488,18 @@ struct block *cache_get_partial(uint64_t pc, uint64_t stack_pointer, uint32_t co
 	if (!has_room())
 		empty();
 	return translate(pc, stack_pointer, false, count, failure);
+}
+
+void cache_link_all(void)
+{
+	for (uint32_t i = 1; i < cache.exit_count; i++) {
+		const struct exit *exit = &cache.exits[i];
+		struct block *target = exit->kind == EXIT_BRANCH && !exit->linked
+					       ? cache_find(exit->target)
+					       : NULL;
+		if (target)
+			cache_link(i, target);
+	}
 }
 
 void cache_unlink_all(void)

@@ -91,6 +91,7 @@ struct block *cache_get(uint64_t pc, uint64_t stack_pointer, bool for_lookup,
  * is never found again. */
 struct block *cache_get_partial(uint64_t pc, uint64_t stack_pointer, uint32_t count,
 				struct cache_failure *failure);
+void cache_link_all(void);
 void cache_unlink_all(void);
 void cache_forget_all(void);
 void cache_link(uint32_t index, struct block *target);

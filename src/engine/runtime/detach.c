@@ -32,7 +32,8 @@ static bool is_left_alone(const struct thread *thread)
 {
 	return (SHARED_LOAD(thread->process->threads) == 1 || settings.was_attached ||
 		thread->signals.kicked) &&
-	       may_leave(thread) && channel_is_abandoned(thread->channel);
+	       may_leave(thread) && channel_is_abandoned(thread->channel) &&
+	       !settings.fuzzing.is_on;
 }
 
 void detach_notice_recorder(struct thread *thread)

@@ -3,6 +3,7 @@
 #include <cpuid.h>
 
 #include "engine/footprint.h"
+#include "engine/fuzz/fork_server.h"
 #include "engine/machine/machine.h"
 #include "engine/machine/watch.h"
 #include "engine/runtime/cache.h"
@@ -284,6 +285,10 @@ static const struct block *next_debugged_block(struct thread *thread, struct arr
 
 static const struct block *next_recorded_block(struct thread *thread, struct arrival *arrival)
 {
+	if (fork_server_address && thread->context.pc == fork_server_address) {
+		fork_server_serve(thread);
+		*arrival = (struct arrival){0};
+	}
 	if (shared_step(thread)) {
 		const struct block *alone =
 			signal_withdraw_attention(thread) ? make_partial_block(thread, 1) : NULL;

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "engine/fuzz/fork_server.h"
 #include "engine/machine/machine.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -96,6 +97,7 @@ static void load_program(struct thread *thread, int file, const char *name, uint
 			  interpreter[0];
 	load(thread, file, name, is_dynamic ? below_libraries() : above_vdso(stack), &program);
 	thread->context.pc = program.headers.file.e_entry + program.bias;
+	fork_server_prepare(&program);
 	identity_set_mapping(regions_code_at(thread->context.pc));
 	uint64_t interpreter_base = is_dynamic ? load_interpreter(thread, interpreter, stack) : 0;
 	SYS(close, file);
@@ -143,10 +145,14 @@ void runtime_start(uint64_t *stack)
 		runtime_fail("the runtime is not a command", "use `backtrail record`");
 	if (ticket.channel == TICKET_FOR_REPLAY)
 		machine_start(ticket.program, initial_stack_value(stack, AT_HWCAP2));
-	struct channel *channel = channel_attach(ticket.channel);
+	struct channel *channel =
+		ticket.channel <= TICKET_FOR_FUZZING
+			? fork_server_make_channel(TICKET_FOR_FUZZING - ticket.channel)
+			: channel_attach(ticket.channel);
 	if (!channel)
 		run_natively(&ticket, stack);
-	channel_keep_from_children(channel);
+	if (!channel->settings.fuzzing.is_on)
+		channel_keep_from_children(channel);
 	channel_use_code_ring(channel);
 	settings = channel->settings;
 	clock_prepare(initial_stack_value(stack, AT_SYSINFO_EHDR));

@@ -4,6 +4,7 @@
 
 #include "engine/protocol.h"
 #include "engine/translator/change_check.h"
+#include "engine/translator/edges.h"
 #include "engine/translator/left_out.h"
 #include "engine/translator/observed.h"
 #include "engine/translator/relocate.h"
@@ -438,6 +439,9 @@ static void emit_body(struct builder *builder)
 		pc += insn->length;
 		if (i == 0 || is_conditional(insn - 1))
 			emit_log(builder, i);
+		if (builder->source->edge_map && (i == 0 || is_conditional(insn - 1)))
+			emit_edge(&builder->out, builder->source->edge_map,
+				  pc - insn->length - builder->source->region_start);
 		if (i == checked) {
 			checked = unchanging_end(builder, i);
 			emit_change_check(builder, i, checked);

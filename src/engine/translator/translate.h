@@ -69,6 +69,7 @@ struct block_source {
 	bool replays;  /* and leaves that out if it can */
 	bool ends_at_races;
 	const struct watch *watch; /* or NULL */
+	uint32_t edge_map;	   /* its address, or 0: see edges.h */
 	/* Unless 0, the most instructions. Such a block's indirect branches jump through this. */
 	uint32_t count_limit;
 	uint32_t miss_routine;

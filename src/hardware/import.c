@@ -139,7 +139,7 @@ void import_warn(const struct import *import, const char *format, ...)
 struct trail_error *import_run(struct import *import)
 {
 	static struct trail_error *(*const importers[IMPORT_CORESIGHT + 1])(struct import *) = {
-		[IMPORT_DETECT] = NULL,
+		[IMPORT_PT] = import_pt,
 	};
 	if (!importers[import->options->format])
 		return error_new(TRAIL_ERROR_UNSUPPORTED,

@@ -69,7 +69,8 @@ struct pt_totals {
 	uint64_t skipped_bytes; /* before the first PSB, and from damage to the next */
 	uint64_t psbs;
 	uint64_t overflows;
-	uint64_t addresses; /* TIP, TIP.PGE and FUP packets that said where execution went on */
+	uint64_t repeated_jobs; /* that ran from a wrong guess at the state before them */
+	uint64_t addresses;	/* TIP, TIP.PGE and FUP packets that said where execution went on */
 };
 
 struct trail_error *pt_create(struct builder *builder, const struct pt_options *options,

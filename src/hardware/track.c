@@ -151,27 +151,23 @@ void track_event(struct track *track, const struct trail_event *event)
 	add_event(track, event);
 }
 
-void track_gap(struct track *track, enum trail_gap_reason reason, const char *why)
+bool track_ends_in_gap(const struct track *track, enum trail_gap_reason reason)
 {
 	const struct bytes_out *events = &track->piece.events;
-	if (track->is_announced && events->size) {
-		const struct piece_event *latest =
-			(const void *)(events->data + events->size - sizeof(*latest));
-		if (latest->event.kind == TRAIL_EVENT_GAP && latest->event.gap.reason == reason &&
-		    latest->event.position.index == track->instructions)
-			return;
-	}
-	track_event(track, &(struct trail_event){
-				   .kind = TRAIL_EVENT_GAP, .text = why, .gap.reason = reason});
+	if (!track->is_announced || !events->size)
+		return false;
+	const struct piece_event *latest =
+		(const void *)(events->data + events->size - sizeof(*latest));
+	return latest->event.kind == TRAIL_EVENT_GAP && latest->event.gap.reason == reason &&
+	       latest->event.position.index == track->instructions;
 }
 
-void track_drop_stamps_ahead(struct track *track)
+void track_gap(struct track *track, enum trail_gap_reason reason, const char *why)
 {
-	const struct piece_point *points = (const void *)track->piece.points.data;
-	size_t count = track->piece.points.size / sizeof(*points);
-	while (count && points[count - 1].position > track->instructions)
-		count--;
-	track->piece.points.size = count * sizeof(*points);
+	if (!track_ends_in_gap(track, reason))
+		track_event(track, &(struct trail_event){.kind = TRAIL_EVENT_GAP,
+							 .text = why,
+							 .gap.reason = reason});
 }
 
 static void end_piece(struct track *track)
@@ -179,7 +175,6 @@ static void end_piece(struct track *track)
 	pay_switch(track);
 	settle(track);
 	end_chunk(track);
-	track_drop_stamps_ahead(track);
 	track->instructions = track->settled_instructions = 0;
 }
 

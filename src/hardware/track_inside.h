@@ -68,8 +68,8 @@ static inline void track_stamp(struct track *track, uint64_t position, uint64_t 
 	}
 }
 
-/* Drops the stamps of positions that were not reached after all. */
-void track_drop_stamps_ahead(struct track *track);
+/* Whether the latest event is a gap, with no instruction after it. */
+bool track_ends_in_gap(const struct track *track, enum trail_gap_reason reason);
 
 /* Swaps the finished piece for `piece`, which it empties. Fails with the track's failure. */
 struct trail_error *track_take(struct track *track, struct piece *piece);

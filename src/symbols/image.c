@@ -150,12 +150,15 @@ static struct trail_error *open_binary(const struct trail_module *module, struct
 	struct regular_file file = {0};
 	Elf *elf = NULL;
 	struct trail_error *error = open_elf(module->path, &file, &elf);
-	if (error)
+	bool is_unchanged = file.size == module->file_size && file.modified == module->modified;
+	/* It never was ELF: an imported PE file, or a dump of memory. */
+	if (error && file.size && is_unchanged)
+		trail_error_destroy(TAKE(error));
+	if (!elf)
 		return error;
 
-	if (module->build_id_size
-		    ? has_build_id(elf, module->build_id, module->build_id_size)
-		    : file.size == module->file_size && file.modified == module->modified) {
+	if (module->build_id_size ? has_build_id(elf, module->build_id, module->build_id_size)
+				  : is_unchanged) {
 		image->binary = elf;
 		return NULL;
 	}

@@ -155,15 +155,16 @@ static void warn(const struct symbols *symbols, struct trail_error *error, const
 
 static void load(const struct symbols *symbols, struct module *module)
 {
-	if (module->is_anonymous)
+	if (module->is_anonymous || module->recorded)
 		warn(symbols, trail_names_read(symbols->trail, module->id, &module->names),
 		     "some compiled code is named by address");
-	else if (module->recorded)
+	bool uses_names = module->is_anonymous || module->names.count;
+	if (!uses_names && module->recorded)
 		warn(symbols, image_open_in(symbols->trail, module->recorded, &module->image),
 		     "its code is named by offset until the recorded file is back");
 	warn(symbols,
-	     module->is_anonymous ? layout_build_from_names(&module->names, &module->layout)
-				  : layout_build(&module->image, &module->layout),
+	     uses_names ? layout_build_from_names(&module->names, &module->layout)
+			: layout_build(&module->image, &module->layout),
 	     "functions go unnamed");
 	if (module->layout.function_count)
 		module->published =

@@ -1,0 +1,141 @@
+/* One thread's map of the traced code, which grows as the trace reaches new places.
+ *
+ * A node is the instructions from some address up to the first that changes the flow. A path is
+ * what some TNT bits do from a node: the runs that they complete, the calls that they leave open,
+ * and the node that they end at. Paths are cached, so a TNT byte mostly costs one cache line. */
+#ifndef HARDWARE_PT_GRAPH_H
+#define HARDWARE_PT_GRAPH_H
+
+#include "hardware/code_store.h"
+#include "hardware/pt_instruction.h"
+
+#define PT_PATH_BITS_MAX 6u
+#define PT_PATH_WORDS 8u
+#define PT_PATH_CALLS 4u
+#define PT_PATH_TABLE_BITS 17
+
+/* A node is named by its index, shifted to make room for bits and then hashed in a way that can be
+ * undone. A path's key is then one addition away. 0 is no node. */
+#define PT_NAME_SHIFT (PT_PATH_BITS_MAX + 1)
+#define PT_NAME_FACTOR 0x9e3779b1u
+#define PT_NAME_INVERSE 0x0e8b2f51u
+
+struct pt_node {
+	uint64_t address;
+	const struct code_block *block; /* NULL until pt_graph_resolve() finds it */
+	uint32_t view;
+	uint32_t word;	/* the run that ends with its last instruction */
+	uint32_t taken; /* these two are 0 until they are asked for */
+	uint32_t after;
+	uint32_t searched; /* the round in which its code was found missing */
+	uint8_t first;	   /* above 0 after a branch that was not taken: the run goes on */
+	uint8_t kind;	   /* of its last instruction; below PT_JUMP if only the block ends */
+	uint16_t last;	   /* that instruction's offset in the block */
+};
+
+/* With no bits, a path goes through the next near indirect branch or return, and has no words if
+ * it can't. With some, it ends after the last that it takes, and `rest` is all if it takes none. */
+struct pt_path {
+	uint32_t key;
+	uint32_t next;
+	uint16_t instructions;
+	uint16_t reach; /* the instructions up to its first decision, or 0 if it has none */
+	uint8_t word_count;
+	uint8_t call_count;
+	uint8_t rest;
+	bool returns; /* to a call from before it, which stands for `next` */
+	uint32_t calls[PT_PATH_CALLS];
+	uint32_t words[PT_PATH_WORDS];
+};
+
+struct pt_slot {
+	uint64_t address;
+	uint32_t view;
+	uint32_t node;
+};
+
+struct pt_view {
+	struct code_view code;
+	enum trail_isa isa;
+};
+
+#define PT_RECENT_VIEWS 1024u
+
+struct pt_graph {
+	struct code_store *store;
+	struct trail_error *failure;
+	uint32_t round; /* missing code is looked for once in each */
+	struct pt_path *paths;
+	struct pt_path uncached;
+	struct pt_slot *slots; /* the nodes that start a block */
+	unsigned slot_shift;
+	size_t slots_used;
+	struct pt_node *nodes;
+	size_t node_count;
+	size_t node_capacity;
+	struct pt_view *views;
+	size_t view_count;
+	size_t view_capacity;
+	uint32_t recent_views[PT_RECENT_VIEWS];
+};
+
+/* Release it even if this fails. */
+struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store);
+void pt_graph_release(struct pt_graph *graph);
+
+/* Once it is, clear it, which ends all names and views. */
+bool pt_graph_is_large(const struct pt_graph *graph);
+void pt_graph_clear(struct pt_graph *graph);
+
+uint32_t pt_graph_view(struct pt_graph *graph, struct code_view code, enum trail_isa isa);
+
+/* These give 0 once the graph has failed. Each may move the nodes. */
+uint32_t pt_graph_node(struct pt_graph *graph, uint32_t view, uint64_t address);
+uint32_t pt_graph_taken(struct pt_graph *graph, uint32_t name);
+uint32_t pt_graph_after(struct pt_graph *graph, uint32_t name);
+
+/* False if its code is missing. */
+bool pt_graph_resolve(struct pt_graph *graph, uint32_t name);
+
+const struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits);
+
+static inline struct pt_node *pt_node_of(const struct pt_graph *graph, uint32_t name)
+{
+	return &graph->nodes[name * PT_NAME_INVERSE >> PT_NAME_SHIFT];
+}
+
+/* Of a resolved node: whether its run ends even if the branch is not taken. */
+static inline bool pt_node_ends_block(const struct pt_node *node)
+{
+	return (node->word & 0xff) == node->block->facts.count;
+}
+
+static inline uint64_t pt_node_last_address(const struct pt_node *node)
+{
+	return node->block->facts.address + node->last;
+}
+
+static inline uint64_t pt_node_end(const struct pt_node *node)
+{
+	return pt_node_last_address(node) + node->block->facts.lengths[(node->word & 0xff) - 1];
+}
+
+/* Where the search for an address starts. */
+static inline struct pt_slot *pt_graph_slot(const struct pt_graph *graph, uint32_t view,
+					    uint64_t address)
+{
+	return &graph->slots[(address + ((uint64_t)view << 40)) * 0x9e3779b97f4a7c15u >>
+			     graph->slot_shift];
+}
+
+/* `paths` is the graph's, which a caller may keep in a register. */
+static inline const struct pt_path *
+pt_graph_path(struct pt_graph *graph, const struct pt_path *paths, uint32_t name, unsigned bits)
+{
+	uint32_t key = name + bits * PT_NAME_FACTOR;
+	const struct pt_path *path = &paths[key >> (32 - PT_PATH_TABLE_BITS)];
+	return __builtin_expect(path->key == key, 1) ? path
+						     : pt_graph_trace_path(graph, name, bits);
+}
+
+#endif

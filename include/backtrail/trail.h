@@ -30,6 +30,7 @@ enum trail_part {
 	TRAIL_PART_EVENTS = 1 << 2,  /**< system calls, signals, mappings */
 	TRAIL_PART_TIME = 1 << 3,    /**< times are nanoseconds, not a mere counter */
 	TRAIL_PART_STATE = 1 << 4,   /**< what replay needs: see replay.h */
+	TRAIL_PART_FRAMES = 1 << 5,  /**< what GDB's tracepoints collected */
 	TRAIL_PART_SAMPLES = 1 << 6, /**< where a program was now and then, with no path between */
 	TRAIL_PART_CPUS = 1 << 7, /**< streams are CPUs, whose context events name their threads */
 };

@@ -268,7 +268,7 @@ const char *agent_error_text(enum agent_error error)
 	case AGENT_ERROR_REGISTER:
 		return "the expression reads an unavailable register";
 	case AGENT_ERROR_VARIABLE:
-		return "unknown state variable";
+		return "the expression reads an unavailable state variable";
 	case AGENT_ERROR_FULL:
 		return "the buffer is full";
 	case AGENT_ERROR_STEPPING:

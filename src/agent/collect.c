@@ -37,9 +37,9 @@ static enum agent_error get_variable(void *context, unsigned number, uint64_t *v
 	struct collection *collection = context;
 	const struct agent_machine *machine = collection->machine;
 	struct agent_variable *variable = agent_experiment_variable(collection->experiment, number);
-	if (!variable)
+	if (!variable || (variable->is_clock && !machine->microseconds))
 		return AGENT_ERROR_VARIABLE;
-	if (variable->is_clock && machine->microseconds)
+	if (variable->is_clock)
 		variable->value = machine->microseconds(machine->context);
 	*value = variable->value;
 	return AGENT_OK;
@@ -158,7 +158,7 @@ static enum agent_error collect_frame(struct collection *collection, uint32_t in
 {
 	struct agent_tracepoint *tracepoint = &collection->experiment->tracepoints[index];
 	const struct agent_actions *actions = is_step ? &tracepoint->at_step : &tracepoint->at_hit;
-	struct agent_frame header = {0, (uint16_t)index, is_step, *collection->place};
+	struct agent_frame header = {0, (uint16_t)tracepoint->number, is_step, *collection->place};
 	uint8_t *room;
 	enum agent_error error = agent_draft_reserve(&collection->draft, sizeof header, &room);
 	collection->draft.size = sizeof header;

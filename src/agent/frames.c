@@ -62,3 +62,23 @@ bool agent_take_block(struct agent_bytes *blocks, struct agent_block *block, con
 	skip(blocks, size);
 	return true;
 }
+
+bool agent_take_sound_frame(struct agent_bytes *run, struct agent_frame *header,
+			    struct agent_bytes *frame)
+{
+	struct agent_bytes rest = *run, blocks;
+	struct agent_block block;
+	const uint8_t *data;
+	if (!agent_take_frame(&rest, header, &blocks) || !header->tracepoint)
+		return false;
+	for (unsigned register_blocks = 0; blocks.size;) {
+		if (!agent_take_block(&blocks, &block, &data))
+			return false;
+		/* Readers widen them, so many would be a way to exhaust memory. */
+		if (block.kind == AGENT_BLOCK_REGISTERS && register_blocks++)
+			return false;
+	}
+	*frame = (struct agent_bytes){run->start, header->size};
+	*run = rest;
+	return true;
+}

@@ -12,7 +12,7 @@ enum {
 
 struct agent_frame {
 	uint32_t size;	     /* with this header */
-	uint16_t tracepoint; /* an index */
+	uint16_t tracepoint; /* GDB's number */
 	uint16_t is_step;
 	struct agent_place place;
 };
@@ -49,5 +49,9 @@ bool agent_frame_runs(const struct agent_experiment *experiment, size_t size,
 bool agent_take_frame(struct agent_bytes *run, struct agent_frame *frame,
 		      struct agent_bytes *blocks);
 bool agent_take_block(struct agent_bytes *blocks, struct agent_block *block, const uint8_t **data);
+
+/* Checks its blocks too, and gives all of it, with the header. */
+bool agent_take_sound_frame(struct agent_bytes *run, struct agent_frame *header,
+			    struct agent_bytes *frame);
 
 #endif

@@ -9,8 +9,13 @@
 #include "cli/terminal.h"
 #include "export/export.h"
 
-static const char *const formats[] = {"addresses", NULL};
-static struct trail_error *(*const exporters[])(struct export_job *) = {export_addresses};
+enum {
+	FORMAT_ADDRESSES,
+	FORMAT_TFILE
+};
+static const char *const formats[] = {"addresses", "tfile", NULL};
+static struct trail_error *(*const exporters[])(struct export_job *) = {export_addresses,
+									export_tfile};
 
 /* NULL for standard output. */
 static const char *output_path(const struct arguments *arguments)
@@ -60,7 +65,9 @@ static struct trail_error *read_export(struct reader *reader)
 		.damage = reader_take_damage,
 		.progress = progress_add,
 	};
-	struct trail_error *error = path ? open_output(path, reader->path, &job.out) : NULL;
+	struct trail_error *error = format == FORMAT_TFILE ? export_tfile_check(job.trail) : NULL;
+	if (!error && path)
+		error = open_output(path, reader->path, &job.out);
 	if (error)
 		return error;
 
@@ -79,6 +86,8 @@ static struct trail_error *read_export(struct reader *reader)
 		json_put_string(&json, "format", formats[format]);
 		json_put_string(&json, "output", path);
 		json_put_unsigned(&json, "instructions", job.instructions);
+		if (format == FORMAT_TFILE)
+			json_put_unsigned(&json, "frames", job.frames);
 		json_close_object(&json);
 	}
 	return NULL;
@@ -115,6 +124,7 @@ static const struct command_option options[] = {
 static const struct command_example examples[] = {
 	{"backtrail export --format addresses -o run.bin", "Every executed address."},
 	{"backtrail export --format addresses --to 1:11 | od -An -tx8", "The first ten, as text."},
+	{"backtrail export --format tfile -o run.tf", "Saved tracepoint frames, for GDB."},
 	{0},
 };
 
@@ -123,7 +133,8 @@ const struct command command_export = {
 	.summary = "Write a trail in a format for other tools",
 	.description = "The format `addresses` is each executed instruction's address as a "
 		       "little-endian 64-bit word, stream after stream. Nothing in it marks a gap "
-		       "or the end of a stream.",
+		       "or the end of a stream. The format `tfile` is the tracepoint frames that "
+		       "were saved in the trail, for GDB's `target tfile`.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples = examples,

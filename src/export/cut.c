@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "export/cut_flow.h"
+#include "export/cut_frames.h"
 #include "export/cut_samples.h"
 #include "trail/event_codec.h"
 #include "trail/preface.h"
@@ -160,6 +161,8 @@ static struct trail_error *write_all(struct cut *cut)
 	}
 	if (!err)
 		err = cut_samples_write(cut->job, cut->code, cut->writer);
+	if (!err)
+		err = cut_frames_write(cut->job, cut->writer);
 	return err ? err : writer_finish(cut->writer);
 }
 

@@ -17,9 +17,14 @@ struct export_job {
 	void (*progress)(uint64_t instructions);
 
 	uint64_t instructions; /* exported so far */
+	uint64_t frames;
 };
 
 /* Each instruction's address as a little-endian 64-bit word, stream after stream. */
 struct trail_error *export_addresses(struct export_job *job);
+
+/* The tracepoint frames, for GDB's `target tfile`. The check refuses a trail that has none. */
+struct trail_error *export_tfile(struct export_job *job);
+struct trail_error *export_tfile_check(const struct trail *trail);
 
 #endif

@@ -1,13 +1,10 @@
 #include "export/pack.h"
 
-#include <string.h>
-
-#include "base/array.h"
 #include "base/cleanup.h"
 #include "symbols/module_files.h"
 #include "symbols/source_list.h"
 #include "symbols/source_text.h"
-#include "trail/event_codec.h"
+#include "trail/copy.h"
 #include "trail/reader.h"
 
 struct pack {
@@ -15,47 +12,6 @@ struct pack {
 	struct sink sink;
 	struct source_list sources;
 };
-
-static struct trail_error *copy_chunk(struct pack *pack, const struct entry *entry)
-{
-	const struct trail *trail = pack->job->trail;
-	AUTO_FREE uint8_t *stored = NULL;
-	struct trail_error *err = chunk_read(trail, &entry->chunk, &stored);
-	if (err)
-		return err;
-	AUTO_SEALED struct sealed_chunk sealed = {
-		.chunk = entry->chunk,
-		.payload = stored,
-		.checksum = payload_checksum(stored, entry->chunk.size)};
-	const struct trail_event *landmarks = (const void *)trail->landmarks.data;
-	struct event_base base = {0};
-	for (size_t i = 0; i < entry->landmark_count; i++)
-		event_encode(&sealed.landmarks, &base, &landmarks[entry->first_landmark + i]);
-	pack->job->progress(CHUNK_HEADER_SIZE + entry->chunk.size);
-	return sealed.landmarks.failed ? error_no_memory() : sink_append(&pack->sink, &sealed);
-}
-
-static int compare_offsets(const void *left, const void *right)
-{
-	return COMPARE(((const struct entry *)left)->chunk.offset,
-		       ((const struct entry *)right)->chunk.offset);
-}
-
-/* In the file's order, so that every prefix is still a trail. */
-static struct trail_error *copy_chunks(struct pack *pack)
-{
-	const struct bytes_out *catalog = &pack->job->trail->catalog;
-	size_t count = catalog->size / sizeof(struct entry);
-	AUTO_FREE struct entry *entries = malloc(catalog->size);
-	if (!entries)
-		return error_no_memory();
-	qsort(memcpy(entries, catalog->data, catalog->size), count, sizeof(*entries),
-	      compare_offsets);
-	struct trail_error *err = NULL;
-	for (size_t i = 0; i < count && !err; i++)
-		err = copy_chunk(pack, &entries[i]);
-	return err;
-}
 
 static struct trail_error *find_sources(struct pack *pack)
 {
@@ -118,22 +74,20 @@ static struct trail_error *attach_all(struct pack *pack)
 	return err;
 }
 
+static void report_progress(void *pack, uint64_t bytes)
+{
+	((struct pack *)pack)->job->progress(bytes);
+}
+
 struct trail_error *pack_write(const struct pack_job *job, int descriptor, const char *name,
 			       uint64_t *bytes)
 {
-	const struct trail_info *info = trail_info(job->trail);
-	if (info->damaged)
-		return error_new(
-			TRAIL_ERROR_CORRUPT,
-			"%s is damaged; `backtrail cut` makes a sound trail of what is left",
-			info->path);
 	struct pack pack = {.job = job};
-	struct trail_error *err = sink_start(&pack.sink, descriptor, 0, name);
-	err = err ? err : copy_chunks(&pack);
+	struct copy_job copy = {.trail = job->trail, .progress = report_progress, .context = &pack};
+	struct trail_error *err = copy_start(&copy, descriptor, name, &pack.sink);
 	err = err ? err : find_sources(&pack);
 	err = err ? err : attach_all(&pack);
-	if (!err && info->complete)
-		err = sink_finish(&pack.sink);
+	err = err ? err : copy_finish(job->trail, &pack.sink);
 	if (!err)
 		*bytes = pack.sink.size;
 	sink_release(&pack.sink);

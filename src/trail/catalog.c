@@ -115,13 +115,14 @@ static bool may_follow(const struct chunk *earlier, const struct chunk *later)
 	if (chunk_key(earlier) != chunk_key(later))
 		return true;
 	if (later->type == CHUNK_NAMES || later->type == CHUNK_FILE ||
-	    later->type == CHUNK_ATTACHMENT)
+	    later->type == CHUNK_ATTACHMENT || later->type == CHUNK_FRAMES)
 		return true;
 	bool has_positions = later->type == CHUNK_EVENTS || later->type == CHUNK_TIME ||
 			     later->type == CHUNK_STATE;
 	if (has_positions && later->low < earlier->high)
 		return false;
-	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW || later->type == CHUNK_SAMPLES || has_positions) &&
+	return (later->type == CHUNK_CODE || later->type == CHUNK_FLOW ||
+		later->type == CHUNK_SAMPLES || has_positions) &&
 	       later->first >= earlier->first + earlier->count;
 }
 

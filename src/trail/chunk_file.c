@@ -29,13 +29,14 @@ struct trail_error *chunk_damaged(const struct trail *trail, const struct chunk 
 				  const char *why)
 {
 	static const char *const names[] = {
-		[CHUNK_HEADER] = "header", [CHUNK_MODULE] = "module",
-		[CHUNK_SPACE] = "space",   [CHUNK_CODE] = "code",
-		[CHUNK_FLOW] = "flow",	   [CHUNK_EVENTS] = "event",
-		[CHUNK_INDEX] = "index",   [CHUNK_END] = "end",
-		[CHUNK_NAMES] = "names",   [CHUNK_TIME] = "time",
-		[CHUNK_STATE] = "state",   [CHUNK_FILE] = "file", [CHUNK_SAMPLES] = "sample",
-		[CHUNK_CAUSE] = "cause",   [CHUNK_ATTACHMENT] = "attachment",
+		[CHUNK_HEADER] = "header",  [CHUNK_MODULE] = "module",
+		[CHUNK_SPACE] = "space",    [CHUNK_CODE] = "code",
+		[CHUNK_FLOW] = "flow",	    [CHUNK_EVENTS] = "event",
+		[CHUNK_INDEX] = "index",    [CHUNK_END] = "end",
+		[CHUNK_NAMES] = "names",    [CHUNK_TIME] = "time",
+		[CHUNK_STATE] = "state",    [CHUNK_FILE] = "file",
+		[CHUNK_SAMPLES] = "sample", [CHUNK_FRAMES] = "frames",
+		[CHUNK_CAUSE] = "cause",    [CHUNK_ATTACHMENT] = "attachment",
 	};
 	return error_new(TRAIL_ERROR_CORRUPT, "%s: damaged %s chunk at byte %" PRIu64 ": %s",
 			 trail->info.path, chunk_is_known(chunk) ? names[chunk->type] : "unknown",

@@ -125,8 +125,7 @@ uint64_t identity_add(uint64_t identity, const uint8_t header[CHUNK_HEADER_SIZE]
 
 bool chunk_is_known(const struct chunk *chunk)
 {
-	return ((chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_STATE) ||
-		(chunk->type >= CHUNK_SAMPLES && chunk->type <= CHUNK_CAUSE)) &&
+	return chunk->type >= CHUNK_HEADER && chunk->type <= CHUNK_CAUSE &&
 	       (chunk->flags & CHUNK_REQUIRED_FLAGS & ~CHUNK_ZSTD) == 0;
 }
 
@@ -171,6 +170,9 @@ bool chunk_is_sound(const struct chunk *chunk)
 	case CHUNK_SAMPLES:
 		return chunk->owner != 0 && chunk->count <= chunk->raw_size &&
 		       chunk->first <= POSITION_MAX;
+	case CHUNK_FRAMES:
+		return chunk->count <= UINT32_MAX && chunk->first <= UINT32_MAX &&
+		       chunk->low <= FRAMES_REGISTER_BYTES_MAX;
 	case CHUNK_FILE:
 		return chunk->owner != 0 && chunk->count == chunk->raw_size &&
 		       chunk->first <= STATE_FILE_BYTES_MAX - chunk->count;

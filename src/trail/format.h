@@ -19,6 +19,7 @@
 #define CHUNK_BLOCKS_MAX 65536u
 #define CHUNK_EVENTS_MAX 65536u
 #define CHUNK_NAMES_MAX 4096u
+#define FRAMES_REGISTER_BYTES_MAX 65536u
 #define CAUSE_PAYLOAD_SIZE 32u
 #define POSITION_MAX (UINT64_C(1) << 62)
 
@@ -33,11 +34,18 @@ enum chunk_type {
 	CHUNK_END,
 	CHUNK_TIME,
 	CHUNK_STATE,
+	CHUNK_FRAMES,
 	CHUNK_SAMPLES = 12,
 	CHUNK_NAMES,
 	CHUNK_FILE,
 	CHUNK_ATTACHMENT,
 	CHUNK_CAUSE,
+};
+
+/* The owners of FRAMES chunks. */
+enum {
+	FRAMES_DESCRIPTION = 1,
+	FRAMES_PIECE,
 };
 
 enum chunk_flag {
@@ -61,6 +69,7 @@ enum chunk_flag {
  *   TIME    stream           point number    points        positions
  *   STATE   stream   space   entry number    entries       positions
  *   SAMPLES event    lost    sample number   samples       times
+ *   FRAMES  role     order   frame number    frames        low: size of the registers
  *   FILE    file             offset          bytes
  *   CAUSE   stream   crashed position
  *   NAMES   module                           names

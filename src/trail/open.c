@@ -100,6 +100,12 @@ static struct trail_error *fill_catalog(struct trail *trail)
 					   : chunk_damaged(trail, &end, "it does not decode"));
 }
 
+/* Frames are added long after the header was written. */
+static uint32_t frames_part(const struct trail *trail)
+{
+	return catalog_find(trail, CHUNK_FRAMES, FRAMES_DESCRIPTION).count ? TRAIL_PART_FRAMES : 0;
+}
+
 static struct trail_error *read_header(struct trail *trail, const struct chunk *chunk)
 {
 	AUTO_FREE uint8_t *payload = NULL;
@@ -111,7 +117,8 @@ static struct trail_error *read_header(struct trail *trail, const struct chunk *
 		return error_no_memory();
 
 	struct trail_info info = trail->info;
-	info.parts = get_bounded(&in, UINT32_MAX);
+	info.parts =
+		(get_bounded(&in, UINT32_MAX) & ~(uint32_t)TRAIL_PART_FRAMES) | frames_part(trail);
 	info.isa = (enum trail_isa)get_bounded(&in, UINT8_MAX);
 	info.started = get_varint(&in);
 	info.source = get_string(&in);
@@ -136,7 +143,8 @@ static struct trail_error *read_facts(struct trail *trail)
 	trail->info.parts = (catalog_of_type(trail, CHUNK_CODE).count ? TRAIL_PART_CODE : 0) |
 			    (catalog_of_type(trail, CHUNK_FLOW).count ? TRAIL_PART_FLOW : 0) |
 			    (catalog_of_type(trail, CHUNK_EVENTS).count ? TRAIL_PART_EVENTS : 0) |
-			    (catalog_of_type(trail, CHUNK_STATE).count ? TRAIL_PART_STATE : 0);
+			    (catalog_of_type(trail, CHUNK_STATE).count ? TRAIL_PART_STATE : 0) |
+			    frames_part(trail);
 
 	struct entry_range found = catalog_find(trail, CHUNK_HEADER, trail->info.version);
 	if (found.count)

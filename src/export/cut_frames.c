@@ -1,5 +1,7 @@
 #include "export/cut_frames.h"
 
+#include <stdlib.h>
+
 #include "analysis/saved_frames.h"
 
 static struct trail_error *append(void *writer, const struct sealed_chunk *sealed)

@@ -12,6 +12,7 @@
 #include "cli/record_costs.h"
 #include "cli/record_summary.h"
 #include "cli/terminal.h"
+#include "qemu/user_record.h"
 #include "record/when.h"
 
 #define CACHE_MEGABYTES_MAX 1024
@@ -92,6 +93,27 @@ static int finish_stats(FILE *file, const char *path, const struct record_outcom
 	return RECORD_STATUS_FAILED;
 }
 
+enum source {
+	SOURCE_NATIVE,
+	SOURCE_QEMU,
+	SOURCE_ANY,
+};
+
+static struct trail_error *record_from_source(const struct arguments *arguments,
+					      const struct record_options *options,
+					      struct record_outcome *out)
+{
+	struct user_options user = {
+		.qemu = argument_text(arguments, "qemu"),
+		.sysroot = argument_text(arguments, "sysroot"),
+	};
+	enum source source = argument_choice(arguments, "source", SOURCE_ANY);
+	if (source == SOURCE_ANY && !options->pid && user_record_is_needed(options->command))
+		source = SOURCE_QEMU;
+	return source == SOURCE_QEMU ? user_record_run(options, &user, out)
+				     : record_run(options, out);
+}
+
 static int run(const struct arguments *arguments)
 {
 	const char *stats = argument_text(arguments, "stats");
@@ -126,7 +148,7 @@ static int run(const struct arguments *arguments)
 	if (seeks_cause && options.output && strcmp(options.output, "-") == 0)
 		options.copy = crash_search_open_copy();
 	struct record_outcome outcome;
-	struct trail_error *err = record_run(&options, &outcome);
+	struct trail_error *err = record_from_source(arguments, &options, &outcome);
 	AUTO_FREE char *path = outcome.path;
 	if (!err && seeks_cause)
 		crash_search(path, options.copy);
@@ -154,6 +176,14 @@ static const struct command_option option_table[] = {
 	 .help = "Attach to this running process, until Ctrl-C, --timeout or its end."},
 	{"timeout", 0, OPTION_TEXT, "TIME",
 	 .help = "Detach after this long, such as 30s, and leave the program running natively."},
+	{"source", 0, OPTION_CHOICE, "NAME", (const char *const[]){"native", "qemu", NULL},
+	 .help = "What runs the program. The default is native for x86-64, and qemu for other "
+		 "instruction sets."},
+	{"qemu", 0, OPTION_PATH, "PROGRAM",
+	 .help = "Use this build of qemu-user, not the one on the PATH."},
+	{"sysroot", 0, OPTION_PATH, "DIR",
+	 .help = "Under QEMU, take the program's libraries from this folder. By default it is "
+		 "searched for."},
 	{"state",
 	 .help = "Also log all that is not deterministic, so that the trail can be replayed for "
 		 "registers and memory. The threads of a process then take turns."},

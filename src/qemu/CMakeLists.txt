@@ -6,7 +6,7 @@ target_link_libraries(bt_qemu PUBLIC bt_record)
 # own copies of what it needs from below.
 file(GLOB plugin CONFIGURE_DEPENDS plugin/*.c plugin/system/*.c ${PROJECT_SOURCE_DIR}/src/agent/*.c
   ${PROJECT_SOURCE_DIR}/src/isa/classify*.c)
-add_library(backtrail-qemu MODULE ${plugin})
+add_library(backtrail-qemu MODULE guests.c ../engine/exec_plan.c ../isa/registers.c ${plugin})
 set_target_properties(backtrail-qemu PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} C_VISIBILITY_PRESET hidden)
 target_compile_options(backtrail-qemu PRIVATE -fno-sanitize=all -ftls-model=initial-exec)

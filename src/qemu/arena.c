@@ -26,17 +26,6 @@ static struct trail_error *spell_option(struct arena *arena)
 	return NULL;
 }
 
-static void hold_alive(pthread_mutex_t *mutex)
-{
-	pthread_mutexattr_t attributes;
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-	pthread_mutex_init(mutex, &attributes);
-	pthread_mutex_lock(mutex);
-	pthread_mutexattr_destroy(&attributes);
-}
-
 struct trail_error *arena_create(uint32_t log_count, struct arena *out)
 {
 	size_t size = sizeof(struct shared_arena) + log_count * sizeof(struct shared_log);
@@ -62,7 +51,7 @@ struct trail_error *arena_create(uint32_t log_count, struct arena *out)
 	}
 	shared->version = SHARED_VERSION;
 	shared->log_count = log_count;
-	hold_alive(&shared->recorder_alive.mutex);
+	shared_life_begin(&shared->recorder_alive);
 	*out = arena;
 	return NULL;
 }

@@ -45,6 +45,28 @@ struct shared_block {
 	uint8_t flags; /* like `tag` */
 };
 
+/* A robust mutex, which the kernel marks when the thread that holds it ends or execs. */
+union shared_life {
+	pthread_mutex_t mutex;
+	uint32_t word;
+};
+
+static inline void shared_life_begin(union shared_life *life)
+{
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&life->mutex, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+	pthread_mutex_lock(&life->mutex);
+}
+
+static inline bool shared_life_has_ended(const union shared_life *life)
+{
+	return !(SHARED_LOAD(life->word) & FUTEX_TID_MASK);
+}
+
 enum shared_log_state {
 	SHARED_LOG_FREE,
 	SHARED_LOG_CLAIMED, /* for a thread that does not run yet */
@@ -65,18 +87,22 @@ struct shared_log {
 	uint32_t state;
 	uint32_t pid;
 	uint32_t tid;
+	union shared_life writer_alive; /* in user mode, while it is STARTED */
 	_Alignas(128) uint64_t drained;
 	struct bell room;
 	_Alignas(128) uint32_t words[SHARED_LOG_WORDS];
 };
 
+static inline bool shared_log_change_state(struct shared_log *log, uint32_t from, uint32_t to)
+{
+	return __atomic_compare_exchange_n(&log->state, &from, to, false, __ATOMIC_SEQ_CST,
+					   __ATOMIC_SEQ_CST);
+}
+
 struct shared_arena {
 	uint32_t version;
 	uint32_t log_count;
-	union {
-		pthread_mutex_t mutex; /* robust, and held by the recorder */
-		uint32_t word;
-	} recorder_alive;
+	union shared_life recorder_alive;
 	uint32_t dismissed; /* the recorder reads no more */
 	/* Set by the plugin once it is loaded, even if it then refuses to work. */
 	uint32_t api_version;

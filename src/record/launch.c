@@ -68,10 +68,12 @@ static struct trail_error *explain(const char *name, enum exec_verdict verdict,
 					 name, name);
 		return error_system(plan->error, "can't run %s", subject);
 	case EXEC_OTHER_ISA:
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s is for another instruction set (ELF machine %u); only 64-bit "
-				 "x86-64 programs can be recorded",
-				 subject, plan->machine);
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"%s is for another instruction set (ELF machine %u); the native "
+			"recorder runs only x86-64 programs, and --source qemu only those for "
+			"Arm, AArch64, RISC-V 64, ppc64, s390x and x86",
+			subject, plan->machine);
 	case EXEC_PRIVILEGED:
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "%s %s, and would lose its privileges; record it as its owner",
@@ -135,12 +137,10 @@ static const char **make_arguments(const struct program *program)
 	return arguments;
 }
 
-/* The runtime starts with every signal blocked, and sets the program's mask itself. */
-static int become_runtime(const char *path, const char **arguments,
-			  const struct inheritance *inheritance)
+static int become(const char *path, const char **arguments, uint64_t mask,
+		  const struct inheritance *inheritance)
 {
-	uint64_t all = UINT64_MAX;
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all));
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 	sigaction(SIGCHLD, &inheritance->child_action, NULL);
 	if (inheritance->output_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -173,9 +173,31 @@ struct trail_error *program_become(const struct program *program, struct channel
 	AUTO_FREE const char **arguments = make_arguments(program);
 	prepare_start(program, header, TICKET_FOR_FUZZING - file, &inheritance, path);
 	int failure = arguments && write(file, header, sizeof(*header)) == sizeof(*header)
-			      ? become_runtime(path, arguments, &inheritance)
+			      ? become(path, arguments, UINT64_MAX, &inheritance)
 			      : errno;
 	return error_system(failure, "can't start %s", program->command[0]);
+}
+
+struct trail_error *launch_file(const char *name, const char *path, const char **arguments,
+				uint64_t mask, const struct inheritance *inheritance, pid_t *out)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_system(errno, "can't start %s", name);
+	AUTO_CLOSE int report = ends[0];
+	pid_t pid = fork();
+	if (pid == 0) {
+		int failure = become(path, arguments, mask, inheritance);
+		_exit(write(ends[1], &failure, sizeof(failure)) < 0);
+	}
+	int failure = pid < 0 ? errno : 0;
+	close(ends[1]);
+	if (pid > 0 && read(report, &failure, sizeof(failure)) > 0)
+		waitpid(pid, NULL, 0);
+	if (failure)
+		return error_system(failure, "can't start %s", name);
+	*out = pid;
+	return NULL;
 }
 
 struct trail_error *program_launch(const struct program *program, const struct segment *segment,
@@ -185,21 +207,8 @@ struct trail_error *program_launch(const struct program *program, const struct s
 	prepare_start(program, segment->channel, segment->number, inheritance, path);
 
 	AUTO_FREE const char **arguments = make_arguments(program);
-	int ends[2];
-	if (!arguments || pipe2(ends, O_CLOEXEC) < 0)
-		return error_system(errno, "can't start %s", program->command[0]);
-	AUTO_CLOSE int report = ends[0];
-	pid_t pid = fork();
-	if (pid == 0) {
-		int failure = become_runtime(path, arguments, inheritance);
-		_exit(write(ends[1], &failure, sizeof(failure)) < 0);
-	}
-	int failure = pid < 0 ? errno : 0;
-	close(ends[1]);
-	if (pid > 0 && read(report, &failure, sizeof(failure)) > 0)
-		waitpid(pid, NULL, 0);
-	if (failure)
-		return error_system(failure, "can't start %s", program->command[0]);
-	*out = pid;
-	return NULL;
+	if (!arguments)
+		return error_no_memory();
+	/* The runtime starts with every signal blocked, and sets the program's mask itself. */
+	return launch_file(program->command[0], path, arguments, UINT64_MAX, inheritance, out);
 }

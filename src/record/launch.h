@@ -34,4 +34,8 @@ struct trail_error *program_launch(const struct program *program, const struct s
 NEVER_NULL struct trail_error *program_become(const struct program *program,
 					      struct channel *header);
 
+/* Starts any file, with these signals blocked. `name` is for messages. */
+struct trail_error *launch_file(const char *name, const char *path, const char **arguments,
+				uint64_t mask, const struct inheritance *inheritance, pid_t *out);
+
 #endif

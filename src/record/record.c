@@ -112,7 +112,7 @@ static struct trail_error *record(struct recording *recording, const struct prog
 		open_recording(recording, program ? program->command : target->command);
 	if (err)
 		return err;
-	supervise_prepare(recording, &inheritance);
+	supervise_prepare(&recording->triggers, &inheritance);
 	if (recording->debugger)
 		prepare_for_debugger(recording, &inheritance);
 

@@ -31,7 +31,7 @@ struct supervisor {
 	uint32_t timers; /* the triggers whose time has not come */
 };
 
-sigset_t supervise_signals(const struct recording *recording)
+static sigset_t signals_for(const struct triggers *triggers)
 {
 	static const int numbers[] = {SIGCHLD, SIGINT,	SIGQUIT, SIGTERM,
 				      SIGHUP,  SIGUSR1, SIGUSR2, SIGALRM};
@@ -39,21 +39,27 @@ sigset_t supervise_signals(const struct recording *recording)
 	sigemptyset(&set);
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
 		sigaddset(&set, numbers[i]);
-	FOR_EACH_TRIGGER (index, recording->triggers.of_kind[WHEN_SIGNAL])
-		sigaddset(&set, recording->triggers.items[index].when.signal);
+	FOR_EACH_TRIGGER (index, triggers->of_kind[WHEN_SIGNAL])
+		sigaddset(&set, triggers->items[index].when.signal);
 	return set;
 }
 
-void supervise_prepare(const struct recording *recording, struct inheritance *inheritance)
+sigset_t supervise_signals(const struct recording *recording)
+{
+	return signals_for(&recording->triggers);
+}
+
+sigset_t supervise_prepare(const struct triggers *triggers, struct inheritance *inheritance)
 {
 	/* A failed write must be an error, and a message must not stop a recorder that is in the
 	 * background because the program took the terminal. */
-	sigset_t blocked = supervise_signals(recording);
+	sigset_t blocked = signals_for(triggers);
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
 	sigaddset(&blocked, SIGTTOU);
 	sigprocmask(SIG_BLOCK, &blocked, &inheritance->mask);
 	sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance->child_action);
+	return signals_for(triggers);
 }
 
 static void note_end_of_launched(struct recording *recording, int wait_status)
@@ -79,12 +85,18 @@ static void stop(struct recording *recording)
 }
 
 /* The terminal signals the whole group, except that it hangs up on a session's leader alone. */
+bool supervise_program_has_it_too(int number, int code, pid_t sender, pid_t launched)
+{
+	if (code == SI_KERNEL)
+		return number == SIGINT || number == SIGQUIT ||
+		       (number == SIGHUP && getsid(0) != getpid());
+	return sender == launched;
+}
+
 static bool program_has_it_too(const struct signalfd_siginfo *info, pid_t launched)
 {
-	if (info->ssi_code == SI_KERNEL)
-		return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT ||
-		       (info->ssi_signo == SIGHUP && getsid(0) != getpid());
-	return info->ssi_pid == (uint32_t)launched;
+	return supervise_program_has_it_too((int)info->ssi_signo, info->ssi_code,
+					    (pid_t)info->ssi_pid, launched);
 }
 
 /* Every channel must say so before the first thread hears of it. */

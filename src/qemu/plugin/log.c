@@ -14,10 +14,9 @@ bool log_is_abandoned(void)
 	return SHARED_LOAD(plugin.arena->dismissed);
 }
 
-/* The kernel marks the recorder's robust mutex when it dies. */
 static void check_on_recorder(void)
 {
-	if (SHARED_LOAD(plugin.arena->recorder_alive.word) & FUTEX_OWNER_DIED)
+	if (shared_life_has_ended(&plugin.arena->recorder_alive))
 		SHARED_STORE(plugin.arena->dismissed, 1);
 }
 
@@ -26,10 +25,8 @@ struct shared_log *log_claim(void)
 	for (unsigned attempt = 0; attempt < CLAIM_ATTEMPTS && !log_is_abandoned(); attempt++) {
 		for (uint32_t i = 0; i < plugin.arena->log_count; i++) {
 			struct shared_log *log = &plugin.arena->logs[i];
-			uint32_t expected = SHARED_LOG_FREE;
-			if (SHARED_LOAD(log->state) == expected &&
-			    __atomic_compare_exchange_n(&log->state, &expected, SHARED_LOG_CLAIMED,
-							false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+			if (SHARED_LOAD(log->state) == SHARED_LOG_FREE &&
+			    shared_log_change_state(log, SHARED_LOG_FREE, SHARED_LOG_CLAIMED))
 				return log;
 		}
 		/* Some may have ended, and only wait to be drained. */

@@ -1,5 +1,6 @@
 #include "qemu/plugin/plugin.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/shm.h>
@@ -55,6 +56,11 @@ uint64_t plugin_now(void)
 
 EXPORTED int qemu_plugin_install(api_id id, const struct api_info *info, int argc, char **argv)
 {
+	/* Signals are blocked across an exec, lest the old QEMU catch one and lose it. */
+	long mask = plugin_argument(argc, argv, "mask");
+	if (mask != -1)
+		SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+
 	int arena_id = (int)plugin_argument(argc, argv, "arena");
 	struct shared_arena *arena = shmat(arena_id, NULL, 0);
 	/* After an exec, the recorder may be gone. The program then runs on without us. */

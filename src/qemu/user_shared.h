@@ -1,0 +1,76 @@
+/* What the recorder and the plugin tell each other in user mode.
+ *
+ * A thread's log is claimed by its creator, which announces it in its own log before the thread
+ * exists. So the recorder knows every thread's parent and birthplace, whoever is killed when. A log
+ * is CLAIMED again while its thread starts another QEMU for an exec. The plugin takes `log=N` and
+ * `code=N` as arguments, and `exec=1,mask=BITS` after an exec. */
+#ifndef QEMU_USER_SHARED_H
+#define QEMU_USER_SHARED_H
+
+#include "qemu/guests.h"
+#include "qemu/shared.h"
+
+#define USER_CALLS_MAX 512
+#define USER_NO_LOG UINT32_MAX
+
+enum user_kind {
+	USER_REGION = SHARED_USER_KINDS, /* in a code log: struct user_region, then a path */
+	USER_SPAWN,			 /* struct user_spawn */
+	USER_NEW_SPACE,			 /* a uint32_t: its code log */
+};
+
+/* Regions count from 1 in each space, and go on counting in a fork. A block's tag is its region's
+ * number, and so is the `module` of a MAP or an UNMAP event. */
+struct user_region {
+	uint64_t address;
+	uint64_t size;
+	uint64_t offset;
+};
+
+struct user_spawn {
+	uint32_t log;
+	uint32_t code_log; /* USER_NO_LOG for a thread */
+	uint32_t blocks;   /* that a fork inherits */
+	uint32_t regions;
+};
+
+/* The system calls that the plugin must understand. */
+enum user_role {
+	ROLE_NONE,
+	ROLE_CLONE,
+	ROLE_FORK,
+	ROLE_EXECVE,
+	ROLE_EXECVEAT,
+	ROLE_EXIT,
+	ROLE_MMAP,
+	ROLE_OLD_MMAP, /* its arguments are in memory */
+	ROLE_MUNMAP,
+	ROLE_MREMAP,
+	ROLE_PRCTL,
+	ROLE_SIGRETURN,
+};
+
+struct user_call {
+	uint8_t role;
+	uint8_t path_argument; /* from 1, or 0 */
+};
+
+struct user_guest {
+	char qemu[PATH_BYTES]; /* "" if it is not installed */
+	struct user_call calls[USER_CALLS_MAX];
+};
+
+struct user_settings {
+	char plugin_option[2 * PATH_BYTES];
+	char sysroot[PATH_BYTES]; /* the first program's */
+	struct user_guest guests[GUEST_COUNT];
+};
+
+_Static_assert(sizeof(struct user_settings) <= sizeof(((struct shared_arena *)0)->settings), "fit");
+
+static inline struct user_settings *user_settings_of(struct shared_arena *arena)
+{
+	return (struct user_settings *)arena->settings;
+}
+
+#endif

@@ -55,6 +55,9 @@ static inline uint32_t flow_passage(const struct flow *flow, size_t run)
 struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size);
 void flow_release(struct flow *flow);
 
+/* Only the distinct runs, at a small part of the cost. It leaves no steps. */
+struct trail_error *flow_decode_runs(struct flow *flow, const uint8_t *payload, size_t size);
+
 /* Empties it, and makes room for the caller to add so many runs and steps. */
 struct trail_error *flow_reserve(struct flow *flow, size_t runs, size_t steps);
 

@@ -57,12 +57,12 @@ static struct trail_error *get_column(struct bytes_in *in, ZSTD_DCtx *zstd, stru
 }
 
 static struct trail_error *get_columns(struct bytes_in *in, struct flow_scratch *scratch,
-				       struct bytes_in columns[FLOW_COLUMNS])
+				       unsigned count, struct bytes_in columns[FLOW_COLUMNS])
 {
 	if (!scratch->zstd)
 		scratch->zstd = ZSTD_createDCtx();
 	struct trail_error *err = NULL;
-	for (unsigned i = 0; i < FLOW_COLUMNS && !err; i++)
+	for (unsigned i = 0; i < count && !err; i++)
 		err = get_column(in, scratch->zstd, &scratch->columns[i], &columns[i]);
 	return err;
 }
@@ -149,7 +149,8 @@ struct trail_error *flow_reserve(struct flow *flow, size_t runs, size_t steps)
 	return flow->runs && flow->steps ? NULL : error_no_memory();
 }
 
-struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size)
+static struct trail_error *decode(struct flow *flow, const uint8_t *payload, size_t size,
+				  bool with_steps)
 {
 	flow->run_count = 0;
 	flow->step_count = 0;
@@ -167,7 +168,8 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 	struct bytes_in columns[FLOW_COLUMNS] = {0};
 	if (!scratch)
 		return error_no_memory();
-	struct trail_error *err = get_columns(&in, scratch, columns);
+	struct trail_error *err = get_columns(
+		&in, scratch, with_steps ? FLOW_COLUMNS : FLOW_COLUMN_COUNTS + 1, columns);
 	if (err)
 		return err;
 
@@ -182,12 +184,23 @@ struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_
 	if (!starts)
 		return error_no_memory();
 	if (!get_runs(columns, flow->runs, run_count) ||
-	    !get_steps(columns, starts, flow->steps, step_count))
+	    (with_steps && !get_steps(columns, starts, flow->steps, step_count)))
 		return undecodable();
-	if (encoding == FLOW_ENCODING_PASSAGES && (err = get_passages(&in, flow, run_count)))
+	if (with_steps && encoding == FLOW_ENCODING_PASSAGES &&
+	    (err = get_passages(&in, flow, run_count)))
 		return err;
 
 	flow->run_count = (uint32_t)run_count;
-	flow->step_count = step_count;
+	flow->step_count = with_steps ? step_count : 0;
 	return NULL;
+}
+
+struct trail_error *flow_decode(struct flow *flow, const uint8_t *payload, size_t size)
+{
+	return decode(flow, payload, size, true);
+}
+
+struct trail_error *flow_decode_runs(struct flow *flow, const uint8_t *payload, size_t size)
+{
+	return decode(flow, payload, size, false);
 }

@@ -14,7 +14,8 @@ LAYERS = [
     ["record", "replay", "hardware"],
     ["qemu"],
     ["analysis"],
-    ["export", "extract", "gdb", "view"],
+    ["export", "extract", "view"],
+    ["gdb"],
     ["cli"],
 ]
 HEIGHT = {folder: height for height, row in enumerate(LAYERS) for folder in row}

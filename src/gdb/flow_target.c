@@ -1,0 +1,441 @@
+#include "gdb/flow_target.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "gdb/flow_frames.h"
+#include "gdb/flow_image.h"
+#include "gdb/flow_walk.h"
+#include "gdb/loose_code.h"
+#include "gdb/register_isas.h"
+#include "isa/classify.h"
+#include "isa/isa.h"
+#include "trail/threads.h"
+
+#define ARM_USER_MODE 0x10u
+#define ARM_THUMB_STATE 0x20u
+
+struct flow_target {
+	struct target target;
+	struct register_layout layout;
+	struct flow_threads threads;
+	struct target_thread *listed;
+	struct flow_image *image;
+	struct flow_search *search;
+	struct stack_windows *stacks;
+	struct trail_cursor *cursor;
+
+	struct bytes_out frames;
+	const struct flow_thread *frames_of; /* NULL once they are stale */
+	bool has_unwinder;		     /* or its lack was pointed out */
+};
+
+/* What is known where a thread stands. It lasts until the cursor moves. */
+struct standing {
+	uint64_t pc;
+	struct flow_instruction instruction; /* none at a signal */
+	const struct trail_event *signal;
+};
+
+static struct flow_target *flow_of(struct target *target)
+{
+	return (struct flow_target *)target;
+}
+
+static struct trail_error *find(struct flow_target *flow, struct thread_id id,
+				struct flow_thread **out)
+{
+	struct flow_thread *thread = flow_thread_by_id(&flow->threads, id);
+	if (!thread)
+		return error_new(TRAIL_ERROR_RANGE, "the trail has no thread %" PRIu32, id.tid);
+	*out = thread;
+	return NULL;
+}
+
+static struct trail_error *look(struct flow_target *flow, uint32_t stream, struct flow_place place,
+				struct standing *out)
+{
+	struct trail_position at = {stream, place.index};
+	struct standing here = {0};
+	struct trail_error *err = NULL;
+	if (place.at_signal) {
+		const struct trail_step *step = NULL;
+		err = flow_walk_seek(flow->target.trail, &flow->cursor, at, TRAIL_BEFORE_EVENTS);
+		while (!err && !here.signal &&
+		       !(err = flow_walk_move(flow->cursor, false, &step)) &&
+		       step->kind != TRAIL_STEP_RUN && step->kind != TRAIL_STEP_END)
+			here.signal = flow_is_placed_signal(step->event) ? step->event : NULL;
+	}
+	if (!err && !here.signal)
+		err = flow_walk_instruction(flow->target.trail, &flow->cursor, at,
+					    &here.instruction);
+	here.pc = here.signal ? here.signal->signal.pc : here.instruction.place.address;
+	if (!err)
+		*out = here;
+	return err;
+}
+
+static void destroy(struct target *target)
+{
+	struct flow_target *flow = flow_of(target);
+	bytes_release(&flow->frames);
+	trail_cursor_destroy(flow->cursor);
+	stack_windows_destroy(flow->stacks);
+	flow_search_destroy(flow->search);
+	flow_image_destroy(flow->image);
+	free(flow->listed);
+	free(flow->threads.items);
+	register_layout_release(&flow->layout);
+	free(flow);
+}
+
+static struct trail_error *list_threads(struct target *target, const struct target_thread **out,
+					size_t *count)
+{
+	struct flow_target *flow = flow_of(target);
+	for (size_t i = 0; i < flow->threads.count; i++) {
+		const struct flow_thread *thread = &flow->threads.items[i];
+		flow->listed[i] = (struct target_thread){
+			.id = thread->id,
+			.name = thread->stream->name[0] ? thread->stream->name : NULL,
+			.position = {thread->stream->id, thread->place.index},
+		};
+	}
+	*out = flow->listed;
+	*count = flow->threads.count;
+	return NULL;
+}
+
+static struct trail_error *read_registers(struct target *target, struct thread_id id,
+					  struct register_values *out)
+{
+	struct flow_target *flow = flow_of(target);
+	const struct register_layout *layout = &flow->layout;
+	struct flow_thread *thread = NULL;
+	struct standing here;
+	struct trail_error *err = find(flow, id, &thread);
+	if (err || (err = look(flow, thread->stream->id, thread->place, &here)))
+		return err;
+
+	/* GDB can't step Arm code without knowing the instruction set. */
+	if (layout->isa == TRAIL_ISA_ARM) {
+		const struct trail_block *block = here.instruction.block;
+		bool is_thumb = block && block->isa == TRAIL_ISA_THUMB;
+		register_set(layout, out, register_find(layout, "cpsr"),
+			     ARM_USER_MODE | (is_thumb ? ARM_THUMB_STATE : 0));
+	}
+	for (size_t i = 0; here.signal && i < here.signal->signal.register_count; i++) {
+		const char *name = isa_register_name(layout->isa, i);
+		size_t number = name ? register_find(layout, name) : layout->count;
+		if (number < layout->count || i < layout->count)
+			register_set(layout, out, number < layout->count ? number : i,
+				     here.signal->signal.registers[i]);
+	}
+	register_set(layout, out, layout->pc, here.pc);
+	return NULL;
+}
+
+static struct trail_error *write_frames(struct flow_target *flow, const struct flow_thread *thread)
+{
+	struct frame_origin origin = {.thread = thread};
+	struct standing here;
+	struct trail_error *err = NULL;
+	if (thread->place.at_signal && thread->place.index > thread->span.first) {
+		struct flow_place before = {.index = thread->place.index - 1};
+		if ((err = look(flow, thread->stream->id, before, &here)))
+			return err;
+		const struct trail_block *block = here.instruction.block;
+		if (block && block->ending == TRAIL_ENDING_RETURN &&
+		    here.pc + here.instruction.size == block->address + block->size)
+			origin.latest_return = here.pc;
+	}
+	if ((err = look(flow, thread->stream->id, thread->place, &here)))
+		return err;
+	origin.pc = here.pc;
+	flow->frames_of = NULL;
+	if (!(err = flow_frames_write(flow->stacks, &origin, &flow->frames)))
+		flow->frames_of = thread;
+	return err;
+}
+
+static struct trail_error *read_memory(struct target *target, struct thread_id id, uint64_t address,
+				       void *bytes, size_t size, size_t *done)
+{
+	struct flow_target *flow = flow_of(target);
+	struct flow_thread *thread = NULL;
+	struct trail_error *err = find(flow, id, &thread);
+	if (err)
+		return err;
+
+	uint64_t inside = address - flow_frame_table(&flow->layout);
+	if (inside >= FRAME_TABLE_SIZE_MAX) {
+		struct standing here;
+		if (!(err = look(flow, thread->stream->id, thread->place, &here)))
+			*done = flow_image_read(flow->image, here.instruction.block, address, bytes,
+						size);
+		return err;
+	}
+	flow->has_unwinder = true;
+	if (flow->frames_of != thread && (err = write_frames(flow, thread)))
+		return err;
+	/* The unwinder reads many rows at once, before it knows how many there are. */
+	*done = MIN(size, FRAME_TABLE_SIZE_MAX - inside);
+	memset(bytes, 0, *done);
+	if (inside < flow->frames.size)
+		memcpy(bytes, flow->frames.data + inside, MIN(*done, flow->frames.size - inside));
+	return NULL;
+}
+
+/* GDB steps RISC-V code by continuing to a breakpoint where it expects to arrive, which it can't
+ * work out for a branch with no registers. So continuing from one stops at once, as if at a
+ * breakpoint that is gone: GDB ends a step there, and otherwise continues again. */
+static bool may_be_blind_step(const struct flow_target *flow, const struct resumption *how,
+			      const struct flow_instruction *next)
+{
+	struct isa_class class;
+	return flow->layout.isa == TRAIL_ISA_RISCV64 && !how->steps && !how->backwards &&
+	       next->block &&
+	       isa_classify(TRAIL_ISA_RISCV64, next->bytes, next->size, next->place.address,
+			    &class) &&
+	       class.ending != TRAIL_ENDING_NONE && class.ending != TRAIL_ENDING_SYSCALL &&
+	       (class.conditional || !class.target);
+}
+
+static bool has_point_at(const struct stop_points *points, uint64_t address)
+{
+	for (size_t i = 0; i < points->count; i++)
+		if (points->items[i].address == address)
+			return true;
+	return false;
+}
+
+static struct trail_error *search(struct flow_target *flow, const struct flow_thread *thread,
+				  const struct resumption *how, struct gdb_client *client,
+				  struct flow_arrival *out)
+{
+	struct standing here;
+	struct trail_error *err = look(flow, thread->stream->id, thread->place, &here);
+	if (err)
+		return err;
+	bool is_blind = client && client->has_swbreak && !has_point_at(how->points, here.pc) &&
+			may_be_blind_step(flow, how, &here.instruction);
+	struct resumption step = {.steps = true, .points = how->points};
+	err = flow_search_run(flow->search, &thread->span, thread->place, is_blind ? &step : how,
+			      client, out);
+	if (!err && is_blind && out->kind == STOP_STEPPED)
+		out->kind = STOP_BREAKPOINT;
+	return err;
+}
+
+static void advise(struct flow_target *flow, const struct resumption *how, enum stop_kind kind,
+		   struct gdb_client *client)
+{
+	if (!flow->has_unwinder && how->backwards && how->steps) {
+		flow->has_unwinder = true;
+		client_print(client,
+			     "[With no registers, bt, next and finish need Backtrail's extension: "
+			     "see `monitor extension`, or use `record btrace`]");
+	}
+	if (flow->threads.count > 1 && !how->steps &&
+	    (kind == STOP_HISTORY_BEGIN || kind == STOP_HISTORY_END))
+		client_print(client, "[Only this thread moved; each has a history of its own]");
+}
+
+static struct trail_error *resume(struct target *target, const struct resumption *how,
+				  struct gdb_client *client)
+{
+	struct flow_target *flow = flow_of(target);
+	struct flow_thread *thread = NULL;
+	struct flow_arrival arrival;
+	struct standing there;
+	struct trail_error *err = find(flow, how->thread, &thread);
+	if (err || (err = search(flow, thread, how, client, &arrival)) ||
+	    (err = look(flow, thread->stream->id, arrival.place, &there)))
+		return err;
+
+	/* GDB must have a file's symbols before it arrives there. It then asks again. */
+	if (target->stop.kind != STOP_LIBRARIES &&
+	    flow_image_show(flow->image, there.instruction.place)) {
+		target->stop = (struct stop){.kind = STOP_LIBRARIES, .thread = thread->id};
+		return NULL;
+	}
+	advise(flow, how, arrival.kind, client);
+	thread->place = arrival.place;
+	flow->frames_of = NULL;
+	target->stop = (struct stop){.kind = arrival.kind,
+				     .thread = thread->id,
+				     .number = arrival.signal,
+				     .point_kind = POINT_BREAK};
+	return NULL;
+}
+
+static struct trail_error *check_point(struct target *target, const struct stop_point *point)
+{
+	(void)target;
+	if (!point_is_watch(point))
+		return NULL;
+	return error_new(TRAIL_ERROR_UNSUPPORTED,
+			 "this trail holds no values to watch; record it with --state");
+}
+
+static struct trail_error *go_to(struct target *target, struct trail_position position,
+				 struct gdb_client *client)
+{
+	(void)client;
+	struct flow_target *flow = flow_of(target);
+	struct trail_error *err = trail_position_check(target->trail, position);
+	if (err)
+		return err;
+	struct trail_position at = trail_position_in_thread(target->trail, position);
+	struct flow_thread *thread = flow_thread_by_stream(&flow->threads, at.stream);
+	char text[TRAIL_POSITION_TEXT_SIZE];
+	if (!thread || at.index < thread->span.first ||
+	    (at.index > thread->span.last.index &&
+	     thread->span.last.index + 1 < thread->stream->end))
+		return error_new(TRAIL_ERROR_RANGE,
+				 "%s is in another process or program; start a new session there",
+				 trail_position_format(position, text));
+
+	struct flow_place place = at.index >= thread->span.last.index
+					  ? thread->span.last
+					  : (struct flow_place){.index = at.index};
+	struct standing there;
+	if ((err = look(flow, at.stream, place, &there)))
+		return err;
+	if (there.instruction.block)
+		place.index = MIN(there.instruction.index, thread->span.last.index);
+	flow_image_show(flow->image, there.instruction.place);
+	thread->place = place;
+	flow->frames_of = NULL;
+	target->stop = (struct stop){.kind = there.signal ? STOP_SIGNAL : STOP_STEPPED,
+				     .thread = thread->id,
+				     .number = there.signal ? there.signal->signal.number : 0};
+	return NULL;
+}
+
+static struct trail_error *program(struct target *target, uint32_t pid, const char **out)
+{
+	(void)pid;
+	const char *path = flow_image_program(flow_of(target)->image);
+	if (!path)
+		return error_new(TRAIL_ERROR_RANGE, "the file of the program is not at hand");
+	*out = path;
+	return NULL;
+}
+
+static struct trail_error *auxv(struct target *target, uint32_t pid, struct rsp_buffer *out)
+{
+	(void)pid;
+	flow_image_auxv(flow_of(target)->image, target->layout, out);
+	return NULL;
+}
+
+static struct trail_error *libraries(struct target *target, uint32_t pid,
+				     const struct target_library **out, size_t *count)
+{
+	(void)pid;
+	return flow_image_libraries(flow_of(target)->image, out, count);
+}
+
+static const struct target_ops flow_ops = {
+	.destroy = destroy,
+	.threads = list_threads,
+	.read_registers = read_registers,
+	.read_memory = read_memory,
+	.resume = resume,
+	.check_point = check_point,
+	.go_to = go_to,
+	.program = program,
+	.auxv = auxv,
+	.libraries = libraries,
+};
+
+/* A machine's trail names one ISA, and may run programs of its 32-bit sibling too. */
+static struct trail_error *choose_layout(struct flow_target *flow, struct trail_position at)
+{
+	const struct flow_thread *thread = flow_thread_by_stream(&flow->threads, at.stream);
+	uint64_t index = MAX(thread->span.first, MIN(at.index, thread->span.last.index) - 1);
+	struct standing here;
+	struct trail_error *err = look(flow, at.stream, (struct flow_place){.index = index}, &here);
+	if (err)
+		return err;
+	const struct trail_block *block = here.instruction.block;
+	return register_layout_for(block ? block->isa : trail_info(flow->target.trail)->isa,
+				   &flow->layout);
+}
+
+static struct trail_error *start_at(struct flow_target *flow, struct target_start start)
+{
+	const struct trail *trail = flow->target.trail;
+	struct trail_position at;
+	struct trail_error *err = target_start_position(trail, start, &at);
+	if (err)
+		return err;
+	at = trail_position_in_thread(trail, at);
+	if ((err = flow_threads_find(trail, at, &flow->threads)))
+		return err;
+	flow->listed = calloc(flow->threads.count, sizeof(*flow->listed));
+	if (!flow->listed)
+		return error_no_memory();
+	for (size_t i = 0; start.at_beginning && i < flow->threads.count; i++) {
+		struct flow_thread *thread = &flow->threads.items[i];
+		thread->place = (struct flow_place){.index = thread->span.first};
+	}
+
+	err = choose_layout(flow, at);
+	err = err ? err : flow_search_create(trail, &flow->search);
+	err = err ? err : stack_windows_create(trail, flow->target.symbols, &flow->stacks);
+	err = err ? err
+		  : flow_image_create(trail, flow->target.symbols, &flow->threads, &flow->image);
+	return err ? err : go_to(&flow->target, at, NULL);
+}
+
+struct trail_error *flow_target_create(const struct trail *trail, struct symbols *symbols,
+				       struct target_start start, struct target **out)
+{
+	if (!(trail_info(trail)->parts & TRAIL_PART_FLOW))
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"%s holds no flow to step through; make one with `backtrail record`",
+			trail_info(trail)->path);
+	struct flow_target *flow = calloc(1, sizeof(*flow));
+	if (!flow)
+		return error_no_memory();
+	flow->target = (struct target){.ops = &flow_ops,
+				       .abilities = TARGET_REVERSES | TARGET_STEPS_RANGES,
+				       .layout = &flow->layout,
+				       .trail = trail,
+				       .symbols = symbols};
+	struct trail_error *err = start_at(flow, start);
+	if (err)
+		destroy(&flow->target);
+	else
+		*out = &flow->target;
+	return err;
+}
+
+/* `record delete` puts a copy of the operations in their place. */
+static bool is_flow(const struct target *target)
+{
+	return target->ops->destroy == destroy;
+}
+
+struct stack_windows *flow_target_stacks(struct target *target)
+{
+	return is_flow(target) ? flow_of(target)->stacks : NULL;
+}
+
+void flow_target_list_memory(struct target *target, struct rsp_buffer *out)
+{
+	if (!is_flow(target))
+		return;
+	loose_code_put_range(out, flow_frame_table(target->layout), FRAME_TABLE_SIZE_MAX);
+	flow_image_list_memory(flow_of(target)->image, out);
+}
+
+uint64_t flow_frame_table(const struct register_layout *layout)
+{
+	return register_layout_address_size(layout) == 8 ? FRAME_TABLE_64 : FRAME_TABLE_32;
+}

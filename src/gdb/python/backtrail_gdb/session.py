@@ -1,0 +1,154 @@
+"""Noticing that GDB is connected to Backtrail, and fitting GDB to what is at the other end."""
+
+import shlex
+from typing import Any, Dict, Optional
+
+import gdb
+
+from . import commands, frames, server
+
+TRAIL_MAGIC = b"\x89TRAIL\r\n"
+# Its frame is the one in which GDB shows memory as <unavailable>: see src/gdb/record_service.c.
+FLOW_FRAME = "tfind pc 0xe1000000"
+# The first question about a long trail may take a pass over it.
+PATIENCE_SECONDS = 3600
+
+# Only the selected thread moves, and GDB would make up the value that a function returned.
+FLOW_SETTINGS = {"scheduler-locking": "on", "print finish": "off"}
+
+
+class Session:
+    def __init__(self, backtrail: str) -> None:
+        self.backtrail = backtrail
+        self.unwinder = frames.Unwinder()
+        self.filter = frames.Filter(self.unwinder)
+        self.connection: Any = None
+        self.about: Optional[server.Reply] = None
+        self.has_commands = False
+        self.replaced_settings: Dict[str, Any] = {}
+
+    def is_flow(self) -> bool:
+        return bool(self.about and self.about["is_flow"])
+
+    def notice(self, *_: Any) -> None:
+        """Runs at each stop and prompt, and must be quick unless the connection is a new one."""
+        connection = server.connection()
+        thread = gdb.selected_thread()
+        if connection is not None and (thread is None or not thread.is_stopped()):
+            return
+        if connection is not self.connection:
+            self.connection = connection
+            self.about = server.try_ask("about")
+            self.adapt()
+        if self.is_flow() and int(gdb.parse_and_eval("$_isvoid($trace_frame)||$trace_frame==-1")):
+            self.hide_values()
+
+    def adapt(self) -> None:
+        about = self.about
+        if about and about["protocol"] != server.PROTOCOL:
+            gdb.write("Backtrail's extension and server are of different releases.\n", gdb.STDERR)
+            about = self.about = None
+        may_lack_registers = about and (about["is_flow"] or about["is_live"])
+        self.unwinder.idle_on = None if may_lack_registers else self.connection
+        self.filter.enabled = self.is_flow()
+        self.restore_settings()
+        if not about or not about["has_history"]:
+            return
+        gdb.set_parameter("remotetimeout", max(gdb.parameter("remotetimeout"), PATIENCE_SECONDS))
+        if not self.has_commands:
+            self.has_commands = True
+            commands.install(self.restore)
+            refuse_watching()
+        if about["is_flow"]:
+            for name, value in FLOW_SETTINGS.items():
+                self.replaced_settings[name] = gdb.parameter(name)
+                gdb.set_parameter(name, value)
+            gdb.invalidate_cached_frames()
+
+    def restore_settings(self) -> None:
+        while self.replaced_settings:
+            try:
+                gdb.set_parameter(*self.replaced_settings.popitem())
+            except gdb.error:
+                pass  # With no target, GDB resets scheduler-locking itself, and complains.
+
+    def hide_values(self) -> None:
+        if self.about and self.about["is_flow"] and self.about["has_xml"]:
+            gdb.execute(FLOW_FRAME, to_string=True)
+
+    def refresh_values(self) -> None:
+        """GDB reads what is available only when the frame changes."""
+        if self.about and self.about["is_flow"] and self.about["has_xml"]:
+            gdb.execute("tfind none", to_string=True)
+            self.hide_values()
+
+    def connect(self, arguments: str) -> None:
+        """Connect to Backtrail's server.
+        Usage: backtrail-connect ARGUMENTS
+        It is "target remote ARGUMENTS", but prints the first frame only once GDB is set up."""
+        gdb.set_parameter("remotetimeout", max(gdb.parameter("remotetimeout"), PATIENCE_SECONDS))
+        try:
+            with gdb.with_parameter("suppress-cli-notifications", True):
+                gdb.execute(f"target remote {arguments}")
+            self.notice()
+            gdb.execute("frame")
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+
+    def restore(self, arguments: str) -> None:
+        """Debug another trail, such as one that "record save" wrote.
+        Usage: record restore [FILE]
+        With no FILE, open this trail again, which undoes "record delete". Breakpoints are kept.
+        A live program stays stopped, and the trail opens as another inferior."""
+        self.notice()
+        path = commands.file_argument(arguments, "" if arguments else server.ask("history")["path"])
+        try:
+            with open(path, "rb") as file:
+                if file.read(len(TRAIL_MAGIC)) != TRAIL_MAGIC:
+                    raise gdb.GdbError(f"{path} is not a trail; `record save` writes one.")
+        except OSError as error:
+            raise gdb.GdbError(f"{path}: {error.strerror}.") from None
+
+        if self.about and not self.about["is_live"]:
+            gdb.execute("disconnect", to_string=True)
+        elif gdb.selected_inferior().connection is not None:
+            gdb.execute("add-inferior -no-connection", to_string=True)
+            gdb.execute(f"inferior {max(inferior.num for inferior in gdb.inferiors())}")
+        with gdb.with_parameter("confirm", False):
+            self.connect("| " + shlex.join([self.backtrail, "gdbserver", "--once", "-", path]))
+
+    def check_watching(self, arguments: str) -> None:
+        """Fail if the trail holds no values to watch."""
+        self.notice()
+        if self.is_flow():
+            raise gdb.GdbError("This trail holds no values to watch; record it with --state.")
+
+
+def refuse_watching() -> None:
+    """The server refuses too, but only on resuming, and never sees a software watchpoint."""
+    hooks = gdb.execute("help user-defined", to_string=True)
+    for name in ("watch", "rwatch", "awatch"):
+        if f"hook-{name} " not in hooks:
+            gdb.execute(f"define hook-{name}\nmaintenance backtrail-check-watching\nend")
+
+
+installed: Optional[Session] = None
+
+
+def install(backtrail: str) -> None:
+    global installed
+    if installed:
+        return
+    if not hasattr(gdb, "RemoteTargetConnection"):
+        gdb.write("Backtrail's extension needs GDB 12 or later.\n", gdb.STDERR)
+        return
+    session = installed = Session(backtrail)
+    gdb.frame_unwinders.insert(0, session.unwinder)
+    gdb.frame_filters[session.filter.name] = session.filter
+    gdb.events.stop.connect(session.notice)
+    gdb.events.before_prompt.connect(session.notice)
+    commands.after_move.append(session.refresh_values)
+    commands.define("backtrail-connect", session.connect)
+    commands.define("maintenance backtrail-check-watching", session.check_watching)
+    gdb.invalidate_cached_frames()
+    session.notice()

@@ -1,0 +1,1 @@
+add_unit_test(flow_history SOURCES test_flow_history.c LIBRARIES bt_gdb bt_test_support)

@@ -51,6 +51,7 @@ endfunction()
 add_plugin(triple 3)
 add_plugin(quintuple 5)
 
+add_subdirectory(cross)
 add_subdirectory(stacks)
 add_subdirectory(state)
 add_subdirectory(steering)

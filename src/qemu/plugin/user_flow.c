@@ -195,8 +195,8 @@ static bool read_instruction(const struct api_insn *insn, enum trail_isa isa, bo
 	/* For s390x's execute, QEMU gives the bytes of its target. */
 	if (isa == TRAIL_ISA_S390X)
 		memcpy(bytes, qemu_plugin_insn_haddr(insn), size);
-	if (isa_classify(isa, bytes, size, qemu_plugin_insn_vaddr(insn), out) &&
-	    out->length == size)
+	/* QEMU 7.2's size includes what it peeked at, before the end of a page of Thumb. */
+	if (isa_classify(isa, bytes, size, qemu_plugin_insn_vaddr(insn), out))
 		return true;
 
 	bool is_x86 = isa == TRAIL_ISA_X86_64 || isa == TRAIL_ISA_X86_32;

@@ -1,0 +1,4 @@
+# The tests build these for other ISAs. These copies are for the warnings, and for qemu-x86_64.
+foreach(name faults tasks)
+  add_program(cross_${name} ${name}.c LINK -static)
+endforeach()

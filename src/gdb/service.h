@@ -17,6 +17,14 @@ struct gdb_server {
 	struct thread_id thread; /* the one that GDB has selected: always a particular one */
 	struct stop_points points;
 	uint64_t moves; /* grows whenever the target moved or was replaced */
+
+	/* The core's own. */
+	unsigned owed_reports;	 /* resumptions that are answered with no move */
+	struct thread_id runner; /* from `Hc` */
+	bool sends_no_reply;	 /* to this packet */
+	bool is_extended;
+	bool has_description; /* GDB has read the target's */
+	bool is_over;
 };
 
 /* `in` holds what follows the packet's name. An empty reply means "not supported". An error is sent

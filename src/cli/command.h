@@ -63,7 +63,11 @@ struct command {
 	const char *summary;	 /* one short line, with no full stop */
 	const char *description; /* paragraphs, set apart by "\n"; they are wrapped for display */
 	enum command_operands operands;
-	const char *subject; /* the name of an operand that must come before [TRAIL]; or NULL */
+	const char *subject;  /* the name of an operand that must come before [TRAIL]; or NULL */
+	const char *synopsis; /* NULL for the usual one of such operands */
+	/* For a command that passes options on: how many words that one takes up, which become
+	 * operands; or 0 if the word is not such an option. May be NULL. */
+	size_t (*foreign_words)(const char *word);
 	const struct command_option *options;	/* ends with {0}; may be NULL */
 	const struct command_example *examples; /* ends with {0} */
 	int usage_status;			/* exit status for bad usage; 0 means EXIT_USAGE */

@@ -75,6 +75,8 @@ const char *command_synopsis(const struct command *command)
 		[OPERANDS_CAPTURES] = "[OPTION]... CAPTURE...",
 	};
 	static struct option_text with_subject;
+	if (command->synopsis)
+		return command->synopsis;
 	if (!command->subject)
 		return synopses[command->operands];
 	(void)snprintf(with_subject.text, sizeof(with_subject.text), "[OPTION]... %s [TRAIL]",
@@ -237,13 +239,20 @@ static struct trail_error *parse_short(struct arguments *arguments, const char *
 
 static struct trail_error *parse_words(struct arguments *arguments, char **rest)
 {
+	const struct command *command = arguments->command;
 	bool only_operands = false;
 	while (*rest) {
 		char *word = *rest++;
 		struct trail_error *error = NULL;
-		if (only_operands || word[0] != '-' || !word[1]) {
+		size_t foreign = command->foreign_words ? command->foreign_words(word) : 0;
+		if (!only_operands && foreign) {
 			arguments->operands[arguments->operand_count++] = word;
-			only_operands |= arguments->command->operands == OPERANDS_PROGRAM;
+			for (; --foreign && *rest; rest++)
+				arguments->operands[arguments->operand_count++] = *rest;
+		} else if (only_operands || word[0] != '-' || !word[1]) {
+			arguments->operands[arguments->operand_count++] = word;
+			only_operands |=
+				command->operands == OPERANDS_PROGRAM && !command->foreign_words;
 		} else if (strcmp(word, "--") == 0) {
 			only_operands = true;
 		} else if (word[1] == '-') {

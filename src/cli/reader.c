@@ -20,7 +20,7 @@ static int is_trail_name(const struct dirent *entry)
 	return fnmatch("*.trail", entry->d_name, FNM_PERIOD) == 0;
 }
 
-static struct trail_error *find_newest_trail(char **out)
+struct trail_error *reader_find_newest(char **out)
 {
 	AUTO_FREE struct dirent **entries = NULL;
 	int count = scandir(".", &entries, is_trail_name, versionsort);
@@ -148,7 +148,7 @@ static int run(const struct arguments *arguments, bool follows,
 
 	AUTO_FREE char *newest = NULL;
 	const char *named = arguments->operands[arguments->command->subject ? 1 : 0];
-	if (!named && (error = find_newest_trail(&newest)))
+	if (!named && (error = reader_find_newest(&newest)))
 		return print_error(error);
 
 	struct reader reader = {

@@ -1,5 +1,6 @@
 /* What the commands with OPERANDS_TRAIL share: finding and opening the trail, the options --json,
- * --stream, --pid, --tid, --from and --to, and what to say about a trail that is cut short or damaged. */
+ * --stream, --pid, --tid, --from and --to, and what to say about a trail that is cut short or
+ * damaged. */
 #ifndef CLI_READER_H
 #define CLI_READER_H
 
@@ -14,7 +15,7 @@ struct reader {
 	struct symbols *symbols; /* prints its own warnings */
 	struct selection selection;
 	struct selection threads; /* the same instructions by thread, as call stacks need them */
-	bool narrowed; /* the user chose streams or a range */
+	bool narrowed;		  /* the user chose streams or a range */
 	bool json;
 	bool follows;
 	bool damaged;			 /* as far as is known so far */
@@ -39,6 +40,9 @@ void reader_report_problems(struct reader *reader);
 
 /* Fails, saying so, if the trail has only samples. */
 struct trail_error *reader_require_flow(const struct reader *reader);
+
+/* The newest *.trail in the current folder. The caller frees the name. */
+struct trail_error *reader_find_newest(char **out);
 
 /* For a caller with no command line. Sets `trail` and `symbols` from `path`. Close the reader even
  * after a failure. */

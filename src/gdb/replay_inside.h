@@ -5,8 +5,8 @@
 #include <backtrail/cursor.h>
 
 #include "engine/point_table.h"
+#include "gdb/replay_chronicle.h"
 #include "gdb/replay_target.h"
-#include "gdb/replay_timeline.h"
 #include "replay/watch.h"
 
 /* Where GDB believes the program is. The replay follows when it must. */
@@ -45,7 +45,7 @@ struct replay_target {
 	int syscall; /* at which the place is, or -1 */
 	struct skipped skipped;
 
-	struct timeline timeline;
+	struct chronicle chronicle;
 	struct point_table *points;
 	struct trail_cursor *cursor;
 	struct target_thread *threads;

@@ -6,6 +6,7 @@
  * when GDB next lets all threads run. */
 #include <inttypes.h>
 
+#include "base/array.h"
 #include "gdb/replay_inside.h"
 #include "replay/search.h"
 #include "trail/search.h"
@@ -55,7 +56,7 @@ static bool may_stop(const struct journey *journey, uint32_t stream)
 	       (!journey->how->is_alone || stream == journey->stream);
 }
 
-static bool stops_for(const struct journey *journey, const struct timeline_event *event)
+static bool stops_for(const struct journey *journey, const struct chronicle_event *event)
 {
 	const struct resumption *how = journey->how;
 	unsigned number = (unsigned)event->number;
@@ -69,14 +70,14 @@ static bool stops_for(const struct journey *journey, const struct timeline_event
 	       number - 1 >= 64 || !(how->points->passed_signals >> (number - 1) & 1);
 }
 
-static const struct timeline_event *first_event(const struct journey *journey)
+static const struct chronicle_event *first_event(const struct journey *journey)
 {
-	const struct timeline *timeline = &journey->target->timeline;
-	const struct timeline_event *events = timeline->events;
+	const struct chronicle *chronicle = &journey->target->chronicle;
+	const struct chronicle_event *events = chronicle->events;
 	bool backwards = journey->how->backwards;
 	size_t behind = COUNT_LEADING(
-		timeline->count, instant_compare(events[i].instant, journey->from) < !backwards);
-	for (size_t i = backwards ? behind - 1 : behind; i < timeline->count;
+		chronicle->count, instant_compare(events[i].instant, journey->from) < !backwards);
+	for (size_t i = backwards ? behind - 1 : behind; i < chronicle->count;
 	     i = backwards ? i - 1 : i + 1) {
 		if (instant_compare(events[i].instant, journey->limit) == (backwards ? -1 : 1))
 			break;
@@ -87,7 +88,7 @@ static const struct timeline_event *first_event(const struct journey *journey)
 }
 
 static struct trail_error *arrive_at_event(struct replay_target *target,
-					   const struct timeline_event *event)
+					   const struct chronicle_event *event)
 {
 	struct replay_place place = replay_place_at(target->place.moment.image, event->position);
 	place.moment.goal.on_arrival = event->kind == TRAIL_EVENT_SYSCALL;
@@ -135,7 +136,8 @@ static struct trail_error *arrive_at_hit(const struct journey *journey,
 		struct trail_error *err = find_breakpoint_here(journey, &point);
 		if (err)
 			return err;
-		stop = (struct stop){STOP_BREAKPOINT, .point_kind = point ? point->kind : POINT_BREAK};
+		stop = (struct stop){STOP_BREAKPOINT,
+				     .point_kind = point ? point->kind : POINT_BREAK};
 	} else {
 		stop.point_kind = hit->range.access == RANGE_WRITE  ? POINT_WRITE
 				  : hit->range.access == RANGE_READ ? POINT_READ
@@ -157,7 +159,8 @@ static struct trail_error *check_start(const struct journey *journey, struct sea
 					  ? find_breakpoint_here(journey, &point)
 					  : NULL;
 	if (point)
-		*out = (struct search_stop){SEARCH_BREAKPOINT, journey->from.clock, .stream = stream};
+		*out = (struct search_stop){SEARCH_BREAKPOINT, journey->from.clock,
+					    .stream = stream};
 	return err;
 }
 
@@ -201,7 +204,7 @@ static struct trail_error *travel(const struct journey *journey, bool *has_stopp
 {
 	struct replay_target *target = journey->target;
 	const struct resumption *how = journey->how;
-	const struct timeline_event *event = first_event(journey);
+	const struct chronicle_event *event = first_event(journey);
 	uint64_t bound = event ? event->instant.clock : journey->limit.clock;
 	struct search_stop hit;
 	struct trail_error *err = search(journey, bound, &hit);
@@ -226,16 +229,17 @@ static struct trail_error *travel(const struct journey *journey, bool *has_stopp
 }
 
 /* How many instructions run before the pc leaves the range. */
-static struct trail_error *count_in_range(struct replay_target *target, const struct resumption *how,
-					  struct trail_position at, uint64_t *out)
+static struct trail_error *count_in_range(struct replay_target *target,
+					  const struct resumption *how, struct trail_position at,
+					  uint64_t *out)
 {
 	const struct trail_step *step;
 	struct trail_error *err =
 		target->cursor ? trail_cursor_seek(target->cursor, at, TRAIL_AFTER_EVENTS)
 			       : trail_cursor_create(target->base.trail, at, &target->cursor);
-	for (*out = 0;
-	     !err && *out < RANGE_STEP_MAX && !(err = trail_cursor_next(target->cursor, &step)) &&
-	     (step->kind == TRAIL_STEP_RUN || step->kind == TRAIL_STEP_EVENT);) {
+	for (*out = 0; !err && *out < RANGE_STEP_MAX &&
+		       !(err = trail_cursor_next(target->cursor, &step)) &&
+		       (step->kind == TRAIL_STEP_RUN || step->kind == TRAIL_STEP_EVENT);) {
 		uint64_t address = step->address;
 		for (uint32_t i = 0; step->kind == TRAIL_STEP_RUN && i < step->count; i++, ++*out) {
 			if (address < how->range_start || address >= how->range_end)
@@ -323,8 +327,8 @@ static struct trail_error *arrive_at_limit(const struct journey *journey, struct
 			: NULL;
 	if (next)
 		return replay_target_arrive(
-			target, replay_place_at_clock(next, (struct instant){0, RANK_AFTER_EVENTS}), 0,
-			(struct stop){.kind = STOP_EXEC});
+			target, replay_place_at_clock(next, (struct instant){0, RANK_AFTER_EVENTS}),
+			0, (struct stop){.kind = STOP_EXEC});
 	if (journey->how->backwards)
 		point_to_earlier_history(target);
 	return replay_target_arrive(target, replay_place_at_clock(image, journey->limit),
@@ -336,7 +340,8 @@ static struct trail_error *revisit_skipped(const struct journey *journey, bool *
 	struct replay_target *target = journey->target;
 	struct skipped skipped = target->skipped;
 	target->skipped.stream = 0;
-	if (!skipped.stream || journey->how->is_alone || skipped.backwards != journey->how->backwards)
+	if (!skipped.stream || journey->how->is_alone ||
+	    skipped.backwards != journey->how->backwards)
 		return NULL;
 	struct resumption how = {skipped.backwards, .points = journey->how->points};
 	struct trail_error *err =
@@ -353,8 +358,8 @@ static struct trail_error *resume(struct replay_target *target, const struct res
 	const struct replay_image *image = target->place.moment.image;
 	err = err ? err : load_points(target->points, how->points);
 	err = err ? err
-		  : timeline_load(&target->timeline, &target->replay->replayer, image,
-				  how->points->catches_syscalls);
+		  : chronicle_load(&target->chronicle, &target->replay->replayer, image,
+				   how->points->catches_syscalls);
 	if (err)
 		return err;
 	struct journey journey = {target,
@@ -370,7 +375,7 @@ static struct trail_error *resume(struct replay_target *target, const struct res
 		return err;
 	err = plan(target, how, thread, &to);
 	if (!err && to.position.stream)
-		err = timeline_clock_of(target->replay, to.position, &journey.limit.clock);
+		err = chronicle_clock_of(target->replay, to.position, &journey.limit.clock);
 	if (journey.limit.clock == UINT64_MAX)
 		to = (struct destination){.kind = STOP_HISTORY_END};
 	/* A thread that has not run yet, or will no more, has its edge on the wrong side. */

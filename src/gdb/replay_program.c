@@ -1,7 +1,8 @@
 /* Which program an image runs, and where it was loaded. */
 #include <elf.h>
+#include <stdlib.h>
 
-#include "base/cleanup.h"
+#include "gdb/flow_image.h"
 #include "gdb/replay_inside.h"
 #include "symbols/loaded.h"
 
@@ -34,7 +35,8 @@ static struct trail_error *copy_vector(struct replayer *replayer, const struct s
 		err = session_read(replayer, session, at, &word, sizeof(word));
 	Elf64_auxv_t entry = {.a_type = AT_IGNORE};
 	for (size_t i = 0; !err && entry.a_type != AT_NULL && i < AUXV_ENTRIES_MAX; i++) {
-		err = session_read(replayer, session, at + i * sizeof(entry), &entry, sizeof(entry));
+		err = session_read(replayer, session, at + i * sizeof(entry), &entry,
+				   sizeof(entry));
 		rsp_put_bytes(out, &entry, sizeof(entry));
 	}
 	return err;
@@ -76,11 +78,28 @@ static struct trail_error *find_program(struct replay_target *target, struct tra
 	struct trail_error *err = loaded_modules_at(trail, start, &loaded);
 	target->program = trail_stream_find(trail, start.stream)->program;
 	for (size_t i = 0; i < loaded.count; i++) {
-		const struct trail_module *module = trail_module_find(trail, loaded.items[i].module);
+		const struct trail_module *module =
+			trail_module_find(trail, loaded.items[i].module);
 		if (module && entry - loaded.items[i].address < loaded.items[i].size)
 			target->program = module->path;
 	}
 	free(loaded.items);
+	return err;
+}
+
+/* An attached process's first stack was not recorded, so its vector is made from its mappings. */
+static struct trail_error *describe_attached(struct replay_target *target,
+					     struct trail_position start)
+{
+	const struct target *base = &target->base;
+	struct flow_threads threads = {0};
+	struct flow_image *image = NULL;
+	struct trail_error *err = flow_threads_find(base->trail, start, &threads);
+	err = err ? err : flow_image_create(base->trail, base->symbols, &threads, &image);
+	if (!err)
+		flow_image_auxv(image, base->layout, &target->auxv);
+	flow_image_destroy(image);
+	free(threads.items);
 	return err;
 }
 
@@ -92,7 +111,11 @@ struct trail_error *replay_target_describe(struct replay_target *target)
 	const struct replay_image *root = root_of(replayer, target->place.moment.image);
 	struct trail_position start = {root->threads[0].stream, root->threads[0].first};
 	rsp_buffer_clear(&target->auxv);
-	struct trail_error *err = read_auxv(replayer, root, &target->auxv);
+	bool was_attached =
+		!root->threads[0].first_chunk &&
+		trail_stream_find(replayer->trail, start.stream)->origin == TRAIL_ORIGIN_ATTACH;
+	struct trail_error *err = was_attached ? describe_attached(target, start)
+					       : read_auxv(replayer, root, &target->auxv);
 	err = err ? err : find_program(target, start);
 	target->described = err ? NULL : target->place.moment.image;
 	return err;

@@ -37,10 +37,12 @@ static struct target_thread describe_thread(const struct trail *trail,
 {
 	const struct trail_stream *stream = trail_stream_find(trail, position.stream);
 	uint32_t pid = trail_stream_find(trail, image->threads[0].stream)->pid;
-	struct target_thread thread = {{pid ? pid : 1, stream->tid}, stream->name, position};
+	struct target_thread thread = {
+		{pid ? pid : 1, stream->tid}, stream->name, .position = position};
 	const struct trail_event *event;
 	for (size_t i = 0;
-	     (event = trail_landmark_at(stream, i)) && event->position.index <= position.index; i++) {
+	     (event = trail_landmark_at(stream, i)) && event->position.index <= position.index;
+	     i++) {
 		if (event->kind == TRAIL_EVENT_CONTEXT) {
 			thread.id.tid = event->context.tid;
 			thread.name = event->text;
@@ -87,12 +89,13 @@ static struct trail_error *strike(struct replay_target *target, const struct tra
 	arrival.goal.position = event->position;
 	arrival.goal.on_arrival = true;
 	const struct trail_registers *registers;
-	bool has_arrived = event->position.index >
-			   arrival.image->threads[image_thread_of(arrival.image, event->position.stream)]
-				   .first;
+	bool has_arrived =
+		event->position.index >
+		arrival.image->threads[image_thread_of(arrival.image, event->position.stream)]
+			.first;
 	struct trail_error *err =
-		moment_go(target->replay, event->signal.handler && has_arrived ? arrival
-									       : target->place.moment);
+		moment_go(target->replay,
+			  event->signal.handler && has_arrived ? arrival : target->place.moment);
 	err = err ? err
 		  : trail_replay_registers(target->replay, event->position.stream, &registers);
 	if (err)
@@ -117,7 +120,7 @@ static struct trail_error *load_event(struct replay_target *target)
 		trail_events_create(target->base.trail, place->event, TRAIL_BEFORE_EVENTS, &events);
 	while (!err && !(err = trail_events_next(events, &event)) && event &&
 	       event->position.index == place->event.index) {
-		if (timeline_rank(event) != place->rank)
+		if (chronicle_rank(event) != place->rank)
 			continue;
 		if (event->kind == TRAIL_EVENT_SIGNAL)
 			err = strike(target, event);
@@ -139,7 +142,7 @@ struct trail_error *replay_target_settle(struct replay_target *target)
 	if (!err && choose_thread(target, 0) == image->thread_count) {
 		/* The last thread has exited, so show it just before. */
 		struct trail_position last = {0};
-		err = timeline_last_position(target->replay, &last);
+		err = chronicle_last_position(target->replay, &last);
 		target->place.moment = replay_place_at(image, last).moment;
 		err = err ? err : moment_go(target->replay, target->place.moment);
 	}
@@ -242,7 +245,8 @@ static struct trail_error *read_memory(struct target *base, struct thread_id id,
 	for (*done = 0; !err && *done < size;) {
 		size_t step = PAGE_BYTES - (address + *done) % PAGE_BYTES;
 		step = step < size - *done ? step : size - *done;
-		err = trail_replay_read(target->replay, address + *done, (char *)bytes + *done, step);
+		err = trail_replay_read(target->replay, address + *done, (char *)bytes + *done,
+					step);
 		if (err && trail_error_code(err) == TRAIL_ERROR_RANGE) {
 			trail_error_destroy(err);
 			return NULL;
@@ -261,7 +265,7 @@ static struct replay_place place_and_stop(const struct trail *trail,
 	struct replay_place place = replay_place_at(image, position);
 	*stop = (struct stop){STOP_STEPPED, .thread = describe_thread(trail, image, position).id};
 	if (position.index == stream->end && stream->fatal_signal) {
-		place.rank = timeline_rank(stream->fatal_signal);
+		place.rank = chronicle_rank(stream->fatal_signal);
 		place.event = position;
 		stop->kind = STOP_SIGNAL;
 		stop->number = crash_signal(stream);
@@ -285,7 +289,8 @@ static struct trail_error *go_to(struct target *base, struct trail_position posi
 	struct replay_place place = place_and_stop(base->trail, image, position, &stop);
 	if (stop.thread.pid != base->stop.thread.pid)
 		return error_new(TRAIL_ERROR_RANGE,
-				 "that is in process %" PRIu32 "; debug it with `backtrail gdb --at "
+				 "that is in process %" PRIu32
+				 "; debug it with `backtrail gdb --at "
 				 "%" PRIu32 ":%" PRIu64 "`",
 				 stop.thread.pid, position.stream, position.index);
 	stop.kind = image == target->place.moment.image ? stop.kind : STOP_EXEC;
@@ -340,7 +345,7 @@ static void destroy(struct target *base)
 	struct replay_target *target = whole(base);
 	trail_cursor_destroy(target->cursor);
 	trail_replay_destroy(target->replay);
-	timeline_release(&target->timeline);
+	chronicle_release(&target->chronicle);
 	register_layout_release(&target->layout);
 	rsp_buffer_release(&target->auxv);
 	free(target->points);

@@ -1,7 +1,6 @@
 #include "gdb/trail_target.h"
 
-#include <inttypes.h>
-
+#include "gdb/flow_target.h"
 #include "gdb/replay_target.h"
 
 /* A replay has to run up to its place, which may take longer than GDB waits for a reply. */
@@ -19,7 +18,8 @@ static struct trail_error *open_replay(struct trail_target *opened, struct targe
 		return trail_error_code(err) == TRAIL_ERROR_ARGUMENT
 			       ? err
 			       : error_wrap(err, "can't replay (--no-state shows the flow alone)");
-	if (notice && thread.position.stream == wanted.stream && thread.position.index < wanted.index)
+	if (notice && thread.position.stream == wanted.stream &&
+	    thread.position.index < wanted.index)
 		notice("the state ends before the recording does, so this starts there; "
 		       "`backtrail verify` says why, and --no-state shows all of the flow");
 	return NULL;
@@ -39,8 +39,7 @@ struct trail_error *trail_target_open(const char *path, struct target_start star
 	if (!err && !flow_only && trail_info(opened.trail)->parts & TRAIL_PART_STATE)
 		err = open_replay(&opened, start, notice);
 	else if (!err)
-		err = error_new(TRAIL_ERROR_UNSUPPORTED, "%s holds no state; record with --state",
-				path);
+		err = flow_target_create(opened.trail, opened.symbols, start, &opened.target);
 	if (err)
 		trail_target_close(&opened);
 	else

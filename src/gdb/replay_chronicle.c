@@ -1,4 +1,4 @@
-#include "gdb/replay_timeline.h"
+#include "gdb/replay_chronicle.h"
 
 #include <backtrail/cursor.h>
 
@@ -11,28 +11,28 @@ int instant_compare(struct instant a, struct instant b)
 }
 
 /* A call, its result and a signal may have the same time, and their kinds are in that order. */
-uint64_t timeline_rank(const struct trail_event *event)
+uint64_t chronicle_rank(const struct trail_event *event)
 {
 	return event->time * 4 + (event->kind - TRAIL_EVENT_SYSCALL) + 1;
 }
 
-void timeline_release(struct timeline *timeline)
+void chronicle_release(struct chronicle *chronicle)
 {
-	free(timeline->events);
-	*timeline = (struct timeline){0};
+	free(chronicle->events);
+	*chronicle = (struct chronicle){0};
 }
 
-static bool is_wanted(const struct timeline *timeline, const struct image_thread *thread,
+static bool is_wanted(const struct chronicle *chronicle, const struct image_thread *thread,
 		      const struct trail_event *event)
 {
 	bool is_call =
 		event->kind == TRAIL_EVENT_SYSCALL || event->kind == TRAIL_EVENT_SYSCALL_RESULT;
 	/* A call at the first position is the exec that began the image. */
 	return event->kind == TRAIL_EVENT_SIGNAL ||
-	       (is_call && timeline->has_syscalls && event->position.index > thread->first);
+	       (is_call && chronicle->has_syscalls && event->position.index > thread->first);
 }
 
-static struct trail_error *add_events(struct timeline *timeline, const struct trail *trail,
+static struct trail_error *add_events(struct chronicle *chronicle, const struct trail *trail,
 				      const struct image_thread *thread)
 {
 	struct trail_events *events = NULL;
@@ -42,14 +42,14 @@ static struct trail_error *add_events(struct timeline *timeline, const struct tr
 				    TRAIL_BEFORE_EVENTS, &events);
 	while (!err && !(err = trail_events_next(events, &event)) && event &&
 	       event->position.index <= thread->last) {
-		if (!is_wanted(timeline, thread, event))
+		if (!is_wanted(chronicle, thread, event))
 			continue;
-		if (!ARRAY_RESERVE(timeline->events, timeline->capacity, timeline->count + 1)) {
+		if (!ARRAY_RESERVE(chronicle->events, chronicle->capacity, chronicle->count + 1)) {
 			err = error_no_memory();
 			break;
 		}
-		timeline->events[timeline->count++] = (struct timeline_event){
-			{UINT64_MAX, timeline_rank(event)},
+		chronicle->events[chronicle->count++] = (struct chronicle_event){
+			{UINT64_MAX, chronicle_rank(event)},
 			event->position,
 			event->kind,
 			event->kind == TRAIL_EVENT_SIGNAL ? event->signal.number
@@ -67,13 +67,13 @@ static bool moves_on(const struct schedule *schedule, const struct step *step)
 }
 
 /* A system call happens as soon as its thread arrives, and the rest just before it goes on. */
-static void time_step(struct timeline *timeline, size_t *next, const struct schedule *schedule,
+static void time_step(struct chronicle *chronicle, size_t *next, const struct schedule *schedule,
 		      const struct step *step)
 {
 	uint64_t index = schedule->threads[schedule->current].index;
 	uint64_t limit = index + (step->kind == STEP_RUN ? step->count : 1);
-	for (; *next < timeline->count; ++*next) {
-		struct timeline_event *event = &timeline->events[*next];
+	for (; *next < chronicle->count; ++*next) {
+		struct chronicle_event *event = &chronicle->events[*next];
 		bool ends_run = step->kind == STEP_RUN && event->kind == TRAIL_EVENT_SYSCALL;
 		if (event->position.stream != schedule->image->threads[schedule->current].stream ||
 		    event->position.index >= limit + ends_run)
@@ -83,18 +83,18 @@ static void time_step(struct timeline *timeline, size_t *next, const struct sche
 }
 
 /* `next` has each thread's first event. */
-static struct trail_error *time_events(struct timeline *timeline, struct replayer *replayer,
+static struct trail_error *time_events(struct chronicle *chronicle, struct replayer *replayer,
 				       size_t *next)
 {
 	struct schedule schedule = {0};
 	struct trail_error *err =
-		schedule_start(replayer->trail, &replayer->entries, timeline->image, &schedule);
+		schedule_start(replayer->trail, &replayer->entries, chronicle->image, &schedule);
 	for (struct step step; !err && !schedule.has_ended;) {
 		err = schedule_peek(replayer->trail, &replayer->entries, &schedule, &step);
 		if (err)
 			break;
 		if (moves_on(&schedule, &step))
-			time_step(timeline, &next[schedule.current], &schedule, &step);
+			time_step(chronicle, &next[schedule.current], &schedule, &step);
 		schedule_take(&schedule, &step);
 	}
 	schedule_release(&schedule);
@@ -103,33 +103,35 @@ static struct trail_error *time_events(struct timeline *timeline, struct replaye
 
 static int compare_events(const void *left, const void *right)
 {
-	return instant_compare(((const struct timeline_event *)left)->instant,
-			       ((const struct timeline_event *)right)->instant);
+	return instant_compare(((const struct chronicle_event *)left)->instant,
+			       ((const struct chronicle_event *)right)->instant);
 }
 
-struct trail_error *timeline_load(struct timeline *timeline, struct replayer *replayer,
-				  const struct replay_image *image, bool with_syscalls)
+struct trail_error *chronicle_load(struct chronicle *chronicle, struct replayer *replayer,
+				   const struct replay_image *image, bool with_syscalls)
 {
-	if (timeline->image == image && timeline->has_syscalls >= with_syscalls)
+	if (chronicle->image == image && chronicle->has_syscalls >= with_syscalls)
 		return NULL;
-	timeline_release(timeline);
+	chronicle_release(chronicle);
 	AUTO_FREE size_t *firsts = calloc(image->thread_count, sizeof(*firsts));
 	if (!firsts)
 		return error_no_memory();
-	*timeline = (struct timeline){.image = image, .has_syscalls = with_syscalls};
+	*chronicle = (struct chronicle){.image = image, .has_syscalls = with_syscalls};
 	struct trail_error *err = NULL;
 	for (size_t i = 0; !err && i < image->thread_count; i++) {
-		firsts[i] = timeline->count;
-		err = add_events(timeline, replayer->trail, &image->threads[i]);
+		firsts[i] = chronicle->count;
+		err = add_events(chronicle, replayer->trail, &image->threads[i]);
 	}
-	if (!err && timeline->count) {
-		err = time_events(timeline, replayer, firsts);
-		qsort(timeline->events, timeline->count, sizeof(*timeline->events), compare_events);
+	if (!err && chronicle->count) {
+		err = time_events(chronicle, replayer, firsts);
+		qsort(chronicle->events, chronicle->count, sizeof(*chronicle->events),
+		      compare_events);
 	}
-	while (timeline->count && timeline->events[timeline->count - 1].instant.clock == UINT64_MAX)
-		timeline->count--;
+	while (chronicle->count &&
+	       chronicle->events[chronicle->count - 1].instant.clock == UINT64_MAX)
+		chronicle->count--;
 	if (err)
-		timeline_release(timeline);
+		chronicle_release(chronicle);
 	return err;
 }
 
@@ -138,10 +140,10 @@ static const struct schedule *schedule_before(const struct trail_replay *replay,
 {
 	const struct session *best = &replay->checkpoints[0].session;
 	for (size_t i = 1; i < replay->checkpoint_count + 2; i++) {
-		const struct session *session =
-			i < replay->checkpoint_count	? &replay->checkpoints[i].session
-			: i == replay->checkpoint_count ? &replay->nearby
-							: &replay->now;
+		const struct session *session = i < replay->checkpoint_count
+							? &replay->checkpoints[i].session
+						: i == replay->checkpoint_count ? &replay->nearby
+										: &replay->now;
 		if (session->machine && session_precedes(session, goal) &&
 		    session->schedule.clock > best->schedule.clock)
 			best = session;
@@ -149,8 +151,8 @@ static const struct schedule *schedule_before(const struct trail_replay *replay,
 	return &best->schedule;
 }
 
-struct trail_error *timeline_clock_of(struct trail_replay *replay, struct trail_position position,
-				      uint64_t *out)
+struct trail_error *chronicle_clock_of(struct trail_replay *replay, struct trail_position position,
+				       uint64_t *out)
 {
 	struct replayer *replayer = &replay->replayer;
 	struct goal goal = GOAL_NONE;
@@ -176,11 +178,12 @@ struct trail_error *timeline_clock_of(struct trail_replay *replay, struct trail_
 	return err;
 }
 
-struct trail_error *timeline_last_position(struct trail_replay *replay, struct trail_position *out)
+struct trail_error *chronicle_last_position(struct trail_replay *replay, struct trail_position *out)
 {
 	struct replayer *replayer = &replay->replayer;
 	struct schedule schedule = {0};
-	struct trail_error *err = schedule_copy(&replay->checkpoints[0].session.schedule, &schedule);
+	struct trail_error *err =
+		schedule_copy(&replay->checkpoints[0].session.schedule, &schedule);
 	for (struct step step; !err && !schedule.has_ended;) {
 		err = schedule_peek(replayer->trail, &replayer->entries, &schedule, &step);
 		if (err)

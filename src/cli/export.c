@@ -13,9 +13,9 @@ enum {
 	FORMAT_ADDRESSES,
 	FORMAT_TFILE
 };
-static const char *const formats[] = {"addresses", "tfile", NULL};
+static const char *const formats[] = {"addresses", "tfile", "pt", NULL};
 static struct trail_error *(*const exporters[])(struct export_job *) = {export_addresses,
-									export_tfile};
+									export_tfile, export_pt};
 
 /* NULL for standard output. */
 static const char *output_path(const struct arguments *arguments)
@@ -64,6 +64,7 @@ static struct trail_error *read_export(struct reader *reader)
 		.context = reader,
 		.damage = reader_take_damage,
 		.progress = progress_add,
+		.warn = print_warning,
 	};
 	struct trail_error *error = format == FORMAT_TFILE ? export_tfile_check(job.trail) : NULL;
 	if (!error && path)
@@ -131,10 +132,13 @@ static const struct command_example examples[] = {
 const struct command command_export = {
 	.name = "export",
 	.summary = "Write a trail in a format for other tools",
-	.description = "The format `addresses` is each executed instruction's address as a "
-		       "little-endian 64-bit word, stream after stream. Nothing in it marks a gap "
-		       "or the end of a stream. The format `tfile` is the tracepoint frames that "
-		       "were saved in the trail, for GDB's `target tfile`.",
+	.description =
+		"The format `addresses` is each executed instruction's address as a "
+		"little-endian 64-bit word, stream after stream. Nothing in it marks a gap "
+		"or the end of a stream. The format `pt` is the perf.data that Intel PT would "
+		"have made of the run, on two CPUs. The format `tfile` is the tracepoint frames "
+		"that "
+		"were saved in the trail, for GDB's `target tfile`.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples = examples,

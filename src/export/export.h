@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "analysis/selection.h"
+#include "base/error.h"
 
 struct export_job {
 	const struct trail *trail;
@@ -15,6 +16,7 @@ struct export_job {
 	void *context;
 	void (*damage)(void *context, struct trail_error *error); /* takes the error */
 	void (*progress)(uint64_t instructions);
+	PRINTF_LIKE(1, 2) void (*warn)(const char *format, ...);
 
 	uint64_t instructions; /* exported so far */
 	uint64_t frames;
@@ -26,5 +28,8 @@ struct trail_error *export_addresses(struct export_job *job);
 /* The tracepoint frames, for GDB's `target tfile`. The check refuses a trail that has none. */
 struct trail_error *export_tfile(struct export_job *job);
 struct trail_error *export_tfile_check(const struct trail *trail);
+
+/* A perf.data with Intel PT for each of two CPUs, and the sideband to decode it with. */
+struct trail_error *export_pt(struct export_job *job);
 
 #endif

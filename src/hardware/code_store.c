@@ -161,8 +161,9 @@ static bool classify(const struct trail_block *block, size_t available, struct i
 {
 	const uint8_t *bytes = block->bytes + block->size;
 	size_t left = available - block->size;
-	if (block->isa == TRAIL_ISA_X86_64 && pt_is_absolute_jump(bytes, left)) {
-		*out = (struct isa_class){.length = PT_ABSOLUTE_JUMP_BYTES,
+	size_t length = block->isa == TRAIL_ISA_X86_64 ? pt_newer_branch_length(bytes, left) : 0;
+	if (length) {
+		*out = (struct isa_class){.length = (uint8_t)length,
 					  .ending = TRAIL_ENDING_INDIRECT_JUMP};
 		return true;
 	}

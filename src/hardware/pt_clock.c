@@ -4,7 +4,7 @@
 
 #define MTC_BITS 8
 #define TMA_BITS 16
-#define TMA_FAST_COUNTER_SHIFT 32
+#define TMA_FAST_COUNTER_SHIFT 24
 
 /* SKL168 drops a CYC that the counter's wrap, after 4,096 cycles, would have made. Past this MTC
  * period, so few can't be told from noise. */

@@ -123,3 +123,11 @@ uint64_t pt_instruction_target(enum trail_isa isa, const uint8_t *bytes, size_t 
 		return target;
 	return size == 2 ? (uint16_t)target : (uint32_t)target;
 }
+
+size_t pt_newer_branch_length(const uint8_t *bytes, size_t size)
+{
+	if (size >= 11 && bytes[0] == 0xd5 && !(bytes[1] & 0x88) && bytes[2] == 0xa1)
+		return 11;
+	bool has_prefix = size >= 4 && (bytes[0] == 0xf2 || bytes[0] == 0xf3);
+	return has_prefix && load_le(bytes + 1, 3) == 0xca010f ? 4 : 0;
+}

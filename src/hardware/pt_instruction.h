@@ -33,13 +33,8 @@ enum pt_kind pt_instruction_kind(enum trail_isa isa, const uint8_t *bytes, size_
 uint64_t pt_instruction_target(enum trail_isa isa, const uint8_t *bytes, size_t length,
 			       uint64_t address);
 
-/* APX's jmpabs, which Zydis 4 does not know. It is traced like an indirect jump. */
-#define PT_ABSOLUTE_JUMP_BYTES 11
-
-static inline bool pt_is_absolute_jump(const uint8_t *bytes, size_t size)
-{
-	return size >= PT_ABSOLUTE_JUMP_BYTES && bytes[0] == 0xd5 && !(bytes[1] & 0x88) &&
-	       bytes[2] == 0xa1;
-}
+/* Knows the branches that are newer than Zydis 4: APX's jmpabs, which is traced like an indirect
+ * jump, and FRED's erets and eretu. Returns the length of one of those, or 0. */
+size_t pt_newer_branch_length(const uint8_t *bytes, size_t size);
 
 #endif

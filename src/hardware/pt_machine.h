@@ -11,8 +11,6 @@
 #include "hardware/pt_clock.h"
 #include "hardware/pt_schedule.h"
 
-/* The processor remembers this many calls for compressing returns. */
-#define PT_RETURNS_MAX 64u
 #define PT_HELD_MAX 4u
 
 /* After a return whose call was not seen. */

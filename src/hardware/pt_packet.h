@@ -11,6 +11,9 @@
 #define PT_PACKET_BYTES_MAX 16u
 #define PT_TSC_BITS 56
 
+/* The processor remembers this many calls for compressing returns. */
+#define PT_RETURNS_MAX 64u
+
 /* Taken and not-taken bits, the oldest highest, under a leading 1. */
 #define PT_NO_BITS 1u
 

@@ -4,6 +4,7 @@
 
 #include "engine/machine/guard.h"
 #include "engine/machine/machine.h"
+#include "engine/machine/pages.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
@@ -124,10 +125,13 @@ enum machine_status machine_move(const uint64_t *fields)
 
 bool machine_grow_stack(uint64_t address)
 {
-	return machine_is_guests(page_down(address), PAGE_BYTES) &&
-	       !sys_failed(SYS(mmap, page_down(address), PAGE_BYTES, READ_WRITE,
-			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE,
-			       -1, 0));
+	if (!machine_is_guests(page_down(address), PAGE_BYTES) ||
+	    sys_failed(SYS(mmap, page_down(address), PAGE_BYTES, READ_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE, -1,
+			   0)))
+		return false;
+	pages_add(page_down(address), PAGE_BYTES);
+	return true;
 }
 
 enum machine_status machine_write(uint64_t address, const void *bytes, size_t size)

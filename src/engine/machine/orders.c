@@ -3,6 +3,7 @@
 
 #include "engine/machine/guard.h"
 #include "engine/machine/machine.h"
+#include "engine/machine/pages.h"
 #include "engine/machine/watch.h"
 #include "engine/runtime/signals.h"
 #include "trail/bytes.h"
@@ -130,9 +131,18 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 	case ORDER_EXPERIMENT:
 		failure_detail = 0;
 		return machine_set_experiment(fields) ? MACHINE_OK : MACHINE_NO_MEMORY;
+	case ORDER_TRACK_PAGES:
+		failure_detail = 0;
+		return pages_track(fields) ? MACHINE_OK : MACHINE_NO_MEMORY;
+	case ORDER_CLOSE_PAGES:
+		pages_close_all();
+		return MACHINE_OK;
 	default:
 		machine_watch_entry(thread, order->kind, fields, order->size);
-		return apply_entry(thread, order);
+		pages_before_entry(order->kind, fields);
+		status = apply_entry(thread, order);
+		pages_after_entry(order->kind, fields);
+		return status;
 	}
 }
 

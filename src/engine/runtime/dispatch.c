@@ -5,6 +5,7 @@
 #include "engine/footprint.h"
 #include "engine/fuzz/fork_server.h"
 #include "engine/machine/machine.h"
+#include "engine/machine/pages.h"
 #include "engine/machine/watch.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -252,6 +253,7 @@ static const struct block *next_replayed_block(struct thread *thread, struct arr
 			machine_visit(thread);
 			block = make_partial_block(thread, machine_is_stepping() ? 1 : allowed);
 		}
+		pages_close_fetched();
 		if (block)
 			return block;
 	}

@@ -1,6 +1,7 @@
 /* The one real signal handler. It runs with every signal blocked. */
 #include <ucontext.h>
 
+#include "engine/machine/pages.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/detach.h"
@@ -13,6 +14,7 @@
 #define TRAP_NUMBER_PROTECTION 13
 #define TRAP_NUMBER_PAGE_FAULT 14
 #define PAGE_FAULT_PRESENT 1
+#define PAGE_FAULT_WRITE 2
 #define PAGE_FAULT_USER_FETCH 0x14
 
 /* Where a host instruction lies among a block's ops. */
@@ -152,6 +154,10 @@ static bool on_fault(struct thread *thread, const siginfo_t *info, ucontext_t *u
 {
 	greg_t *host = ucontext->uc_mcontext.gregs;
 	uint64_t pc = (uint64_t)host[REG_RIP];
+	if (settings.replays && info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR &&
+	    pages_take_fault((uint64_t)info->si_addr, host[REG_ERR] & PAGE_FAULT_WRITE,
+			     !cache_contains(pc)))
+		return true;
 	if (is_within(pc, guarded_copy, guarded_failed)) {
 		host[REG_RIP] = (greg_t)guarded_failed;
 		signal_frame_return_quietly(ucontext);

@@ -30,8 +30,9 @@ static struct trail_error *handle_select(struct gdb_server *server, void *state,
 	struct trail_error *err = target_find_thread(server->target, id, &thread);
 	/* GDB ignores a failure, and must not then be given another thread's values. */
 	if (!err || id.tid)
-		server->thread = err ? (struct thread_id){id.pid ? id.pid : server->thread.pid, id.tid}
-				     : thread.id;
+		server->thread =
+			err ? (struct thread_id){id.pid ? id.pid : server->thread.pid, id.tid}
+			    : thread.id;
 	return err;
 }
 
@@ -42,7 +43,8 @@ static struct trail_error *handle_alive(struct gdb_server *server, void *state,
 	struct thread_id id = server_get_thread(in);
 	struct target_thread thread;
 	rsp_put(reply, "OK");
-	return rsp_at_end(in) ? target_find_thread(server->target, id, &thread) : server_malformed();
+	return rsp_at_end(in) ? target_find_thread(server->target, id, &thread)
+			      : server_malformed();
 }
 
 static struct trail_error *handle_current(struct gdb_server *server, void *state,
@@ -165,7 +167,7 @@ static struct trail_error *read_libraries(struct gdb_server *server, void *state
 		rsp_put_xml(out, libraries[i].path);
 		rsp_printf(out,
 			   "\" lm=\"0x%" PRIx64 "\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64
-			   "\"/>\n",
+			   "\" lmid=\"0x0\"/>\n",
 			   libraries[i].link_map, libraries[i].bias, libraries[i].dynamic);
 	}
 	rsp_put(out, "</library-list-svr4>\n");

@@ -22,6 +22,12 @@ static void pass_progress(uint64_t amount)
 	(void)amount;
 }
 
+static void pass_bytes(void *context, uint64_t bytes)
+{
+	(void)context;
+	(void)bytes;
+}
+
 static struct trail_error *write_cut(const struct target *target, int descriptor, const char *name)
 {
 	const struct trail *trail = target->trail;
@@ -47,8 +53,8 @@ static struct trail_error *write_cut(const struct target *target, int descriptor
 static struct trail_error *write_copy(const struct trail *trail, int descriptor, const char *name)
 {
 	struct sink sink = {0};
-	struct trail_error *err =
-		copy_start(&(struct copy_job){.trail = trail}, descriptor, name, &sink);
+	struct trail_error *err = copy_start(&(struct copy_job){trail, .progress = pass_bytes},
+					     descriptor, name, &sink);
 	if (!err)
 		err = sink_finish(&sink);
 	sink_release(&sink);

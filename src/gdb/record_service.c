@@ -356,6 +356,7 @@ const struct gdb_service gdb_service_record = {
 	.release = release,
 	.packets = (const struct gdb_packet[]){{"qBacktrail.", answer, 0},
 					       {"QTFrame:pc:e1000000", select_flow_frame, 0},
+					       {"QTFrame:fffffffe", select_flow_frame, 0},
 					       {0}},
 	.commands =
 		(const struct gdb_monitor_command[]){

@@ -135,6 +135,7 @@ class Filter:
     def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
         for frame in frames:
             real = frame.inferior_frame()
+            frame = frame if real.name() else Retold(frame, function="??")
             is_normal = real.type() == gdb.NORMAL_FRAME
             table, levels = self.unwinder.table, self.unwinder.levels
             if table is None or not is_normal or real.level() == 0:

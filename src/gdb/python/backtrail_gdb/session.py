@@ -1,5 +1,6 @@
 """Noticing that GDB is connected to Backtrail, and fitting GDB to what is at the other end."""
 
+import re
 import shlex
 from typing import Any, Dict, Optional
 
@@ -30,6 +31,9 @@ class Session:
     def is_flow(self) -> bool:
         return bool(self.about and self.about["is_flow"])
 
+    def hides_values(self) -> bool:
+        return bool(self.about and self.about["is_flow"] and self.about["has_xml"])
+
     def notice(self, *_: Any) -> None:
         """Runs at each stop and prompt, and must be quick unless the connection is a new one."""
         connection = server.connection()
@@ -40,8 +44,9 @@ class Session:
             self.connection = connection
             self.about = server.try_ask("about")
             self.adapt()
-        if self.is_flow() and int(gdb.parse_and_eval("$_isvoid($trace_frame)||$trace_frame==-1")):
-            self.hide_values()
+        trace_frame = gdb.convenience_variable("trace_frame")
+        if self.hides_values() and (trace_frame is None or int(trace_frame) == -1):
+            gdb.execute(FLOW_FRAME, to_string=True)
 
     def adapt(self) -> None:
         about = self.about
@@ -50,7 +55,8 @@ class Session:
             about = self.about = None
         may_lack_registers = about and (about["is_flow"] or about["is_live"])
         self.unwinder.idle_on = None if may_lack_registers else self.connection
-        self.filter.enabled = self.is_flow()
+        # Through a filter, an argument that can't be read spoils the whole frame.
+        self.filter.enabled = self.hides_values()
         self.restore_settings()
         if not about or not about["has_history"]:
             return
@@ -72,28 +78,27 @@ class Session:
             except gdb.error:
                 pass  # With no target, GDB resets scheduler-locking itself, and complains.
 
-    def hide_values(self) -> None:
-        if self.about and self.about["is_flow"] and self.about["has_xml"]:
-            gdb.execute(FLOW_FRAME, to_string=True)
-
     def refresh_values(self) -> None:
         """GDB reads what is available only when the frame changes."""
-        if self.about and self.about["is_flow"] and self.about["has_xml"]:
+        if self.hides_values():
             gdb.execute("tfind none", to_string=True)
-            self.hide_values()
+            gdb.execute(FLOW_FRAME, to_string=True)
 
-    def connect(self, arguments: str) -> None:
-        """Connect to Backtrail's server.
-        Usage: backtrail-connect ARGUMENTS
-        It is "target remote ARGUMENTS", but prints the first frame only once GDB is set up."""
+    def expect(self, arguments: str) -> None:
+        """Hold back the next connection's first frame until GDB is fitted to the trail."""
+        was_suppressed = gdb.parameter("suppress-cli-notifications")
+
+        def show_frame(event: Any = None) -> None:
+            gdb.events.stop.disconnect(show_frame)
+            gdb.events.before_prompt.disconnect(show_frame)
+            gdb.set_parameter("suppress-cli-notifications", was_suppressed)
+            if event is not None:
+                gdb.write(re.sub(r"^#0 +", "", gdb.execute("frame", to_string=True)))
+
         gdb.set_parameter("remotetimeout", max(gdb.parameter("remotetimeout"), PATIENCE_SECONDS))
-        try:
-            with gdb.with_parameter("suppress-cli-notifications", True):
-                gdb.execute(f"target remote {arguments}")
-            self.notice()
-            gdb.execute("frame")
-        except gdb.error as error:
-            raise gdb.GdbError(str(error)) from None
+        gdb.set_parameter("suppress-cli-notifications", True)
+        gdb.events.stop.connect(show_frame)
+        gdb.events.before_prompt.connect(show_frame)
 
     def restore(self, arguments: str) -> None:
         """Debug another trail, such as one that "record save" wrote.
@@ -114,8 +119,10 @@ class Session:
         elif gdb.selected_inferior().connection is not None:
             gdb.execute("add-inferior -no-connection", to_string=True)
             gdb.execute(f"inferior {max(inferior.num for inferior in gdb.inferiors())}")
+        self.expect("")
         with gdb.with_parameter("confirm", False):
-            self.connect("| " + shlex.join([self.backtrail, "gdbserver", "--once", "-", path]))
+            command = shlex.join([self.backtrail, "gdbserver", "--once", "-", path])
+            gdb.execute(f"target remote | {command}")
 
     def check_watching(self, arguments: str) -> None:
         """Fail if the trail holds no values to watch."""
@@ -148,7 +155,7 @@ def install(backtrail: str) -> None:
     gdb.events.stop.connect(session.notice)
     gdb.events.before_prompt.connect(session.notice)
     commands.after_move.append(session.refresh_values)
-    commands.define("backtrail-connect", session.connect)
+    commands.define("maintenance backtrail-expect", session.expect)
     commands.define("maintenance backtrail-check-watching", session.check_watching)
     gdb.invalidate_cached_frames()
     session.notice()

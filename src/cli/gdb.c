@@ -113,7 +113,8 @@ static int run_gdb(const struct arguments *arguments)
 	AUTO_FREE char *newest = NULL;
 	struct gdb_session session = {0};
 	if (request.program)
-		error = gdb_session_open_program(arguments, request.program, false, &session);
+		error = gdb_session_open_program(arguments, request.program, GDB_ON_THIS_TERMINAL,
+						 &session);
 	else if (request.trail || !(error = reader_find_newest(&newest)))
 		error = gdb_session_open_trail(arguments, newest ? newest : request.trail,
 					       &session);
@@ -122,8 +123,7 @@ static int run_gdb(const struct arguments *arguments)
 				    !argument_flag(arguments, "no-extension"), gdb_session_notice};
 	int status = EXIT_FAILURE;
 	error = error ? error : gdb_launch(session.target, &launch, &status);
-	gdb_session_close(&session);
-	return error ? print_error(error) : status;
+	return gdb_session_close(&session, error, status);
 }
 
 const struct command command_gdb = {

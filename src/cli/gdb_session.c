@@ -1,8 +1,11 @@
 #include "cli/gdb_session.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "cli/record_summary.h"
 #include "cli/terminal.h"
+#include "gdb/live_target.h"
 
 void gdb_session_notice(const char *message)
 {
@@ -37,19 +40,48 @@ struct trail_error *gdb_session_open_trail(const struct arguments *arguments, co
 }
 
 struct trail_error *gdb_session_open_program(const struct arguments *arguments, char **words,
-					     bool is_on_stdio, struct gdb_session *out)
+					     enum gdb_place place, struct gdb_session *out)
 {
-	(void)arguments;
-	(void)is_on_stdio;
-	(void)out;
-	return error_new(TRAIL_ERROR_UNSUPPORTED,
-			 "%s is not a trail; record it with `backtrail record --state`", words[0]);
+	struct debuggee_options options = {
+		.record = {.command = words,
+			   .output = argument_text(arguments, "output"),
+			   .logs_state = !argument_flag(arguments, "no-state"),
+			   .notify = gdb_session_notice},
+		.shares_terminal = place == GDB_ON_THIS_TERMINAL,
+		.takes_stdio = place == GDB_ON_STDIO,
+	};
+	if (argument_flag(arguments, "at") || argument_flag(arguments, "pid"))
+		return error_new(
+			TRAIL_ERROR_ARGUMENT,
+			"--at and --pid are for a trail; a program starts at its beginning");
+	if (options.record.output && strcmp(options.record.output, "-") == 0)
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "the history is read back from the trail, so -o needs a file");
+	return live_target_create(&options, &out->target, &out->failure_status);
 }
 
-void gdb_session_close(struct gdb_session *session)
+static struct trail_error *finish_recording(struct target *target)
 {
-	if (session->target && !session->opened.target)
-		session->target->ops->destroy(session->target);
+	struct record_outcome outcome;
+	struct trail_error *error = live_target_finish(target, &outcome);
+	if (!error)
+		record_print_summary(&(struct record_options){0}, &outcome);
+	free(outcome.path);
+	return error;
+}
+
+int gdb_session_close(struct gdb_session *session, struct trail_error *error, int status)
+{
+	if (error)
+		status = print_error(error);
+	if (!session->target && session->failure_status)
+		status = session->failure_status;
+	if (session->target && !session->opened.target &&
+	    (error = finish_recording(session->target))) {
+		print_error(error);
+		status = RECORD_STATUS_FAILED;
+	}
 	trail_target_close(&session->opened);
 	session->target = NULL;
+	return status;
 }

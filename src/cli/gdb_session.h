@@ -13,24 +13,32 @@
 		{"no-state", .help = "Use the flow alone: record no state, or ignore a trail's."}, \
 	{ \
 		"output", 'o', OPTION_PATH, "TRAIL", \
-			.help = "With a program: keep its recording here." \
+			.help = "With a program: record it here, not in a new file named after " \
+				"it." \
 	}
 
 struct gdb_session {
 	struct target *target;
 	struct trail_target opened; /* unless it is live */
+	int failure_status;	    /* to exit with, if a program could not be started */
+};
+
+enum gdb_place {
+	GDB_ELSEWHERE,
+	GDB_ON_THIS_TERMINAL,
+	GDB_ON_STDIO, /* so the program must have neither standard input nor output */
 };
 
 struct trail_error *gdb_session_open_trail(const struct arguments *arguments, const char *path,
 					   struct gdb_session *out);
 
-/* Starts the program, stopped at its first instruction. `words` end with NULL. With `is_on_stdio`,
- * standard input and output are GDB's connection, and the program must have neither. */
+/* Starts the program, stopped at its first instruction. `words` end with NULL. */
 struct trail_error *gdb_session_open_program(const struct arguments *arguments, char **words,
-					     bool is_on_stdio, struct gdb_session *out);
+					     enum gdb_place place, struct gdb_session *out);
 
-/* Accepts a zeroed one. */
-void gdb_session_close(struct gdb_session *session);
+/* Prints and consumes `error`, if any, and completes a program's trail. Returns what to exit with,
+ * which is `status` if all went well. Accepts a zeroed session. */
+int gdb_session_close(struct gdb_session *session, struct trail_error *error, int status);
 
 /* A gdb_notice_fn. */
 void gdb_session_notice(const char *message);

@@ -49,7 +49,7 @@ static struct trail_error *serve(const struct arguments *arguments, struct rsp_l
 			return error;
 		if (!session->opened.target)
 			continue;
-		gdb_session_close(session);
+		gdb_session_close(session, NULL, EXIT_SUCCESS);
 		error = gdb_session_open_trail(arguments, arguments->operands[1], session);
 		if (error)
 			return error;
@@ -77,17 +77,20 @@ static int run_gdbserver(const struct arguments *arguments)
 	if (!listener.is_local)
 		print_warning("anyone who can reach %s can debug this, with no password", address);
 	if (!error)
-		error = has_trail
-				? gdb_session_open_trail(arguments, words[0], &session)
-				: gdb_session_open_program(arguments, words, is_on_stdio, &session);
+		error = has_trail ? gdb_session_open_trail(arguments, words[0], &session)
+				  : gdb_session_open_program(
+					    arguments, words,
+					    is_on_stdio ? GDB_ON_STDIO : GDB_ELSEWHERE, &session);
+	if (!error && !has_trail)
+		print_line(stderr, STYLE_PLAIN, "Process %s created; pid = %u", words[0],
+			   session.target->stop.thread.pid);
 	signal(SIGPIPE, SIG_IGN);
 	if (!error)
 		error = is_on_stdio ? gdb_serve(session.target, STDIN_FILENO, STDOUT_FILENO,
 						gdb_session_notice, &(bool){false})
 				    : serve(arguments, &listener, &session);
 	rsp_listener_close(&listener);
-	gdb_session_close(&session);
-	return error ? print_error(error) : EXIT_SUCCESS;
+	return gdb_session_close(&session, error, EXIT_SUCCESS);
 }
 
 const struct command command_gdbserver = {

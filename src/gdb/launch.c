@@ -85,7 +85,10 @@ static int spawn(char **words, pid_t *out)
 	posix_spawnattr_t attributes;
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigdefault(&attributes, &defaults);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+	/* A recorder in this process blocks the signals that it takes. */
+	sigemptyset(&defaults);
+	posix_spawnattr_setsigmask(&attributes, &defaults);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 	int failure = posix_spawnp(out, words[0], NULL, &attributes, words, environ);
 	posix_spawnattr_destroy(&attributes);
 	return failure;

@@ -4,22 +4,15 @@
 #include "base/array.h"
 #include "gdb/service.h"
 #include "gdb/signals.h"
+#include "gdb/stop_points.h"
 
 #define POINTS_MAX 20480
 #define CONDITIONS_MAX 1024
 
-static void release_point(struct stop_point *point)
-{
-	for (size_t i = 0; i < point->condition_count; i++)
-		free(point->conditions[i].code);
-	free(point->conditions);
-}
-
 static void release_points(struct gdb_server *server, void *state)
 {
 	(void)state;
-	for (size_t i = 0; i < server->points.count; i++)
-		release_point(&server->points.items[i]);
+	stop_points_clear(&server->points);
 	free(server->points.items);
 	server->points = (struct stop_points){0};
 }
@@ -48,7 +41,8 @@ static struct trail_error *get_conditions(struct rsp_scanner *in, struct stop_po
 		if (!size || point->condition_count == CONDITIONS_MAX)
 			return server_malformed();
 		uint8_t *code = malloc(size);
-		if (!code || !ARRAY_RESERVE(point->conditions, capacity, point->condition_count + 1)) {
+		if (!code ||
+		    !ARRAY_RESERVE(point->conditions, capacity, point->condition_count + 1)) {
 			free(code);
 			return error_no_memory();
 		}
@@ -65,7 +59,7 @@ static void remove_point(struct stop_points *points, const struct stop_point *li
 		if (point->kind == like->kind && point->pid == like->pid &&
 		    point->address == like->address &&
 		    (point->size == like->size || !point_is_watch(point))) {
-			release_point(point);
+			stop_point_release(point);
 			*point = points->items[--points->count];
 			return;
 		}
@@ -91,7 +85,7 @@ static struct trail_error *handle_insert(struct gdb_server *server, void *state,
 	if (!err && !ARRAY_RESERVE(points->items, points->capacity, points->count + 1))
 		err = error_no_memory();
 	if (err) {
-		release_point(&point);
+		stop_point_release(&point);
 		return err;
 	}
 	remove_point(points, &point);

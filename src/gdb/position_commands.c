@@ -7,7 +7,10 @@
 static struct trail_error *selected_position(struct gdb_server *server, struct trail_position *out)
 {
 	struct target_thread thread;
-	struct trail_error *err = target_find_thread(server->target, server->thread, &thread);
+	struct target *target = server->target;
+	struct trail_error *err =
+		target->ops->refresh_history ? target->ops->refresh_history(target) : NULL;
+	err = err ? err : target_find_thread(target, server->thread, &thread);
 	if (!err && (!server->target->trail || !thread.position.stream))
 		return error_new(TRAIL_ERROR_UNSUPPORTED, "this thread is not in a recording");
 	if (!err)
@@ -23,7 +26,8 @@ static struct trail_error *run_position(struct gdb_server *server, void *state,
 	struct trail_position position = {0};
 	struct trail_error *err = selected_position(server, &position);
 	if (!err)
-		client_print(&server->client, "%" PRIu32 ":%" PRIu64, position.stream, position.index);
+		client_print(&server->client, "%" PRIu32 ":%" PRIu64, position.stream,
+			     position.index);
 	return err;
 }
 
@@ -34,7 +38,8 @@ static struct trail_error *run_goto(struct gdb_server *server, void *state, cons
 	struct trail_error *err = selected_position(server, &position);
 	if (err)
 		return err;
-	const struct trail_stream *stream = trail_stream_find(server->target->trail, position.stream);
+	const struct trail_stream *stream =
+		trail_stream_find(server->target->trail, position.stream);
 	if (stream && strcmp(arguments, "begin") == 0)
 		position.index = stream->first;
 	else if (stream && strcmp(arguments, "end") == 0)
@@ -53,7 +58,8 @@ const struct gdb_service gdb_service_position = {
 		(const struct gdb_monitor_command[]){
 			{"position", "", "Print the selected thread's position, as STREAM:N.",
 			 run_position},
-			{"goto", "begin | end | STREAM:N", "Go there; then enter `stepi`.", run_goto},
+			{"goto", "begin | end | STREAM:N", "Go there; then enter `stepi`.",
+			 run_goto},
 			{0},
 		},
 };

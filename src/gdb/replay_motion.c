@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "gdb/replay_inside.h"
+#include "gdb/stop_points.h"
 #include "replay/search.h"
 #include "trail/search.h"
 
@@ -22,33 +23,6 @@ struct journey {
 	uint32_t ignored_stream; /* whose stops were already dealt with */
 	bool stops_at_start;	 /* for a breakpoint there */
 };
-
-static struct trail_error *load_points(struct point_table *table, const struct stop_points *points)
-{
-	static const uint32_t accesses[] = {[POINT_WRITE] = RANGE_WRITE,
-					    [POINT_READ] = RANGE_READ,
-					    [POINT_ACCESS] = RANGE_READ | RANGE_WRITE};
-	bool fits = true;
-	point_table_clear(table);
-	for (size_t i = 0; i < points->count; i++) {
-		const struct stop_point *point = &points->items[i];
-		if (point_is_watch(point))
-			fits &= point_table_add_range(
-				table, (struct watched_range){point->address, point->size,
-							      accesses[point->kind]});
-		else if (!point->condition_count)
-			fits &= point_table_add_breakpoint(table, point->address, NULL, 0);
-		for (size_t j = 0; !point_is_watch(point) && j < point->condition_count; j++)
-			fits &= point_table_add_breakpoint(table, point->address,
-							   point->conditions[j].code,
-							   (uint32_t)point->conditions[j].size);
-	}
-	return fits ? NULL
-		    : error_new(TRAIL_ERROR_UNSUPPORTED,
-				"at most %u breakpoints, %u watched ranges and %" PRIu32
-				" bytes of conditions can be set; delete some",
-				BREAKPOINTS_MAX, WATCHED_RANGES_MAX, CONDITION_BYTES_MAX);
-}
 
 static bool may_stop(const struct journey *journey, uint32_t stream)
 {
@@ -356,7 +330,7 @@ static struct trail_error *resume(struct replay_target *target, const struct res
 	size_t thread = 0;
 	struct trail_error *err = replay_target_find(target, how->thread, &thread);
 	const struct replay_image *image = target->place.moment.image;
-	err = err ? err : load_points(target->points, how->points);
+	err = err ? err : stop_points_to_table(how->points, target->points);
 	err = err ? err
 		  : chronicle_load(&target->chronicle, &target->replay->replayer, image,
 				   how->points->catches_syscalls);

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "gdb/service.h"
 #include "gdb/signals.h"
+#include "gdb/stop_points.h"
 
 #define RESUMES (PACKET_TAKES_OUTPUT | PACKET_NUMERIC_ERRORS)
 
@@ -112,6 +113,9 @@ static void put_stop(struct gdb_server *server, const struct stop *stop, struct 
 						      : SIGTRAP;
 	rsp_printf(out, "T%02x", (unsigned)signal_to_gdb(number));
 	put_reason(server, stop, out);
+	/* GDB takes its points to have gone with the old program, and never removes them. */
+	if (stop->kind == STOP_EXEC && server->client.has_exec_events)
+		stop_points_clear(&server->points);
 	if (stop->kind != STOP_EXEC)
 		put_key_registers(server->target, stop->thread, out);
 	rsp_put(out, "thread:");

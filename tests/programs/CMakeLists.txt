@@ -52,6 +52,7 @@ add_plugin(triple 3)
 add_plugin(quintuple 5)
 
 add_subdirectory(cross)
+add_subdirectory(live)
 add_subdirectory(stacks)
 add_subdirectory(state)
 add_subdirectory(steering)

@@ -1,0 +1,238 @@
+/* Sends each of GDB's requests to the present or to the past. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "gdb/live_parts.h"
+
+static struct live_target *live_of(struct target *target)
+{
+	return (struct live_target *)target;
+}
+
+static struct trail_error *list_threads(struct target *target, const struct target_thread **out,
+					size_t *count)
+{
+	struct live_target *live = live_of(target);
+	return (live->traveller_count ? past_threads : present_threads)(live, out, count);
+}
+
+static struct trail_error *read_registers(struct target *target, struct thread_id thread,
+					  struct register_values *out)
+{
+	struct live_target *live = live_of(target);
+	return past_has_thread(live, thread) ? past_read_registers(live, thread, out)
+					     : present_read_registers(live, thread, out);
+}
+
+/* The thread that stopped last most likely had the last turn too, so using it logs no switch. */
+static struct trail_error *read_memory(struct target *target, struct thread_id thread,
+				       uint64_t address, void *bytes, size_t size, size_t *done)
+{
+	struct live_target *live = live_of(target);
+	struct target *past = live->history.target;
+	return past_has_thread(live, thread)
+		       ? past->ops->read_memory(past, thread, address, bytes, size, done)
+		       : debuggee_read(live->debuggee, live->tid, address, bytes, size, done);
+}
+
+static struct trail_error *begin_change(struct live_target *live)
+{
+	if (live->traveller_count)
+		return error_new(TRAIL_ERROR_UNSUPPORTED,
+				 "the past can't be changed; `record goto end` returns to the "
+				 "running program");
+	live->history_is_fresh = live->owes_signal = false;
+	live->present_stop.kind = STOP_STEPPED;
+	return NULL;
+}
+
+static struct trail_error *write_registers(struct target *target, struct thread_id thread,
+					   const struct register_values *values)
+{
+	struct trail_error *err = begin_change(live_of(target));
+	return err ? err : present_write_registers(live_of(target), thread, values);
+}
+
+static struct trail_error *write_memory(struct target *target, struct thread_id thread,
+					uint64_t address, const void *bytes, size_t size)
+{
+	struct live_target *live = live_of(target);
+	size_t done = 0;
+	(void)thread;
+	struct trail_error *err = begin_change(live);
+	err = err ? err : debuggee_write(live->debuggee, live->tid, address, bytes, size, &done);
+	if (!err && done < size)
+		return error_new(TRAIL_ERROR_RANGE, "the program has no memory at 0x%" PRIx64,
+				 address + done);
+	return err;
+}
+
+static struct trail_error *resume(struct target *target, const struct resumption *how,
+				  struct gdb_client *client)
+{
+	struct live_target *live = live_of(target);
+	struct resumption rest = *how;
+	bool runs_on = true;
+	if (how->backwards || past_has_thread(live, how->thread)) {
+		struct trail_error *err = past_resume(live, how, client, &runs_on);
+		if (err || past_has_thread(live, how->thread) || how->backwards)
+			return err;
+		rest.signal = 0;
+	}
+	bool repeats_signal = live->owes_signal && !rest.signal;
+	live->owes_signal = false;
+	if (repeats_signal)
+		target->stop = live->present_stop;
+	if (repeats_signal || !runs_on)
+		return NULL;
+	live->traveller_count = 0;
+	return present_resume(live, &rest, client);
+}
+
+static struct trail_error *go_to(struct target *target, struct trail_position position,
+				 struct gdb_client *client)
+{
+	return past_go_to(live_of(target), position, client);
+}
+
+static struct trail_error *refresh_history(struct target *target)
+{
+	return past_refresh(live_of(target));
+}
+
+static struct trail_error *set_recording(struct target *target, struct thread_id thread, bool is_on)
+{
+	struct live_target *live = live_of(target);
+	if (live->traveller_count)
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"this is the past; `record goto end` returns to the running program");
+	live->history_is_fresh = false;
+	return debuggee_set_recording(live->debuggee, thread.tid, is_on);
+}
+
+static struct trail_error *share_experiment(struct target *target, size_t size,
+					    struct agent_experiment **out)
+{
+	void *memory = NULL;
+	struct trail_error *err =
+		debuggee_share_experiment(live_of(target)->debuggee, size, &memory);
+	if (!err)
+		*out = memory;
+	return err;
+}
+
+static struct trail_error *name_program(struct target *target, uint32_t pid, const char **out)
+{
+	(void)pid;
+	*out = live_of(target)->program.path;
+	return NULL;
+}
+
+static struct trail_error *read_auxv(struct target *target, uint32_t pid, struct rsp_buffer *out)
+{
+	const uint64_t *auxv = live_of(target)->program.auxv;
+	size_t words = 2;
+	(void)pid;
+	while (auxv[words - 2])
+		words += 2;
+	rsp_put_bytes(out, auxv, words * sizeof(*auxv));
+	return NULL;
+}
+
+static struct trail_error *read_signal_info(struct target *target, struct thread_id thread,
+					    struct rsp_buffer *out)
+{
+	struct live_target *live = live_of(target);
+	struct target *past = live->history.target;
+	bool is_in_past = past_has_thread(live, thread);
+	if (is_in_past && past->ops->signal_info)
+		return past->ops->signal_info(past, thread, out);
+	const struct debuggee_thread *threads = NULL;
+	size_t count = 0;
+	struct trail_error *err = debuggee_threads(live->debuggee, &threads, &count);
+	for (size_t i = 0; !is_in_past && i < count; i++) {
+		if (threads[i].tid != thread.tid || threads[i].stop.reason != DEBUG_SIGNAL)
+			continue;
+		rsp_put_bytes(out, threads[i].stop.siginfo, sizeof(threads[i].stop.siginfo));
+		return NULL;
+	}
+	return err ? err : error_new(TRAIL_ERROR_RANGE, "this thread did not stop for a signal");
+}
+
+static struct trail_error *leave(struct target *target, uint32_t pid, bool kills)
+{
+	struct live_target *live = live_of(target);
+	(void)pid;
+	live->traveller_count = 0;
+	live->is_gone = true;
+	(kills ? debuggee_kill : debuggee_let_go)(live->debuggee);
+	return NULL;
+}
+
+struct trail_error *live_target_finish(struct target *target, struct record_outcome *out)
+{
+	struct live_target *live = live_of(target);
+	trail_target_close(&live->history);
+	struct trail_error *err = debuggee_finish(live->debuggee, out);
+	register_layout_release(&live->layout);
+	free(live->travellers);
+	free(live->threads);
+	free(live);
+	return err;
+}
+
+static void destroy(struct target *target)
+{
+	struct record_outcome outcome;
+	trail_error_destroy(live_target_finish(target, &outcome));
+	free(outcome.path);
+}
+
+static const struct target_ops live_ops = {
+	.destroy = destroy,
+	.threads = list_threads,
+	.read_registers = read_registers,
+	.read_memory = read_memory,
+	.resume = resume,
+	.go_to = go_to,
+	.write_registers = write_registers,
+	.write_memory = write_memory,
+	.program = name_program,
+	.auxv = read_auxv,
+	.signal_info = read_signal_info,
+	.refresh_history = refresh_history,
+	.set_recording = set_recording,
+	.share_experiment = share_experiment,
+	.leave = leave,
+};
+
+struct trail_error *live_target_create(const struct debuggee_options *options, struct target **out,
+				       int *status)
+{
+	AUTO_FREE struct live_target *live = calloc(1, sizeof(*live));
+	*status = RECORD_STATUS_FAILED;
+	if (!live)
+		return error_no_memory();
+	processor_describe(&live->processor);
+	struct trail_error *err = register_layout_x86_64(live->processor.components, &live->layout);
+	err = err ? err : debuggee_start(options, &live->debuggee, status);
+	if (err) {
+		register_layout_release(&live->layout);
+		return err;
+	}
+	debuggee_program(live->debuggee, &live->program);
+	live->pid = live->tid = debuggee_pid(live->debuggee);
+	live->present_stop = (struct stop){.kind = STOP_STEPPED, .thread = {live->pid, live->tid}};
+	live->target = (struct target){
+		.ops = &live_ops,
+		.abilities = TARGET_REVERSES | TARGET_EVALUATES_CONDITIONS | TARGET_STEPS_RANGES |
+			     TARGET_CATCHES_SYSCALLS | TARGET_REPORTS_EXECS | TARGET_IS_LIVE,
+		.layout = &live->layout,
+		.stop = live->present_stop,
+	};
+	*out = &TAKE(live)->target;
+	return NULL;
+}

@@ -1,0 +1,2 @@
+add_program(subject_O0 subject.c COMPILE -O0 -g)
+add_program(subject_O2 subject.c COMPILE -O2 -g)

@@ -15,6 +15,7 @@ TABLE_MAGIC = 0x73656D6172667462
 ROW = struct.Struct("<4Q")
 ROWS_AT_ONCE = 32
 INTERRUPTED = 2
+FRAMES_LOOKED_AT = 200
 
 # By the start of an architecture's name, where they are not "pc" and "sp".
 REGISTER_NAMES = {
@@ -129,8 +130,28 @@ class Filter:
     priority = 1000
 
     def __init__(self, unwinder: Unwinder) -> None:
-        self.enabled = False
+        self.is_allowed = False
         self.unwinder = unwinder
+
+    @property
+    def enabled(self) -> bool:
+        """GDB prints a little differently through any filter, so only where one is needed."""
+        thread = gdb.selected_thread()
+        if not self.is_allowed or thread is None or not thread.is_stopped():
+            return False
+        frame = gdb.newest_frame()
+        while frame.older() is not None:
+            if frame.level() > FRAMES_LOOKED_AT:
+                return True
+            frame = frame.older()
+        table, count = self.unwinder.table, len(self.unwinder.levels)
+        if table is None:
+            return False
+        return count > table.depth or any(table.frame(n).marks & INTERRUPTED for n in range(count))
+
+    @enabled.setter
+    def enabled(self, is_allowed: bool) -> None:
+        self.is_allowed = is_allowed
 
     def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
         for frame in frames:

@@ -14,8 +14,9 @@ FLOW_FRAME = "tfind pc 0xe1000000"
 # The first question about a long trail may take a pass over it.
 PATIENCE_SECONDS = 3600
 
-# Only the selected thread moves, and GDB would make up the value that a function returned.
-FLOW_SETTINGS = {"scheduler-locking": "on", "print finish": "off"}
+# Only the selected thread moves. GDB would make up the value that a function returned, and print an
+# error for each that an argument had on entry.
+FLOW_SETTINGS = {"scheduler-locking": "on", "print finish": "off", "print entry-values": "no"}
 
 
 class Session:

@@ -1,6 +1,7 @@
 #include "gdb/client.h"
 
 #include <stdarg.h>
+#include <time.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -18,6 +19,17 @@ bool client_interrupted(struct gdb_client *client)
 int client_descriptor(const struct gdb_client *client)
 {
 	return client ? client->connection.input : -1;
+}
+
+void client_keep_waiting(struct gdb_client *client)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+	int64_t now = 2 * time.tv_sec + time.tv_nsec / 500000000;
+	if (!client || !client->takes_output || client->last_reassured == now)
+		return;
+	client->last_reassured = now;
+	rsp_send(&client->connection, "O", 1);
 }
 
 static void send_line(struct gdb_client *client, const char *message)

@@ -8,9 +8,10 @@ typedef void gdb_notice_fn(const char *message);
 
 struct gdb_client {
 	struct rsp_connection connection;
-	gdb_notice_fn *notice; /* may be NULL */
-	bool takes_output;     /* it waits for a stop or a monitor command's end */
-	bool has_interrupted;  /* during this packet */
+	gdb_notice_fn *notice;	/* may be NULL */
+	bool takes_output;	/* it waits for a stop or a monitor command's end */
+	bool has_interrupted;	/* during this packet */
+	int64_t last_reassured; /* by client_keep_waiting(), in half seconds */
 
 	/* From its qSupported. */
 	bool has_xml;
@@ -28,6 +29,9 @@ bool client_interrupted(struct gdb_client *client);
 
 /* Readable when client_interrupted() is worth asking again; -1 for nobody. */
 int client_descriptor(const struct gdb_client *client);
+
+/* Call it often during a slow packet that takes output, or GDB gives up after two seconds. */
+void client_keep_waiting(struct gdb_client *client);
 
 /* One line, with its control characters escaped. It goes to GDB's console if the protocol allows
  * that now, and otherwise to the server's standard error. */

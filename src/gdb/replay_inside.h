@@ -37,6 +37,7 @@ struct replay_target {
 	struct trail_replay *replay;
 	struct register_layout layout;
 	struct gdb_client *client; /* while it may interrupt */
+	bool is_collecting;	   /* for tracepoints */
 
 	struct replay_place place;
 	bool is_there;

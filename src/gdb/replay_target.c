@@ -5,9 +5,11 @@
 #include "analysis/crash.h"
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "gdb/frame_registers.h"
 #include "gdb/replay_inside.h"
 #include "isa/linux.h"
 #include "replay/search.h"
+#include "replay/tracing.h"
 
 static struct replay_target *whole(struct target *base)
 {
@@ -340,6 +342,24 @@ static struct trail_error *give_signal_info(struct target *base, struct thread_i
 	return NULL;
 }
 
+static struct trail_error *share_experiment(struct target *base, size_t size,
+					    struct agent_experiment **out)
+{
+	return replay_make_experiment(whole(base)->replay, size, out);
+}
+
+static struct trail_error *run_experiment(struct target *base, struct gdb_client *client)
+{
+	struct replay_target *target = whole(base);
+	target->client = client;
+	target->is_collecting = true;
+	struct trail_error *err = replay_target_settle(target);
+	err = err ? err : replay_run_experiment(target->replay);
+	target->is_collecting = false;
+	target->client = NULL;
+	return err;
+}
+
 static void destroy(struct target *base)
 {
 	struct replay_target *target = whole(base);
@@ -363,12 +383,18 @@ static const struct target_ops replay_ops = {
 	.program = give_program,
 	.auxv = give_auxv,
 	.signal_info = give_signal_info,
+	.share_experiment = share_experiment,
+	.run_experiment = run_experiment,
+	.unpack_registers = registers_unpack_frame_x86_64,
 };
 
 static bool goes_on(void *context, uint64_t instructions)
 {
 	(void)instructions;
-	return !client_interrupted(((struct replay_target *)context)->client);
+	struct replay_target *target = context;
+	if (target->is_collecting)
+		client_keep_waiting(target->client);
+	return !client_interrupted(target->client);
 }
 
 /* The last that the stream ran in, or NULL. */

@@ -97,6 +97,9 @@ struct trail_error *server_open_trail(struct gdb_server *server, const char *pat
 				 "`backtrail gdb`",
 				 path);
 	}
+	for (size_t i = 0; gdb_services[i]; i++)
+		if (gdb_services[i]->leave_target)
+			gdb_services[i]->leave_target(server, whole(server)->states[i]);
 	trail_target_close(&whole(server)->opened);
 	whole(server)->opened = opened;
 	server->target = path ? opened.target : whole(server)->first_target;
@@ -220,7 +223,8 @@ static struct trail_error *run_command(struct gdb_server *server, const char *li
 {
 	size_t length = strcspn(line, " \t");
 	const char *arguments = line + length + strspn(line + length, " \t");
-	struct rsp_scanner name = length ? (struct rsp_scanner){line, length, false} : rsp_scan("help");
+	struct rsp_scanner name =
+		length ? (struct rsp_scanner){line, length, false} : rsp_scan("help");
 	for (size_t i = 0; gdb_services[i]; i++)
 		for (const struct gdb_monitor_command *command = gdb_services[i]->commands;
 		     command && command->name; command++)
@@ -230,12 +234,14 @@ static struct trail_error *run_command(struct gdb_server *server, const char *li
 	struct target *target = server->target;
 	bool is_known = false;
 	struct trail_error *err =
-		target->ops->monitor ? target->ops->monitor(target, line, &server->client, &is_known)
-				     : NULL;
-	return err || is_known ? err
-			       : error_new(TRAIL_ERROR_ARGUMENT,
-					   "there is no monitor command '%.100s'; try `monitor help`",
-					   line);
+		target->ops->monitor
+			? target->ops->monitor(target, line, &server->client, &is_known)
+			: NULL;
+	return err || is_known
+		       ? err
+		       : error_new(TRAIL_ERROR_ARGUMENT,
+				   "there is no monitor command '%.100s'; try `monitor help`",
+				   line);
 }
 
 static struct trail_error *handle_monitor(struct gdb_server *server, void *state,
@@ -372,10 +378,11 @@ struct trail_error *gdb_serve(struct target *target, int input, int output, gdb_
 	AUTO_FREE void **states = calloc(count + 1, sizeof(*states));
 	if (!states)
 		return error_no_memory();
-	struct server server = {
-		.shared = {.target = target, .client.notice = notice, .thread = target->stop.thread},
-		.states = states,
-		.first_target = target};
+	struct server server = {.shared = {.target = target,
+					   .client.notice = notice,
+					   .thread = target->stop.thread},
+				.states = states,
+				.first_target = target};
 	bool is_ready = true;
 	for (size_t i = 0; i < count; i++) {
 		states[i] = calloc(1, gdb_services[i]->state_size + 1);

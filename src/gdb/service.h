@@ -67,6 +67,8 @@ struct gdb_monitor_command {
 struct gdb_service {
 	size_t state_size; /* each connection gets that many zeroed bytes, as `state` */
 	void (*release)(struct gdb_server *server, void *state);
+	/* Before `server->target` is replaced by another. */
+	void (*leave_target)(struct gdb_server *server, void *state);
 	/* Adds ";name+" for each. By then `server->client` says what GDB has. */
 	void (*features)(struct gdb_server *server, void *state, struct rsp_buffer *reply);
 	const struct gdb_packet *packets;

@@ -206,11 +206,18 @@ struct target_ops {
 	struct trail_error *(*set_recording)(struct target *target, struct thread_id thread,
 					     bool is_on);
 
-	/* Live: `size` zeroed bytes that the program's threads can reach, for the caller to make an
+	/* `size` zeroed bytes that the program's threads can reach, for the caller to make an
 	 * experiment in. They take part whenever it is running. The target owns the memory, until
 	 * the next call; with a `size` of 0 there is none. */
 	struct trail_error *(*share_experiment)(struct target *target, size_t size,
 						struct agent_experiment **out);
+
+	/* On a recording: collects from all of it, for the shared experiment. Nothing moves. */
+	struct trail_error *(*run_experiment)(struct target *target, struct gdb_client *client);
+
+	/* From a frame's bytes, unless they are malformed. If NULL, they are as in a `g` packet. */
+	bool (*unpack_registers)(struct target *target, const void *bytes, size_t size,
+				 struct register_values *out);
 
 	/* GDB kills, or detaches from, one process; or all, if `pid` is 0. */
 	struct trail_error *(*leave)(struct target *target, uint32_t pid, bool kills);

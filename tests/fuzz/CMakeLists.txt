@@ -37,6 +37,12 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   endfunction()
   add_recorder_fuzzer(state trail/state_log.c replay/images.c replay/schedule.c)
   add_recorder_fuzzer(expression analysis/expression.c)
+  add_recorder_fuzzer(bytecode agent/bytecode.c agent/collect.c agent/ring.c
+    ../tests/fuzz/toy_machine.c)
+  add_recorder_fuzzer(tracing agent/bytecode.c agent/collect.c analysis/tfile.c gdb/tracing.c
+    gdb/tracing_definitions.c gdb/tracing_frames.c gdb/tracing_report.c gdb/tracing_save.c
+    ../tests/fuzz/toy_machine.c)
+  target_link_libraries(fuzz_tracing PRIVATE bt_gdb)
   add_recorder_fuzzer(when record/when.c)
   add_recorder_fuzzer(mappings record/target_mappings.c)
   add_recorder_fuzzer(exec_plan engine/exec_plan.c)

@@ -1,0 +1,5 @@
+add_unit_test(bytecode SOURCES test_bytecode.c ../fuzz/bytecode_target.c ../fuzz/toy_machine.c
+  LIBRARIES bt_agent bt_base)
+add_unit_test(experiment SOURCES test_experiment.c ../fuzz/toy_machine.c LIBRARIES bt_agent bt_base)
+add_unit_test(tracing SOURCES test_tracing.c ../fuzz/tracing_target.c ../fuzz/toy_machine.c
+  LIBRARIES bt_gdb)

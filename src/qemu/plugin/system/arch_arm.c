@@ -157,7 +157,6 @@ const struct arch arch_arm = {
 #define CONTROL_UNPRIVILEGED 1u
 #define EXC_RETURN_PREFIX 0xff000000u
 #define EXC_RETURN_PROCESS_STACK 4u
-#define FRAME_PC_OFFSET 24
 #define LEVEL_HANDLER 2
 
 static struct mode read_m_mode(struct cpu *cpu, uint64_t address)
@@ -196,40 +195,61 @@ static bool starts_m_handler(const struct cpu *cpu, uint32_t number, uint64_t ad
 	return number != 0;
 }
 
-static void read_m_transition(struct cpu *cpu, const struct placement *now, struct transition *out)
+/* What the processor pushed as it took an exception. */
+struct m_frame {
+	uint32_t r0_to_r3[4], r12, lr, pc, psr;
+};
+
+static bool read_m_frame(struct cpu *cpu, uint64_t exc_return, uint64_t main_stack,
+			 struct m_frame *out)
+{
+	return exc_return >= EXC_RETURN_PREFIX &&
+	       cpu_read_memory(
+		       cpu, exc_return & EXC_RETURN_PROCESS_STACK ? cpu_read(cpu, PSP) : main_stack,
+		       out, sizeof(*out));
+}
+
+static void enter_m_handler(struct cpu *cpu, uint32_t number, uint64_t handler,
+			    const struct m_frame *frame, struct transition *out)
 {
 	static const char *const names[] = {
 		[2] = "NMI",	    [3] = "HardFault",	 [4] = "MemManage", [5] = "BusFault",
 		[6] = "UsageFault", [7] = "SecureFault", [11] = "SVCall",   [12] = "DebugMonitor",
 		[14] = "PendSV",    [15] = "SysTick",
 	};
-	uint32_t number = now->mode.is_watched ? cpu_read(cpu, PSR) & XPSR_EXCEPTION : 0;
-	if (!starts_m_handler(cpu, number, now->address)) {
-		out->returns = unwind_to(cpu, number);
-		return;
-	}
-
-	uint64_t lr = cpu_read(cpu, LR);
-	uint32_t saved[2]; /* pc and xPSR */
-	if (lr >= EXC_RETURN_PREFIX &&
-	    cpu_read_memory(
-		    cpu, cpu_read(cpu, lr & EXC_RETURN_PROCESS_STACK ? PSP : SP) + FRAME_PC_OFFSET,
-		    saved, sizeof(saved))) {
+	if (frame) {
 		/* A handler that chains to the next leaves its frame to that one. */
-		out->returns = unwind_to(cpu, saved[1] & XPSR_EXCEPTION);
+		out->returns += unwind_to(cpu, frame->psr & XPSR_EXCEPTION);
 		out->taken[out->count++] = (struct exception){
 			.type = number == 11		     ? TRAIL_EXCEPTION_CALL
 				: number >= 3 && number <= 7 ? TRAIL_EXCEPTION_FAULT
 							     : TRAIL_EXCEPTION_INTERRUPT,
 			.number = number,
 			.name = number < ARRAY_LENGTH(names) ? names[number] : NULL,
-			.pc = saved[0],
-			.handler = now->address,
+			.pc = frame->pc,
+			.handler = handler,
 			.from_level = cpu->last->mode.level,
 		};
 	}
 	if (cpu->nesting < CPU_NESTING_MAX)
-		cpu->active[cpu->nesting++] = (struct active_exception){number, now->address};
+		cpu->active[cpu->nesting++] = (struct active_exception){number, handler};
+}
+
+static void read_m_transition(struct cpu *cpu, const struct placement *now, struct transition *out)
+{
+	uint32_t number = now->mode.is_watched ? cpu_read(cpu, PSR) & XPSR_EXCEPTION : 0;
+	if (!starts_m_handler(cpu, number, now->address)) {
+		out->returns = unwind_to(cpu, number);
+		return;
+	}
+	uint64_t stack = cpu_read(cpu, SP);
+	struct m_frame frame, outer;
+	bool has_frame = read_m_frame(cpu, cpu_read(cpu, LR), stack, &frame);
+	/* It may have interrupted a handler before that one's first instruction. */
+	if (has_frame && starts_m_handler(cpu, frame.psr & XPSR_EXCEPTION, frame.pc) &&
+	    read_m_frame(cpu, frame.lr, stack + sizeof(frame), &outer))
+		enter_m_handler(cpu, frame.psr & XPSR_EXCEPTION, frame.pc, &outer, out);
+	enter_m_handler(cpu, number, now->address, has_frame ? &frame : NULL, out);
 }
 
 const struct arch arch_cortex_m = {

@@ -5,6 +5,7 @@
 #define LINUX_USER32_CS 0x23
 #define FLAGS_ALWAYS_SET 2u
 #define FLAGS_ALWAYS_CLEAR (~UINT64_C(0x3f7fd7))
+#define FLAGS_INTERRUPTS 0x200u
 #define FLAGS_RESUME 0x10000u
 #define RESET_VECTOR 0xfffffff0u
 #define LINUX_LOWEST_TEXT 0xffffffff80000000u
@@ -18,6 +19,7 @@ enum {
 	CS,
 	CR3,
 	EFER,
+	FLAGS,
 };
 
 struct frame {
@@ -44,7 +46,24 @@ static bool is_sound(struct cpu *cpu, const struct frame *frame)
 	return (frame->cs & 3) == 3 ? (frame->ss & 3) == 3 : frame->cs == cpu_read(cpu, CS);
 }
 
-static bool read_frame(struct cpu *cpu, uint64_t address, struct exception *out)
+/* An indirect jump may lead anywhere, with an old frame still on the stack. */
+static bool may_be_left_over(struct cpu *cpu, const struct frame *frame, uint64_t rsp,
+			     uint64_t address)
+{
+	const struct placement *last = cpu->last;
+	if (!ending_is_indirect(last->ending) || !cpu->board->finished ||
+	    frame->rip == placement_end(last) - last->last_length)
+		return false;
+	uint64_t around[2]; /* what a return has popped, and what a call has pushed */
+	if (cpu_read_memory(cpu, rsp - sizeof(uint64_t), around, sizeof(around)) &&
+	    ((last->ending == TRAIL_ENDING_RETURN && around[0] == address) ||
+	     (last->ending == TRAIL_ENDING_INDIRECT_CALL && around[1] == placement_end(last))))
+		return true;
+	return cpu_read(cpu, FLAGS) & FLAGS_INTERRUPTS ||
+	       !(frame->flags & (FLAGS_INTERRUPTS | FLAGS_RESUME));
+}
+
+static bool read_frame(struct cpu *cpu, uint64_t address, bool is_sure, struct exception *out)
 {
 	/* The processor aligns the stack, and then pushes five words or six. */
 	uint64_t rsp = cpu_read(cpu, RSP);
@@ -54,10 +73,7 @@ static bool read_frame(struct cpu *cpu, uint64_t address, struct exception *out)
 	    !cpu_read_memory(cpu, rsp + (has_error_code ? 8 : 0), &frame, sizeof(frame)) ||
 	    !is_sound(cpu, &frame))
 		return false;
-	uint64_t popped;
-	if (cpu->last->ending == TRAIL_ENDING_RETURN &&
-	    cpu_read_memory(cpu, rsp - sizeof(popped), &popped, sizeof(popped)) &&
-	    popped == address)
+	if (!is_sure && may_be_left_over(cpu, &frame, rsp, address))
 		return false;
 
 	const struct placement *last = cpu->last;
@@ -81,7 +97,7 @@ static bool read_exception(struct cpu *cpu, uint64_t address, unsigned level, bo
 	(void)level;
 	const struct placement *last = cpu->last;
 	bool after_call = last->ending == TRAIL_ENDING_SYSCALL && cpu->board->finished;
-	if (read_frame(cpu, address, out))
+	if (read_frame(cpu, address, is_sure, out))
 		return true;
 	if (!is_sure && !after_call)
 		return false;
@@ -120,7 +136,7 @@ static uint64_t find_anchor(struct cpu *cpu, uint64_t address, uint64_t known)
 }
 
 const struct arch arch_x86_64 = {
-	.registers = {"rip", "rdi", "rsi", "rsp", "rcx", "cs", "cr3", "efer"},
+	.registers = {"rip", "rdi", "rsi", "rsp", "rcx", "cs", "cr3", "efer", "eflags"},
 	.address_mask = UINT64_MAX,
 	.untraced = "code outside long mode, such as firmware",
 	.read_mode = read_mode,

@@ -62,7 +62,7 @@ static bool fell_through(const struct placement *block, uint64_t address)
 	       !(block->ending == TRAIL_ENDING_CALL && address == block->target);
 }
 
-/* Returns whether its last instruction was completed. */
+/* Returns whether its last instruction took effect. */
 static bool close_block(struct cpu *cpu, const struct transition *how, const struct placement *now)
 {
 	const struct placement *last = cpu->last;
@@ -70,9 +70,10 @@ static bool close_block(struct cpu *cpu, const struct transition *how, const str
 	bool is_call = how->count && how->taken[0].type == TRAIL_EXCEPTION_CALL;
 	int count = count_completed(cpu, address);
 	if (count != UNKNOWN) {
-		log_runs(cpu, (unsigned)count,
-			 count == last->count && !is_call && fell_through(last, address));
-		return count == last->count;
+		bool is_whole = count == last->count;
+		bool was_skipped = is_whole && !is_call && fell_through(last, address);
+		log_runs(cpu, (unsigned)count, was_skipped);
+		return is_whole && !was_skipped;
 	}
 
 	count = cpu->completed_at_stop;
@@ -115,7 +116,7 @@ static void find_exceptions(struct cpu *cpu, struct placement *now, struct trans
 				: !is_sure;
 	if (is_usual && now->word && !now->may_be_vector)
 		return;
-	bool is_certain = is_usual && (!is_recording(cpu) || !ending_is_indirect(last->ending));
+	bool is_certain = is_usual && !(ending_is_indirect(last->ending) && cpu->board->finished);
 	if (is_certain && (now->word || !arch->has_known_vectors))
 		return;
 	if (!arch->read_exception(cpu, now->address, now->mode.level, is_sure, &how->taken[0]))

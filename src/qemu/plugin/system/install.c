@@ -107,6 +107,19 @@ static void follow_settings(struct cpu *cpu)
 	cpu_want_next_block(cpu);
 }
 
+static struct translation *describe(struct cpu *cpu, const struct api_tb *tb)
+{
+	struct mode mode = cpu->arch->read_mode(cpu, qemu_plugin_tb_vaddr(tb));
+	struct translation *translation = translation_create(tb, mode, cpu->arch->address_mask);
+	/* Having turned long mode on, an x86 still runs 32-bit code up to a far jump. */
+	if (translation && mode.isa == TRAIL_ISA_X86_64 && !translation->is_decoded &&
+	    cpu->zone == ZONE_UNTRACED_KERNEL) {
+		mode.isa = TRAIL_ISA_UNKNOWN;
+		return translation_create(tb, mode, cpu->arch->address_mask);
+	}
+	return translation;
+}
+
 static void on_translation(api_id id, struct api_tb *tb)
 {
 	(void)id;
@@ -116,8 +129,7 @@ static void on_translation(api_id id, struct api_tb *tb)
 	if (!machine.settings->has_run)
 		SHARED_STORE(machine.settings->has_run, true);
 	follow_settings(cpu);
-	struct mode mode = cpu->arch->read_mode(cpu, qemu_plugin_tb_vaddr(tb));
-	struct translation *translation = translation_create(tb, mode, cpu->arch->address_mask);
+	struct translation *translation = describe(cpu, tb);
 	if (!translation)
 		return;
 	const struct placement *first = &translation->first;
@@ -129,7 +141,7 @@ static void on_translation(api_id id, struct api_tb *tb)
 		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
 			qemu_plugin_tb_get_insn(tb, first->count - 1u), API_STORE,
 			board_slot(offsetof(struct board, finished)), 1);
-	if (mode.level)
+	if (first->mode.level)
 		study_kernel_code(cpu, tb, translation);
 	else
 		study_user_code(tb, translation);

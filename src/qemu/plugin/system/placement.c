@@ -101,6 +101,7 @@ static void classify_ending(struct translation *translation)
 	if (!isa_classify(first->mode.isa, translation->data + first->count + offset,
 			  first->last_length, first->address + offset, &class))
 		class = (struct isa_class){0};
+	translation->is_decoded = class.length == first->last_length;
 	if (first->mode.isa == TRAIL_ISA_THUMB && class.ending && is_covered_by_it(translation))
 		isa_class_make_conditional(&class);
 

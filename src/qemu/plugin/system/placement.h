@@ -66,7 +66,8 @@ struct translation {
 	struct placement first;
 	uint64_t address_mask;
 	uint64_t page_hash;
-	uint8_t data[]; /* its lengths, then its bytes */
+	bool is_decoded; /* its last instruction is one of its ISA */
+	uint8_t data[];	 /* its lengths, then its bytes */
 };
 
 /* No address follows it. */

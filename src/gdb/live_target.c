@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "gdb/frame_registers.h"
 #include "gdb/live_parts.h"
 
 static struct live_target *live_of(struct target *target)
@@ -206,6 +207,7 @@ static const struct target_ops live_ops = {
 	.refresh_history = refresh_history,
 	.set_recording = set_recording,
 	.share_experiment = share_experiment,
+	.unpack_registers = registers_unpack_frame_x86_64,
 	.leave = leave,
 };
 

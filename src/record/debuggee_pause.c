@@ -18,6 +18,16 @@ static struct trail_error *order_each(struct debuggee *debuggee,
 	return err;
 }
 
+static struct trail_error *end_state(struct debuggee *debuggee,
+				     const struct debuggee_thread *threads, size_t count)
+{
+	debuggee->link.is_pausing = true;
+	struct trail_error *err = order_each(debuggee, threads, count, DEBUG_END_STATE);
+	debuggee_flush(debuggee);
+	debuggee->link.is_pausing = false;
+	return err;
+}
+
 static struct trail_error *send_mappings(struct debuggee *debuggee, uint32_t tid, uint64_t *vdso)
 {
 	struct target_mappings mappings = {.wants_all = true};
@@ -57,13 +67,10 @@ static struct trail_error *begin_state(struct debuggee *debuggee,
 				       const struct debuggee_thread *threads, size_t count)
 {
 	uint64_t vdso = 0;
-	struct trail_error *err = order_each(debuggee, threads, count, DEBUG_END_STATE);
+	struct trail_error *err = end_state(debuggee, threads, count);
 	err = err ? err : send_mappings(debuggee, threads->tid, &vdso);
-	if (err)
+	if (err || !start_new_space(debuggee))
 		return err;
-	debuggee_flush(debuggee);
-	if (!start_new_space(debuggee))
-		return NULL;
 	err = debuggee_order(debuggee, threads->tid,
 			     (struct debug_order){DEBUG_BEGIN_STATE, vdso, 0}, NULL);
 	return err ? err : order_each(debuggee, threads + 1, count - 1, DEBUG_JOIN_STATE);
@@ -103,11 +110,11 @@ struct trail_error *debuggee_set_recording(struct debuggee *debuggee, uint32_t t
 	}
 	if (!err && !is_known)
 		err = error_new(TRAIL_ERROR_RANGE, "there is no such thread");
-	if (!err && changing && !is_on)
-		err = order_each(debuggee, threads, count, DEBUG_END_STATE);
 	if (err)
 		return err;
 	debuggee_flush(debuggee);
+	if (changing && !is_on && (err = end_state(debuggee, threads, count)))
+		return err;
 	size_t paused = switch_gates(debuggee, tid, is_on);
 	if (paused || !debuggee->options.logs_state || debuggee_has_state(debuggee))
 		return NULL;

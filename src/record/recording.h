@@ -17,11 +17,12 @@ struct debug_link {
 	int area_number;
 	bool shares_terminal;
 	bool takes_stdio;
-	sigset_t mask;		/* the caller's, for the program */
-	char *path;		/* the trail's, once there is one */
-	_Atomic pid_t pid;	/* once it has been launched */
-	_Atomic bool has_left;	/* the program is only recorded from now on */
-	_Atomic int end_signal; /* that the recorder was told to die of */
+	sigset_t mask;		 /* the caller's, for the program */
+	char *path;		 /* the trail's, once there is one */
+	_Atomic pid_t pid;	 /* once it has been launched */
+	_Atomic bool has_left;	 /* the program is only recorded from now on */
+	_Atomic bool is_pausing; /* so an end of the state is no news */
+	_Atomic int end_signal;	 /* that the recorder was told to die of */
 };
 
 struct recording {

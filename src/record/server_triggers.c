@@ -272,7 +272,7 @@ static void on_end_of_state(struct log_reader *reader, const char *why)
 		 "the state of process %u ends at %u:%" PRIu64
 		 ", since %s; its flow is still recorded",
 		 reader->task.ids.pid, at.stream, at.index, why);
-	if (!recording->detaching)
+	if (!recording->detaching && !(recording->debugger && recording->debugger->is_pausing))
 		recording->options->notify(message);
 }
 

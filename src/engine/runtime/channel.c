@@ -102,10 +102,11 @@ void channel_release_code_ring(void)
 bool channel_is_ours(uint64_t address)
 {
 	for (const struct thread *thread = thread_list(); thread; thread = thread->next) {
-		if (thread->in_use && address == (uint64_t)thread->channel)
+		if (thread->in_use && thread->channel &&
+		    address - (uint64_t)thread->channel < CHANNEL_BYTES)
 			return true;
 	}
-	return address == (uint64_t)code_channel;
+	return address - (uint64_t)code_channel < CHANNEL_BYTES;
 }
 
 bool channel_is_abandoned(struct channel *channel)

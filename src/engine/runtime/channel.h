@@ -23,7 +23,7 @@ void channel_keep_from_children(struct channel *channel);
 void channel_use_code_ring(struct channel *channel);
 void channel_release_code_ring(void);
 
-/* Whether a thread's channel, or the one with the code ring, starts there. Needs the lock. */
+/* Whether a thread's channel, or the one with the code ring, lies there. Needs the lock. */
 bool channel_is_ours(uint64_t address);
 
 bool channel_is_abandoned(struct channel *channel);

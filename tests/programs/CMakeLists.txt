@@ -60,3 +60,8 @@ add_subdirectory(values)
 add_subdirectory(vm)
 add_subdirectory(writes)
 add_subdirectory(touring)
+
+add_program(traced_O0 traced.c COMPILE -O0 -g -fno-pie LINK -no-pie)
+add_program(traced_O2 traced.c COMPILE -O2 -g)
+# As with ring_pause, the benchmark compiles its own copy.
+add_program(tracepoint ${PROJECT_SOURCE_DIR}/bench/tracepoint.c)

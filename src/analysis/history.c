@@ -21,7 +21,8 @@ static unsigned module_traits(const char *name)
 		"librt.so",	"libstdc++.so", "libgcc_s.so", "libc++.so",  "libc++abi.so",
 		"libunwind.so", "ld-musl-",	"[vdso]",
 	};
-	if (strncmp(name, "ld-linux", strlen("ld-linux")) == 0)
+	if (strncmp(name, "ld-linux", strlen("ld-linux")) == 0 ||
+	    strncmp(name, "ld64.so", strlen("ld64.so")) == 0)
 		return TRAIT_RUNTIME | TRAIT_LOADER;
 	for (size_t i = 0; i < ARRAY_LENGTH(runtime); i++) {
 		if (strncmp(name, runtime[i], strlen(runtime[i])) == 0)

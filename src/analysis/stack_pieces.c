@@ -190,6 +190,11 @@ static uint16_t role_of(struct cutter *cutter, const struct symbol_function *fun
 	return *role & (uint16_t)~ROLE_KNOWN;
 }
 
+bool cutter_is_unwinder(struct cutter *cutter, uint32_t function)
+{
+	return role_of(cutter, symbols_function_by_id(cutter->symbols, function)) & PIECE_UNWINDER;
+}
+
 static struct piece piece_at(struct cutter *cutter, struct stack_place place, uint64_t *same_until)
 {
 	const struct symbol_function *function =
@@ -197,7 +202,8 @@ static struct piece piece_at(struct cutter *cutter, struct stack_place place, ui
 	uint16_t traits = role_of(cutter, function);
 	if (function->flags & SYMBOL_UNBOUNDED)
 		traits |= PIECE_UNBOUNDED;
-	else if (place.offset == function->start)
+	else if (place.offset == function->start ||
+		 place.offset == function->start + function->local_entry)
 		traits |= PIECE_ENTRY;
 	return (struct piece){
 		.address = place.address,

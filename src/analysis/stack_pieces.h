@@ -104,6 +104,8 @@ struct piece cutter_hidden(struct cutter *cutter, enum trail_ending ending);
 /* Whether the function is a PLT entry for one that only ever leaves for a frame further out. */
 bool cutter_throws(const struct cutter *cutter, uint32_t function);
 
+bool cutter_is_unwinder(struct cutter *cutter, uint32_t function);
+
 /* A piece of no instructions, for an address that control was about to reach from `previous`. */
 struct piece cutter_point(struct cutter *cutter, const struct piece *previous, uint64_t address);
 

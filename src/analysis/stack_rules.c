@@ -5,13 +5,16 @@
 #include "analysis/stack_exceptions.h"
 #include "analysis/stack_hidden.h"
 #include "analysis/stack_search.h"
+#include "isa/linux.h"
 #include "trail/passage.h"
 
-#define X86_64_RT_SIGPROCMASK 14u
+/* How far below swapcontext a system call can be. Some ISAs make it through the C library. */
+#define SWITCH_CALL_DEPTH_MAX 4u
 
 /* What a frame hands on to one that takes its place. */
 #define PLACE_FLAGS \
-	(STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN | FRAME_BINDER | FRAME_INTERRUPTION)
+	(STACK_TAIL_CALLED | STACK_SIGNAL | FRAME_ROOT | FRAME_MID_RETURN | FRAME_BINDER | \
+	 FRAME_INTERRUPTION)
 
 struct turn {
 	const struct piece *from;
@@ -211,6 +214,14 @@ static bool land_where_unwinder_counted(struct tracker *tracker, const struct tu
 	return depth;
 }
 
+/* In a stripped library, longjmp's last part has no name, and may have loaded the stack pointer in
+ * an earlier block. */
+static bool is_in_longjmp(const struct tracker *tracker, size_t base)
+{
+	return base > 1 &&
+	       cutter_is_unwinder(tracker->cutter, tracker->lane.frames[base - 1].function);
+}
+
 /* Control leaves the current call for somewhere other than its return address. */
 static void transfer(struct tracker *tracker, const struct turn *turn)
 {
@@ -242,7 +253,7 @@ static void transfer(struct tracker *tracker, const struct turn *turn)
 		enter_root(tracker, turn);
 		return;
 	}
-	if (!deliberate)
+	if (!deliberate && !is_in_longjmp(tracker, base))
 		note_stray_return(tracker, turn->to->address, turn->position);
 
 	/* In unbounded code every frame looks like the target, the one that is leaving included. */
@@ -267,9 +278,11 @@ static void jump(struct tracker *tracker, const struct turn *turn)
 	size_t base = lane_chain_base(lane, lane->depth);
 	bool far = from->exit == EXIT_FROM_HANDLER ||
 		   (from->traits & (PIECE_LOADS_SP | PIECE_UNWINDER));
+	/* The lazy resolver may go on to a function that nothing describes. */
+	uint32_t forwards = STACK_STUB | (turn->to->traits & PIECE_UNBOUNDED ? FRAME_SUCCESSOR : 0);
 	if (frame_returns_to(&lane->frames[base], turn->to->address))
 		return_from(tracker, turn, base);
-	else if (far && !(tracker_top(tracker)->flags & STACK_STUB))
+	else if (far && !(tracker_top(tracker)->flags & forwards))
 		transfer(tracker, turn);
 	else
 		jump_locally(tracker, turn);
@@ -299,9 +312,19 @@ static bool switch_by_context(struct tracker *tracker, const struct turn *turn)
 
 	struct lane *lane = suspended_find_saved(tracker, context);
 	size_t base = lane ? lane_chain_base(lane, lane->depth) : 0;
+	/* Arm's swapcontext calls setcontext. */
+	if (base > 1 && (lane->frames[base - 1].flags & FRAME_SWITCH))
+		base = lane_chain_base(lane, base - 1);
 	if (lane && frame_returns_to(&lane->frames[base], turn->to->address)) {
 		switch_lane(tracker, lane, turn->position);
 		return_from(tracker, turn, base);
+		return true;
+	}
+	/* AArch64's comes back into swapcontext, which then returns. */
+	if (lane && (turn->to->traits & PIECE_SWITCH) &&
+	    lane->frames[base].region == turn->to->function) {
+		switch_lane(tracker, lane, turn->position);
+		tracker_pop_to(tracker, base, STACK_UNWIND, turn->position);
 		return true;
 	}
 	if (lane)
@@ -416,7 +439,10 @@ void tracker_turn(struct tracker *tracker, const struct piece *from, const struc
 		leave_hidden_code(tracker, &turn);
 		return;
 	}
-	switch (from->exit) {
+	/* On some ISAs, a switch ends in a jump. */
+	bool switches = from->exit == EXIT_INDIRECT && (from->traits & PIECE_SWITCH) &&
+			tracker->lane.loading;
+	switch (switches ? EXIT_RETURN : from->exit) {
 	case EXIT_CALL:
 		call(tracker, &turn);
 		break;
@@ -425,7 +451,8 @@ void tracker_turn(struct tracker *tracker, const struct piece *from, const struc
 		break;
 	case EXIT_TO_HANDLER:
 		enter(tracker, &turn, from->last,
-		      STACK_SIGNAL | tracker->notes.interruption | (from->traits & PIECE_WILD ? FRAME_MID_RETURN : 0));
+		      STACK_SIGNAL | tracker->notes.interruption |
+			      (from->traits & PIECE_WILD ? FRAME_MID_RETURN : 0));
 		tracker->notes.interruption = 0;
 		break;
 	case EXIT_FROM_HANDLER:
@@ -538,8 +565,7 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 	case TRAIL_EVENT_SYSCALL:
 		out->masks.loaded = event->syscall.arguments[1];
 		out->masks.saved = event->syscall.arguments[2];
-		return event->syscall.isa == TRAIL_ISA_X86_64 &&
-		       event->syscall.number == X86_64_RT_SIGPROCMASK;
+		return linux_is_rt_sigprocmask(event->syscall.isa, event->syscall.number);
 	case TRAIL_EVENT_CONTEXT:
 		out->tid = event->context.tid;
 		return true;
@@ -564,6 +590,20 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 	}
 }
 
+/* Some ISAs save one mask and load the other in separate calls. */
+static void note_masks(struct lane *lane, const struct cue *cue)
+{
+	for (size_t i = 0; i <= SWITCH_CALL_DEPTH_MAX && i < lane->depth; i++) {
+		uint32_t flags = lane->frames[lane->depth - i].flags;
+		if (flags & FRAME_SWITCH) {
+			lane->loading = cue->masks.loaded ? cue->masks.loaded : lane->loading;
+			lane->saved_in = cue->masks.saved ? cue->masks.saved : lane->saved_in;
+		}
+		if (flags & (FRAME_SWITCH | STACK_SIGNAL))
+			return;
+	}
+}
+
 void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t position)
 {
 	switch (cue->kind) {
@@ -574,10 +614,7 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 		return_from_signal(tracker, position);
 		break;
 	case TRAIL_EVENT_SYSCALL:
-		if (tracker_top(tracker)->flags & FRAME_SWITCH) {
-			tracker->lane.loading = cue->masks.loaded;
-			tracker->lane.saved_in = cue->masks.saved;
-		}
+		note_masks(&tracker->lane, cue);
 		break;
 	case TRAIL_EVENT_CONTEXT:
 		exceptions_take_context(tracker, cue->tid, position);

@@ -6,7 +6,7 @@
 #include "analysis/stack_state.h"
 
 /* Raise this whenever the rules or the state change, so that cached snapshots are rebuilt. */
-#define STACK_RULES_VERSION 3
+#define STACK_RULES_VERSION 4
 
 /* In a longer chain of tail calls, each new function replaces the latest. */
 #define TAIL_CHAIN_MAX 16u

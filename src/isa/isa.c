@@ -76,13 +76,15 @@ static bool disassemble_x86(bool is_64, const uint8_t *bytes, size_t size, uint6
 	return true;
 }
 
-/* It is the last operand on every ISA. The libraries differ in how they write it. */
+/* It is the last operand on every ISA. The libraries differ in how they write it, and Capstone
+ * leaves out that of a PowerPC branch to itself. */
 static void respell_target(struct isa_instruction *instruction)
 {
 	char *last = strrchr(instruction->text, ' ');
-	if (last)
-		snprintf(last, sizeof(instruction->text) - (size_t)(last - instruction->text),
-			 " 0x%" PRIx64, instruction->target);
+	bool has_number = last && strchr("#.-0123456789", last[1]);
+	char *end = has_number ? last : strchr(instruction->text, '\0');
+	snprintf(end, sizeof(instruction->text) - (size_t)(end - instruction->text),
+		 "%s 0x%" PRIx64, last && !has_number ? "," : "", instruction->target);
 }
 
 static bool disassemble_other(enum trail_isa isa, const uint8_t *bytes, size_t size,

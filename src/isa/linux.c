@@ -11,6 +11,16 @@ enum {
 	ANY_SIGNAL = 0
 };
 
+bool linux_is_rt_sigprocmask(enum trail_isa isa, uint32_t number)
+{
+	static const uint8_t numbers[] = {
+		[TRAIL_ISA_X86_64] = 14, [TRAIL_ISA_X86_32] = 175,  [TRAIL_ISA_ARM] = 175,
+		[TRAIL_ISA_THUMB] = 175, [TRAIL_ISA_AARCH64] = 135, [TRAIL_ISA_RISCV64] = 135,
+		[TRAIL_ISA_PPC64] = 174, [TRAIL_ISA_PPC64LE] = 174, [TRAIL_ISA_S390X] = 175,
+	};
+	return number && (size_t)isa < ARRAY_LENGTH(numbers) && numbers[isa] == number;
+}
+
 const char *linux_error_name(int number)
 {
 	static const char *const kernel_errors[] = {

@@ -31,6 +31,8 @@ const struct syscall_info *linux_syscall(enum trail_isa isa, uint32_t number);
 /* For any ISA. Use only the name, the arguments and `returns_pointer`. */
 const struct syscall_info *linux_syscall_to_print(enum trail_isa isa, uint32_t number);
 
+bool linux_is_rt_sigprocmask(enum trail_isa isa, uint32_t number);
+
 /* "ENOENT", and the kernel's own "ERESTARTSYS". */
 const char *linux_error_name(int number);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "symbols/entries.h"
 
 enum {
 	VERSION_HIDDEN = 0x8000
@@ -31,16 +32,32 @@ static bool is_useful_name(const char *name)
 	return name && *name && name[0] != '$' && strncmp(name, ".L", 2) != 0;
 }
 
+/* The symbol's own, unless that holds function descriptors. */
+static bool find_code_section(Elf *elf, const GElf_Sym *symbol, uint64_t address, GElf_Shdr *out)
+{
+	Elf_Scn *section = elf_getscn(elf, symbol->st_shndx);
+	bool is_elsewhere = symbol->st_value - address > 1;
+	if (is_elsewhere)
+		section = elf_nextscn(elf, NULL);
+	for (; gelf_getshdr(section, out);
+	     section = is_elsewhere ? elf_nextscn(elf, section) : NULL) {
+		if ((out->sh_flags & SHF_EXECINSTR) && address - out->sh_addr < out->sh_size)
+			return true;
+	}
+	return false;
+}
+
 static void add_symbol(struct extents *extents, Elf *elf, const GElf_Sym *symbol,
 		       struct extent extent)
 {
 	unsigned type = GELF_ST_TYPE(symbol->st_info);
-	GElf_Shdr section;
 	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-	    !is_useful_name(extent.name) || symbol->st_shndx == SHN_UNDEF ||
-	    !gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) ||
-	    !(section.sh_flags & SHF_EXECINSTR) ||
-	    symbol->st_value - section.sh_addr >= section.sh_size)
+	    !is_useful_name(extent.name) || symbol->st_shndx == SHN_UNDEF)
+		return;
+	uint64_t address = type == STT_NOTYPE ? symbol->st_value
+					      : entry_address(extents->image, symbol->st_value);
+	GElf_Shdr section;
+	if (!find_code_section(elf, symbol, address, &section))
 		return;
 
 	extent.kind = symbol->st_size ? EXTENT_SYMBOL : EXTENT_LABEL;
@@ -49,8 +66,8 @@ static void add_symbol(struct extents *extents, Elf *elf, const GElf_Sym *symbol
 	extent.old_version |= names_old_version(extent.name);
 	if (extent.binding != STB_LOCAL)
 		extent.unit = 0;
-	uint64_t rest = section.sh_addr + section.sh_size - symbol->st_value;
-	extents_add(extents, symbol->st_value, symbol->st_size ? symbol->st_size : rest, extent);
+	uint64_t rest = section.sh_addr + section.sh_size - address;
+	extents_add(extents, address, symbol->st_size ? symbol->st_size : rest, extent);
 }
 
 /* Returns whether the file has the table. */

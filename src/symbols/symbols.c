@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "symbols/entries.h"
 #include "symbols/inside.h"
 #include "symbols/layout.h"
 #include "symbols/names.h"
@@ -212,7 +213,8 @@ static struct function *publish(struct symbols *symbols, const struct module *mo
 				const struct layout_function *shape)
 {
 	struct function function = {
-		.public = {0, module->id, shape->start, shape->end, shape->flags, NULL, NULL},
+		.public = {0, module->id, shape->start, shape->end, shape->flags, NULL, NULL,
+			   entry_local_distance(&module->image, shape->start)},
 		.origin = shape->aliases ? shape : NULL,
 	};
 	struct symbol_function *public = &function.public;

@@ -36,6 +36,7 @@ struct symbol_function {
 	uint32_t flags;
 	const char *name;	  /* demangled */
 	const char *linkage_name; /* as in the file */
+	uint32_t local_entry;	  /* how far past `start` it can also be entered, as on ppc64le */
 };
 
 /* One level of source code at an instruction. */

@@ -48,11 +48,12 @@ static uint8_t address_encoding(const Dwarf_CIE *cie, size_t pointer_size)
 	return DW_EH_PE_absptr;
 }
 
-static uint64_t read_encoded(const uint8_t *bytes, size_t size, uint8_t encoding)
+static uint64_t read_encoded(const uint8_t *bytes, size_t size, uint8_t encoding,
+			     bool is_big_endian)
 {
 	uint64_t value = 0;
 	for (size_t i = 0; i < size; i++)
-		value |= (uint64_t)bytes[i] << 8 * i;
+		value |= (uint64_t)bytes[is_big_endian ? size - 1 - i : i] << 8 * i;
 	uint64_t sign = encoding & DW_EH_PE_signed ? UINT64_C(1) << (8 * size - 1) : 0;
 	return (value ^ sign) - sign;
 }
@@ -66,9 +67,10 @@ static void add_range(struct extents *extents, const Dwarf_FDE *entry, uint64_t 
 	if (size == 0 || entry->end - entry->start < (ptrdiff_t)(2 * size) ||
 	    (base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel))
 		return;
-	uint64_t start = read_encoded(entry->start, size, encoding);
+	bool is_big_endian = elf_getident(extents->image->binary, NULL)[EI_DATA] == ELFDATA2MSB;
+	uint64_t start = read_encoded(entry->start, size, encoding, is_big_endian);
 	extents_add(extents, base == DW_EH_PE_pcrel ? start + address : start,
-		    read_encoded(entry->start + size, size, encoding),
+		    read_encoded(entry->start + size, size, encoding, is_big_endian),
 		    (struct extent){.kind = EXTENT_UNWIND});
 }
 
@@ -78,7 +80,7 @@ void extents_add_unwind_ranges(struct extents *extents)
 	GElf_Shdr header;
 	Elf_Data *data = elf_rawdata(image_section(elf, ".eh_frame", &header), NULL);
 	const unsigned char *ident = data ? (const unsigned char *)elf_getident(elf, NULL) : NULL;
-	if (!ident || ident[EI_DATA] != ELFDATA2LSB)
+	if (!ident)
 		return;
 
 	size_t pointer_size = ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;

@@ -1,12 +1,13 @@
 /* For the system tests. Prints as JSON, for each thread of a trail, its stack in each probe(). */
 #include <err.h>
 #include <stdio.h>
-#include <sys/syscall.h>
+#include <string.h>
 
 #include <backtrail/trail.h>
 
 #include "analysis/stack.h"
 #include "base/json.h"
+#include "isa/linux.h"
 
 static void check(struct trail_error *error)
 {
@@ -16,8 +17,12 @@ static void check(struct trail_error *error)
 
 static bool is_probe(const struct trail_event *event)
 {
-	return event->kind == TRAIL_EVENT_SYSCALL && event->syscall.number == SYS_getpriority &&
-	       event->syscall.arguments[0] == UINT64_MAX;
+	const struct syscall_info *call =
+		event->kind == TRAIL_EVENT_SYSCALL
+			? linux_syscall_to_print(event->syscall.isa, event->syscall.number)
+			: NULL;
+	return call && strcmp(call->name, "getpriority") == 0 &&
+	       (uint32_t)event->syscall.arguments[0] == UINT32_MAX;
 }
 
 static void print_stack(struct json_writer *json, const struct call_stack *stack)

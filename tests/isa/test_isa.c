@@ -76,7 +76,7 @@ static void what_cannot_be_decoded_is_bytes(void **state)
 	assert_string_equal(disassemble("48 8b", 0).text, ".byte 0x48, 0x8b");
 	uint8_t many[UINT8_MAX] = {0xc3};
 	struct isa_instruction instruction;
-	isa_disassemble(TRAIL_ISA_AARCH64, many, sizeof(many), 0, &instruction);
+	isa_disassemble(TRAIL_ISA_UNKNOWN, many, sizeof(many), 0, &instruction);
 	assert_memory_equal(instruction.text, ".byte 0xc3, 0x00", 16);
 	assert_true(strlen(instruction.text) < sizeof(instruction.text));
 	assert_string_equal(isa_name((enum trail_isa)200), "unknown");

@@ -67,6 +67,7 @@ uint64_t user_certain_successor(void);
 
 bool user_signals_install(void);
 void user_signals_arrive(uint64_t address);
+void user_signals_note_leaving(void); /* before a longjmp */
 void user_signals_note_return(void);
 void user_signals_end_thread(void);
 

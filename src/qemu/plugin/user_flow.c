@@ -276,6 +276,7 @@ void user_flow_instrument(struct api_tb *tb)
 /* QEMU has put the registers in order by now. Other values restart a translation. */
 __attribute__((noreturn)) static void leave_generated_code(sigjmp_buf target, int value)
 {
+	user_signals_note_leaving();
 	if (value == 1 && user_thread.log && !user_thread.in_call) {
 		user_thread.left_at = user_thread.started;
 		if (user.sees_registers)

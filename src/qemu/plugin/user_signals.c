@@ -30,6 +30,7 @@ static __thread volatile uint64_t caught; /* a bit for each, and none for a faul
 static __thread int8_t caught_codes[NSIG];
 static __thread volatile int fault_number;
 static __thread volatile struct cause fault;
+static __thread const siginfo_t *volatile fault_info; /* while QEMU's handler has it */
 static __thread struct awaited_event *awaited;
 static __thread bool is_awaiting;
 
@@ -55,14 +56,25 @@ static void catch_signal(int host, siginfo_t *info, void *context)
 		uint64_t address = (uintptr_t)info->si_addr - user.guest_base;
 		fault = (struct cause){info->si_code, address};
 		fault_number = host;
+		fault_info = info;
 	} else {
 		caught_codes[host] = (int8_t)info->si_code;
 		caught |= bit_of(host);
 	}
 	qemu_handler(host, info, context);
 	/* It returns from a fault only after a write to a page that it was guarding. */
-	if (is_fault)
+	if (is_fault) {
 		fault_number = 0;
+		fault_info = NULL;
+	}
+}
+
+/* QEMU corrects the code where it has reserved pages that the guest has not mapped. */
+void user_signals_note_leaving(void)
+{
+	if (fault_info)
+		fault.code = fault_info->si_code;
+	fault_info = NULL;
 }
 
 static int watch_sigaction(int host, const struct sigaction *action, struct sigaction *old)
@@ -141,11 +153,6 @@ static struct cause find_cause(int host, bool was_cut, uint64_t blamed)
 {
 	if (fault_number == host) {
 		struct cause cause = fault;
-		uint8_t byte;
-		/* QEMU reserves a 32-bit guest's whole address space, as inaccessible pages. */
-		if (host == SIGSEGV && user.guest->word_bytes == 4 &&
-		    !user_read(cause.address, &byte, 1))
-			cause.code = SEGV_MAPERR;
 		if (user.guest->word_bytes == 4)
 			cause.address &= UINT32_MAX;
 		return cause;

@@ -2,3 +2,4 @@
 foreach(name faults tasks)
   add_program(cross_${name} ${name}.c LINK -static)
 endforeach()
+add_program(future_qemu future_qemu.c)

@@ -14,11 +14,11 @@ FUNCTION void probe(void)
 	syscall(SYS_getpriority, -1L, 0L);
 
 	void *frames[FRAMES_MAX];
-	int count = backtrace(frames, FRAMES_MAX);
+	int count = getenv("WITHOUT_BACKTRACE") ? 0 : backtrace(frames, FRAMES_MAX);
 	char line[FRAMES_MAX * 20];
 	char *end = line + snprintf(line, 20, "%d", gettid());
 	for (int i = 1; i < count; i++)
-		end += snprintf(end, 20, " %p", frames[i]);
+		end += snprintf(end, 20, " %#lx", (unsigned long)frames[i]);
 	*end++ = '\n';
 	if (write(STDOUT_FILENO, line, (size_t)(end - line)) != end - line)
 		abort();

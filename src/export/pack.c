@@ -13,20 +13,6 @@ struct pack {
 	struct source_list sources;
 };
 
-static struct trail_error *find_sources(struct pack *pack)
-{
-	struct entry_range spaces = catalog_of_type(pack->job->trail, CHUNK_SPACE);
-	struct trail_error *err = NULL;
-	for (size_t i = 0; i < spaces.count && !err; i++) {
-		const struct chunk *space = &spaces.entries[i].chunk;
-		uint32_t inherited = (uint32_t)space->count;
-		err = source_list_add_space(&pack->sources, pack->job->symbols, space->owner,
-					    inherited);
-	}
-	source_list_sort(&pack->sources);
-	return err;
-}
-
 static struct trail_error *append(void *sink, const struct sealed_chunk *sealed)
 {
 	return sink_append(sink, sealed);
@@ -85,7 +71,7 @@ struct trail_error *pack_write(const struct pack_job *job, int descriptor, const
 	struct pack pack = {.job = job};
 	struct copy_job copy = {.trail = job->trail, .progress = report_progress, .context = &pack};
 	struct trail_error *err = copy_start(&copy, descriptor, name, &pack.sink);
-	err = err ? err : find_sources(&pack);
+	err = err ? err : source_list_add_trail(&pack.sources, job->trail, job->symbols);
 	err = err ? err : attach_all(&pack);
 	err = err ? err : copy_finish(job->trail, &pack.sink);
 	if (!err)

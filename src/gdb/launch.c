@@ -13,6 +13,7 @@
 #include "gdb/extension.h"
 #include "gdb/launch_files.h"
 #include "gdb/server.h"
+#include "isa/linux.h"
 #include "rsp/socket.h"
 
 #define EXIT_CHECK_MILLISECONDS 50
@@ -51,6 +52,11 @@ static struct trail_error *write_commands(struct target *target, const struct gd
 	if (extension)
 		rsp_printf(out, "%csource %s", 0, extension);
 	rsp_printf(out, "%ctarget remote %s", 0, address);
+	/* GDB does not name the signal that it connects at. */
+	const char *signal = linux_signal_name(target->stop.number);
+	if (target->stop.kind == STOP_SIGNAL && signal)
+		rsp_printf(out, "%cecho Program terminated with signal %s, %s.\\n", 0, signal,
+			   strsignal(target->stop.number));
 	return err || !out->failed ? err : error_no_memory();
 }
 

@@ -307,9 +307,9 @@ static struct trail_error *handle_silent_kill(struct gdb_server *server, void *s
 static struct trail_error *handle_extend(struct gdb_server *server, void *state,
 					 struct rsp_scanner *in, struct rsp_buffer *reply)
 {
+	(void)server;
 	(void)state;
 	(void)in;
-	server->is_extended = true;
 	rsp_put(reply, "OK");
 	return NULL;
 }

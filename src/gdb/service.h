@@ -22,8 +22,7 @@ struct gdb_server {
 	unsigned owed_reports;	 /* resumptions that are answered with no move */
 	struct thread_id runner; /* from `Hc` */
 	bool sends_no_reply;	 /* to this packet */
-	bool is_extended;
-	bool has_description; /* GDB has read the target's */
+	bool has_description;	 /* GDB has read the target's */
 	bool is_over;
 };
 

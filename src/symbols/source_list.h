@@ -21,6 +21,10 @@ struct source_list {
 struct trail_error *source_list_add_space(struct source_list *list, struct symbols *symbols,
 					  uint32_t space, uint32_t first);
 
+/* Adds those of every space, and sorts the list. */
+struct trail_error *source_list_add_trail(struct source_list *list, const struct trail *trail,
+					  struct symbols *symbols);
+
 /* By module, then path. */
 void source_list_sort(struct source_list *list);
 

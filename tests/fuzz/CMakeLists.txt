@@ -43,6 +43,10 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
     gdb/tracing_definitions.c gdb/tracing_frames.c gdb/tracing_report.c gdb/tracing_save.c
     ../tests/fuzz/toy_machine.c)
   target_link_libraries(fuzz_tracing PRIVATE bt_gdb)
+  add_recorder_fuzzer(packets rsp/payload.c rsp/framing.c rsp/connection.c gdb/server.c
+    gdb/run_packets.c gdb/point_packets.c gdb/value_packets.c gdb/process_packets.c
+    gdb/file_packets.c gdb/thread_storage.c)
+  target_link_libraries(fuzz_packets PRIVATE bt_gdb)
   add_recorder_fuzzer(when record/when.c)
   add_recorder_fuzzer(mappings record/target_mappings.c)
   add_recorder_fuzzer(exec_plan engine/exec_plan.c)

@@ -53,6 +53,7 @@ add_plugin(quintuple 5)
 
 add_subdirectory(cross)
 add_subdirectory(live)
+add_subdirectory(debugged)
 add_subdirectory(stacks)
 add_subdirectory(state)
 add_subdirectory(steering)

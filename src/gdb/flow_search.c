@@ -225,7 +225,7 @@ static struct trail_error *skip_chunks(struct sweep *sweep, uint64_t index)
 			break;
 		sweep->arrival.chunks_skipped++;
 		index = far_edge(sweep, chunk);
-		if (is_outside(sweep->span, (struct flow_place){index, true}))
+		if (is_outside(sweep->span, (struct flow_place){index, .at_signal = true}))
 			break;
 	}
 	if (index == start)
@@ -260,7 +260,7 @@ static void take_event(struct sweep *sweep, const struct trail_event *event)
 		return;
 	/* Told of a signal during a step, GDB would wait for its handler to return. */
 	sweep->arrival.signal = event->signal.number;
-	arrive_inside(sweep, (struct flow_place){event->position.index, true},
+	arrive_inside(sweep, (struct flow_place){event->position.index, .at_signal = true},
 		      how->steps && how->backwards ? STOP_STEPPED : STOP_SIGNAL);
 }
 

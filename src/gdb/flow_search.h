@@ -9,6 +9,7 @@
 struct flow_place {
 	uint64_t index;
 	bool at_signal;
+	uint8_t pc_shortfall; /* GDB is told of a pc this much lower: see flow_move.c */
 };
 
 /* The places that a thread can stand at. */

@@ -7,10 +7,10 @@
 
 #include "gdb/flow_frames.h"
 #include "gdb/flow_image.h"
+#include "gdb/flow_move.h"
 #include "gdb/flow_walk.h"
 #include "gdb/loose_code.h"
 #include "gdb/register_isas.h"
-#include "isa/classify.h"
 #include "isa/isa.h"
 #include "trail/threads.h"
 
@@ -71,7 +71,8 @@ static struct trail_error *look(struct flow_target *flow, uint32_t stream, struc
 	if (!err && !here.signal)
 		err = flow_walk_instruction(flow->target.trail, &flow->cursor, at,
 					    &here.instruction);
-	here.pc = here.signal ? here.signal->signal.pc : here.instruction.place.address;
+	here.pc = here.signal ? here.signal->signal.pc
+			      : here.instruction.place.address - place.pc_shortfall;
 	if (!err)
 		*out = here;
 	return err;
@@ -188,47 +189,6 @@ static struct trail_error *read_memory(struct target *target, struct thread_id i
 	return NULL;
 }
 
-/* GDB steps RISC-V code by continuing to a breakpoint where it expects to arrive, which it can't
- * work out for a branch with no registers. So continuing from one stops at once, as if at a
- * breakpoint that is gone: GDB ends a step there, and otherwise continues again. */
-static bool may_be_blind_step(const struct flow_target *flow, const struct resumption *how,
-			      const struct flow_instruction *next)
-{
-	struct isa_class class;
-	return flow->layout.isa == TRAIL_ISA_RISCV64 && !how->steps && !how->backwards &&
-	       next->block &&
-	       isa_classify(TRAIL_ISA_RISCV64, next->bytes, next->size, next->place.address,
-			    &class) &&
-	       class.ending != TRAIL_ENDING_NONE && class.ending != TRAIL_ENDING_SYSCALL &&
-	       (class.conditional || !class.target);
-}
-
-static bool has_point_at(const struct stop_points *points, uint64_t address)
-{
-	for (size_t i = 0; i < points->count; i++)
-		if (points->items[i].address == address)
-			return true;
-	return false;
-}
-
-static struct trail_error *search(struct flow_target *flow, const struct flow_thread *thread,
-				  const struct resumption *how, struct gdb_client *client,
-				  struct flow_arrival *out)
-{
-	struct standing here;
-	struct trail_error *err = look(flow, thread->stream->id, thread->place, &here);
-	if (err)
-		return err;
-	bool is_blind = client && client->has_swbreak && !has_point_at(how->points, here.pc) &&
-			may_be_blind_step(flow, how, &here.instruction);
-	struct resumption step = {.steps = true, .points = how->points};
-	err = flow_search_run(flow->search, &thread->span, thread->place, is_blind ? &step : how,
-			      client, out);
-	if (!err && is_blind && out->kind == STOP_STEPPED)
-		out->kind = STOP_BREAKPOINT;
-	return err;
-}
-
 static void advise(struct flow_target *flow, const struct resumption *how, enum stop_kind kind,
 		   struct gdb_client *client)
 {
@@ -250,8 +210,10 @@ static struct trail_error *resume(struct target *target, const struct resumption
 	struct flow_thread *thread = NULL;
 	struct flow_arrival arrival;
 	struct standing there;
+	struct flow_mover mover = {target->trail, flow->layout.isa, flow->search, flow->image,
+				   &flow->cursor};
 	struct trail_error *err = find(flow, how->thread, &thread);
-	if (err || (err = search(flow, thread, how, client, &arrival)) ||
+	if (err || (err = flow_move(&mover, thread, how, client, &arrival)) ||
 	    (err = look(flow, thread->stream->id, arrival.place, &there)))
 		return err;
 

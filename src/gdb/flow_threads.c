@@ -67,7 +67,7 @@ static bool find_span(const struct trail_stream *stream, struct era era, struct 
 	const struct trail_event *fatal = stream->fatal_signal;
 	bool crashes =
 		flow_is_placed_signal(fatal) && fatal->position.index == end && end == stream->end;
-	*out = (struct flow_span){stream->id, first, {end - !crashes, crashes}};
+	*out = (struct flow_span){stream->id, first, {end - !crashes, .at_signal = crashes}};
 	return first < end && stream->instructions > 0;
 }
 

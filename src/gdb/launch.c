@@ -50,7 +50,7 @@ static struct trail_error *write_commands(struct target *target, const struct gd
 	AUTO_FREE char *extension = NULL;
 	err = err || !launch->loads_extension ? err : extension_find(&extension);
 	if (extension)
-		rsp_printf(out, "%csource %s", 0, extension);
+		rsp_printf(out, "%csource %s%cmaintenance backtrail-expect", 0, extension, 0);
 	rsp_printf(out, "%ctarget remote %s", 0, address);
 	/* GDB does not name the signal that it connects at. */
 	const char *signal = linux_signal_name(target->stop.number);

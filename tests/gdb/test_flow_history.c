@@ -115,8 +115,8 @@ static struct flow_arrival expect(const struct model *model, struct flow_place a
 		else if (moves && at.at_signal)
 			at.at_signal = false;
 		else if (moves)
-			at = (struct flow_place){at.index + 1,
-						 model->at[at.index + 1].follows_signal};
+			at = (struct flow_place){
+				at.index + 1, .at_signal = model->at[at.index + 1].follows_signal};
 
 		if (at.index < model->span.first)
 			return (struct flow_arrival){{.index = 1}, .kind = STOP_HISTORY_BEGIN};

@@ -17,13 +17,18 @@ ROWS_AT_ONCE = 32
 INTERRUPTED = 2
 FRAMES_LOOKED_AT = 200
 
-# By the start of an architecture's name, where they are not "pc" and "sp".
+# By the start of an architecture's name: the pc, the stack pointer and any frame pointers.
 REGISTER_NAMES = {
-    "i386:x86-64": ("rip", "rsp"),
-    "i386": ("eip", "esp"),
-    "powerpc": ("pc", "r1"),
-    "s390": ("pc", "r15"),
+    "i386:x86-64": ("rip", "rsp", "rbp"),
+    "i386": ("eip", "esp", "ebp"),
+    "arm": ("pc", "sp", "r7", "r11"),
+    "aarch64": ("pc", "sp", "x29"),
+    "riscv": ("pc", "sp", "fp"),
+    "powerpc": ("pc", "r1", "r31"),
+    "s390": ("pc", "r15", "r11"),
 }
+# Made-up frame addresses lie this far below the table, where nothing can be read.
+BASES = range(0x100000, 0x2000000)
 
 
 class Row(NamedTuple):
@@ -77,19 +82,27 @@ class Unwinder:
         except (gdb.error, KeyError):
             return None
 
+    def has_made(self, stack_pointer: Any) -> bool:
+        """Whether that is of an outer frame, from this unwinder."""
+        try:
+            if stack_pointer.is_optimized_out:
+                return True
+            return self.table is not None and self.table.address - int(stack_pointer) in BASES
+        except gdb.error:
+            return False
+
     def __call__(self, pending: Any) -> Any:
         connection = server.connection()
         if connection is None or connection is self.idle_on:
             self.table = None
             return None
         architecture = pending.architecture().name()
-        pc_name, sp_name = next(
+        pc_name, *base_names = next(
             (names for start, names in REGISTER_NAMES.items() if architecture.startswith(start)),
             ("pc", "sp"),
         )
         pc_type = pending.read_register(pc_name).type
-        # Only a frame that this unwinder made has no stack pointer saved for it.
-        if not pending.read_register(sp_name).is_optimized_out:
+        if not self.has_made(pending.read_register(base_names[0])):
             self.table = self.find_table(pc_type.sizeof)
             self.levels = []
         if self.table is None:
@@ -100,13 +113,21 @@ class Unwinder:
         number = len(self.levels)
         self.levels.append(pending.level())
         row = self.table.frame(number)
-        # GDB looks for a frame's variables around this address, where nothing can be read.
-        base = self.table.address - 0x100000 - 16 * (self.table.depth - number)
+        base = self.table.address - BASES.start - 16 * (self.table.depth + 2 - number)
         identity = FrameId(*(gdb.Value(word) for word in (base, row.function, row.entered)))
         found = pending.create_unwind_info(identity)
-        caller = gdb.Value(self.table.frame(number + 1).pc).cast(pc_type)
-        found.add_saved_register(pc_name, caller)
+        caller = self.table.frame(number + 1).pc
+        found.add_saved_register(pc_name, gdb.Value(caller).cast(pc_type))
+        for name in base_names if finds_variables_by_register(caller) else ():
+            found.add_saved_register(name, gdb.Value(base + 16).cast(pc_type))
         return found
+
+
+def finds_variables_by_register(pc: int) -> bool:
+    """GCC finds them from the frame's address. Other compilers use a register, and with none saved,
+    each would be an error instead of <unavailable>."""
+    symbols = gdb.find_pc_line(pc).symtab
+    return symbols is not None and not (symbols.producer or "").startswith("GNU")
 
 
 class Retold:

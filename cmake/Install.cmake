@@ -1,6 +1,6 @@
 # `product` builds everything that is installed.
 add_custom_target(product)
-foreach(target backtrail backtrail-runtime backtrail_shared command_docs)
+foreach(target backtrail harnesses backtrail-runtime backtrail_shared command_docs)
   if(TARGET ${target})
     add_dependencies(product ${target})
   endif()

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/suggest.h"
 #include "cli/help.h"
 #include "cli/options.h"
-#include "cli/suggest.h"
 #include "cli/terminal.h"
 
 /* Complains if there is none. */

@@ -8,8 +8,8 @@
 #include <strings.h>
 
 #include "base/cleanup.h"
+#include "base/suggest.h"
 #include "base/text.h"
-#include "cli/suggest.h"
 #include "cli/terminal.h"
 
 static const struct command_option json_option = {"json", .help = "Print JSON."};

@@ -1,11 +1,12 @@
 #include "qemu/vm.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
-#include "base/cleanup.h"
 #include "cli/command.h"
 #include "cli/record_summary.h"
 #include "cli/terminal.h"
+#include "gdb/vm_server.h"
 #include "qemu/vm_scope.h"
 #include "record/when.h"
 
@@ -55,16 +56,52 @@ static struct trail_error *read_options(const struct arguments *arguments,
 	return err ? err : read_ring(arguments, &options->record);
 }
 
+static struct trail_error *listen_for_gdb(const char *address, struct vm_options *options,
+					  struct vm_server **out)
+{
+	if (options->qemu.has_stub)
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "--gdb takes the place of QEMU's -s and -gdb; leave those out");
+	struct trail_error *err = vm_server_create(address, options->qemu.isa, notify, out);
+	if (!err)
+		options->stub_path = vm_server_stub_path(*out);
+	return err;
+}
+
+static void announce(const struct rsp_listener *listener, const struct vm_options *options,
+		     bool is_quiet)
+{
+	const char *state = options->qemu.starts_stopped
+				    ? "the guest waits"
+				    : "the guest runs; with QEMU's -S it would wait";
+	if (!listener->is_local)
+		print_warning(
+			"whoever can reach port %u controls QEMU, and through it this account",
+			listener->port);
+	if (listener->port && !is_quiet)
+		print_notice("listening for GDB on port %u (%s)", listener->port, state);
+	else if (!is_quiet)
+		print_notice("listening for GDB on %s (%s)", listener->path, state);
+}
+
 static struct trail_error *record(const struct arguments *arguments, struct vm_options *options,
 				  struct record_outcome *outcome)
 {
-	(void)arguments;
-	struct vm *vm;
-	struct trail_error *err = vm_start(options, &vm, &outcome->status);
-	if (err)
-		return err;
-	err = vm_finish(vm, outcome);
-	vm_destroy(vm);
+	const char *address = argument_text(arguments, "gdb");
+	struct vm_server *server = NULL;
+	struct vm *vm = NULL;
+	struct trail_error *err = address ? listen_for_gdb(address, options, &server) : NULL;
+	if (!err)
+		err = vm_start(options, &vm, &outcome->status);
+	if (!err && server) {
+		vm_server_start(server, vm);
+		announce(vm_server_listener(server), options, argument_flag(arguments, "quiet"));
+	}
+	if (!err)
+		err = vm_finish(vm, outcome);
+	vm_server_destroy(server);
+	if (vm)
+		vm_destroy(vm);
 	return err;
 }
 
@@ -98,6 +135,9 @@ static const struct command_option option_table[] = {
 	{"quiet", 'q', .help = "Print only warnings and errors."},
 	{"json", .help = "End with a summary in JSON, on standard error."},
 	{"scope", 0, OPTION_TEXT, "SCOPE", .help = "Record only this. The default is all."},
+	{"gdb", 0, OPTION_TEXT, "ADDRESS",
+	 .help = "Serve GDB at this port, HOST:PORT or Unix socket, with tracepoints and `monitor "
+		 "scope`. Give QEMU -S to have the guest wait."},
 	{"data", .help = "Also log the address and value of each load and store in the scope."},
 	{"symfs", 0, OPTION_LIST, "DIR",
 	 .help = "Name user code from the programs and libraries under this folder."},

@@ -12,7 +12,7 @@ file(CONFIGURE OUTPUT services.c CONTENT
   "#include \"gdb/service.h\"\n${declarations}const struct gdb_service *const gdb_services[] = {${addresses}NULL};\n")
 
 add_library(bt_gdb STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/services.c)
-target_link_libraries(bt_gdb PUBLIC bt_export bt_analysis bt_record bt_replay bt_symbols bt_trail bt_rsp bt_base
+target_link_libraries(bt_gdb PUBLIC bt_export bt_analysis bt_qemu bt_record bt_replay bt_symbols bt_trail bt_rsp bt_base
   $<TARGET_NAME_IF_EXISTS:bt_agent>)
 target_link_libraries(bt_gdb PRIVATE dep::xxhash)
 

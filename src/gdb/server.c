@@ -318,6 +318,9 @@ static void put_error(struct rsp_buffer *reply, const char *message, unsigned fl
 static void answer(struct server *server, struct rsp_scanner in, struct rsp_buffer *reply)
 {
 	struct gdb_client *client = &server->shared.client;
+	struct target *target = server->shared.target;
+	if (target->ops->relay && target->ops->relay(target, &server->shared, in, reply))
+		return;
 	size_t service = 0;
 	const struct gdb_packet *packet = find_packet(&in, &service);
 	if (!packet)

@@ -11,6 +11,7 @@
 #include "symbols/symbols.h"
 
 struct agent_experiment;
+struct gdb_server;
 
 /* Neither is 0 in a real thread, so a source with no ids makes them up. */
 struct thread_id {
@@ -218,6 +219,12 @@ struct target_ops {
 	/* From a frame's bytes, unless they are malformed. If NULL, they are as in a `g` packet. */
 	bool (*unpack_registers)(struct target *target, const void *bytes, size_t size,
 				 struct register_values *out);
+
+	/* For a target that is itself a server: sees each packet before any service does, and
+	 * returns whether it has answered. It needs only the operations that the other packets use.
+	 */
+	bool (*relay)(struct target *target, struct gdb_server *server, struct rsp_scanner packet,
+		      struct rsp_buffer *reply);
 
 	/* GDB kills, or detaches from, one process; or all, if `pid` is 0. */
 	struct trail_error *(*leave)(struct target *target, uint32_t pid, bool kills);

@@ -14,6 +14,7 @@
 #include "record/when.h"
 
 #define ROUND_MICROSECONDS 20000
+#define PUBLISH_ROUNDS 500 /* in case QEMU has died */
 #define FLUSH_NANOSECONDS 1000000000u
 #define REMEDY \
 	"Use QEMU 10, such as qemu-system-arm/bookworm-backports on Debian 12; `make demo-vm` " \
@@ -29,6 +30,7 @@ struct vm {
 	uint64_t snapshot_time; /* 0 for none */
 	bool snapshots_on_exit;
 	bool told_of_tasks;
+	_Atomic uint64_t rounds;
 };
 
 static struct trail_error *add_trigger(struct vm *vm, const char *text)
@@ -161,6 +163,39 @@ struct vm_settings *vm_settings(struct vm *vm)
 	return vm_settings_of(vm->arena.shared);
 }
 
+void vm_publish_settings(struct vm *vm)
+{
+	struct vm_settings *settings = vm_settings(vm);
+	uint32_t generation = settings->generation + 1;
+	SHARED_STORE(settings->generation, generation);
+	bell_ring(&settings->changed);
+	for (unsigned round = 0; round < PUBLISH_ROUNDS; round++) {
+		uint32_t seen = bell_read(&settings->noticed);
+		if (SHARED_LOAD(settings->noticed_generation) == generation)
+			break;
+		bell_wait(&settings->noticed, seen, ROUND_MICROSECONDS);
+	}
+}
+
+size_t vm_list_loaded(struct vm *vm, vm_loaded_fn *each, void *context)
+{
+	/* Two rounds, of which the second began after the guest stopped. */
+	uint64_t enough = vm->rounds + 2;
+	for (unsigned round = 0; round < PUBLISH_ROUNDS && vm->rounds < enough; round++)
+		usleep(ROUND_MICROSECONDS);
+	size_t count = 0;
+	const char *path;
+	uint64_t bias;
+	if (vm->drain.kernel && vm_kernel_loaded(vm->drain.kernel, &path, &bias)) {
+		each(context, path, bias);
+		count++;
+	}
+	for (size_t next = 0;
+	     vm->drain.symfs && vm_symfs_next_loaded(vm->drain.symfs, &next, &path, &bias); count++)
+		each(context, path, bias);
+	return count;
+}
+
 static struct trail_error *prepare(struct vm *vm)
 {
 	struct trail_error *err = read_triggers(vm);
@@ -248,6 +283,7 @@ static int follow(struct vm *vm)
 	while (waitpid(vm->qemu, &status, WNOHANG) == 0) {
 		uint32_t seen = bell_read(work);
 		vm_drain_run(&vm->drain);
+		vm->rounds++;
 		take_signals(vm);
 		tell_of_tasks(vm);
 		uint64_t now = monotonic_now();

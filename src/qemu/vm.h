@@ -24,8 +24,16 @@ struct vm;
  * call vm_finish(). It changes the signal mask for good. `*status` is set on failure. */
 struct trail_error *vm_start(const struct vm_options *options, struct vm **out, int *status);
 
-/* Another thread may use them until vm_destroy(). */
+/* Another thread may use these three until vm_destroy(). */
 struct vm_settings *vm_settings(struct vm *vm);
+
+/* The guest must be stopped. It follows the changed settings from its next instruction. */
+void vm_publish_settings(struct vm *vm);
+
+/* Gives each ELF file that has run, with how far from its linked address it last did. Returns how
+ * many there are. */
+typedef void vm_loaded_fn(void *context, const char *path, uint64_t bias);
+size_t vm_list_loaded(struct vm *vm, vm_loaded_fn *each, void *context);
 
 /* Records until QEMU ends. `out` is filled in on failure too. */
 struct trail_error *vm_finish(struct vm *vm, struct record_outcome *out);

@@ -20,6 +20,8 @@ struct vm_kernel {
 	uint64_t anchor;	      /* as linked or listed; 0 if the kernel never moves */
 	uint64_t agreeing, differing; /* blocks, or calls, that bear the symbols out or don't */
 	bool has_privileged_code;
+	_Atomic bool has_run;
+	_Atomic uint64_t slide;
 
 	struct image image;
 
@@ -179,6 +181,9 @@ bool vm_kernel_locate(struct vm_kernel *kernel, struct store *store, bool is_pri
 		return false;
 	if (!kernel->module.id)
 		kernel->module.id = store_add_module(store, &kernel->module);
+	if (is_privileged)
+		kernel->slide = slide;
+	kernel->has_run = true;
 	block->module = kernel->module.id;
 	block->module_offset = offset;
 	return true;
@@ -189,6 +194,15 @@ void vm_kernel_store_names(struct vm_kernel *kernel, struct store *store)
 	if (kernel->unstored_count)
 		store_add_names(store, kernel->module.id, kernel->unstored, kernel->unstored_count);
 	kernel->unstored_count = 0;
+}
+
+bool vm_kernel_loaded(const struct vm_kernel *kernel, const char **path, uint64_t *bias)
+{
+	if (!kernel->path || !kernel->has_run)
+		return false;
+	*path = kernel->path;
+	*bias = kernel->slide;
+	return true;
 }
 
 bool vm_kernel_is_wrong(const struct vm_kernel *kernel)

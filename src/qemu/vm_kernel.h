@@ -21,6 +21,9 @@ bool vm_kernel_locate(struct vm_kernel *kernel, struct store *store, bool is_pri
 /* Stores the names of the functions that were located since the last call. */
 void vm_kernel_store_names(struct vm_kernel *kernel, struct store *store);
 
+/* Any thread may ask how far its ELF file was moved. False if it has none, or has not run. */
+bool vm_kernel_loaded(const struct vm_kernel *kernel, const char **path, uint64_t *bias);
+
 /* Whether privileged code ran, and these symbols are plainly not its own. */
 bool vm_kernel_is_wrong(const struct vm_kernel *kernel);
 

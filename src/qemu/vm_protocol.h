@@ -58,9 +58,12 @@ struct vm_settings {
 	uint32_t register_count;
 	struct vm_register registers[VM_REGISTERS_MAX];
 	uint32_t generation;
+	struct bell changed;
 
 	/* The plugin's. */
 	_Alignas(128) enum vm_tasks tasks;
+	uint32_t noticed_generation;
+	struct bell noticed;
 	uint32_t cpu_count;
 	bool has_matched; /* some process has been in a task or process scope */
 	bool has_run;	  /* QEMU has translated code, which it does not under KVM */

@@ -14,6 +14,8 @@
 struct file {
 	struct trail_module module; /* owns its path; its id is 0 until it is first used */
 	bool has_symbols;
+	uint64_t linked_start;	       /* where offset 0 would be, going by its code */
+	_Atomic uint64_t loaded_start; /* likewise; 0 until it has run */
 };
 
 struct page {
@@ -81,6 +83,11 @@ static bool add_file(struct vm_symfs *symfs, const char *name)
 	bool has_room = true;
 	if (image.binary && gelf_getehdr(image.binary, &header) &&
 	    vm_runs_elf_machine(symfs->isa, header.e_machine)) {
+		for (size_t i = 0; i < image.segment_count; i++) {
+			if (image.segments[i].is_code)
+				file.linked_start =
+					image.segments[i].address - image.segments[i].offset;
+		}
 		file.has_symbols = image.debug || image_section(image.binary, ".symtab", &section);
 		has_room =
 			ARRAY_RESERVE(symfs->files, symfs->file_capacity, symfs->file_count + 1) &&
@@ -187,5 +194,20 @@ bool vm_symfs_locate(struct vm_symfs *symfs, struct store *store, uint64_t page_
 	block->module = module->id;
 	block->module_offset =
 		(uint64_t)page->number * VM_PAGE_BYTES + block->address % VM_PAGE_BYTES;
+	symfs->files[page->file].loaded_start = block->address - block->module_offset;
 	return true;
+}
+
+bool vm_symfs_next_loaded(const struct vm_symfs *symfs, size_t *next, const char **path,
+			  uint64_t *bias)
+{
+	while (*next < symfs->file_count) {
+		const struct file *file = &symfs->files[(*next)++];
+		if (file->loaded_start) {
+			*path = file->module.path;
+			*bias = file->loaded_start - file->linked_start;
+			return true;
+		}
+	}
+	return false;
 }

@@ -18,6 +18,10 @@ void vm_symfs_destroy(struct vm_symfs *symfs);
 bool vm_symfs_locate(struct vm_symfs *symfs, struct store *store, uint64_t page_hash,
 		     struct trail_block *block);
 
+/* Any thread may walk the files that were located, from a `*next` of 0. */
+bool vm_symfs_next_loaded(const struct vm_symfs *symfs, size_t *next, const char **path,
+			  uint64_t *bias);
+
 /* Whether an ELF file's code can run on a machine whose main ISA is `isa`. */
 bool vm_runs_elf_machine(enum trail_isa isa, unsigned machine);
 

@@ -1,4 +1,5 @@
 /* The plugin's half for whole machines: its callbacks, and what it adds to translated code. */
+#include <signal.h>
 #include <stdio.h>
 
 #define XXH_INLINE_ALL
@@ -9,6 +10,8 @@
 #include "qemu/plugin/system/flow.h"
 #include "qemu/plugin/system/panic.h"
 #include "qemu/plugin/system/tracepoints.h"
+
+#define HOUR_MICROSECONDS 3600000000
 
 /* An instruction that writes the register with the current task. */
 struct task_site {
@@ -99,12 +102,36 @@ static void hook_accesses(struct api_tb *tb, size_t count)
 	}
 }
 
-static void follow_settings(struct cpu *cpu)
+/* With every gate shut, no CPU would look at the settings. They are stopped whenever those change.
+ */
+static void *await_settings(void *unused)
 {
-	if (SHARED_LOAD(machine.settings->generation) == cpu->settings_seen)
-		return;
-	tracepoints_follow_settings();
-	cpu_want_next_block(cpu);
+	struct vm_settings *settings = machine.settings;
+	for (uint32_t known = 1;;) {
+		uint32_t seen = bell_read(&settings->changed);
+		if (SHARED_LOAD(settings->generation) == known) {
+			bell_wait(&settings->changed, seen, HOUR_MICROSECONDS);
+			continue;
+		}
+		known = SHARED_LOAD(settings->generation);
+		FOR_EACH_CPU(cpu)
+		cpu_want_next_block(cpu);
+		SHARED_STORE(settings->noticed_generation, known);
+		bell_ring(&settings->noticed);
+	}
+	return unused;
+}
+
+/* QEMU's signals are for its own threads. */
+static bool start_awaiting_settings(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int failure = pthread_create(&thread, NULL, await_settings, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return !failure;
 }
 
 static struct translation *describe(struct cpu *cpu, const struct api_tb *tb)
@@ -128,7 +155,7 @@ static void on_translation(api_id id, struct api_tb *tb)
 		return;
 	if (!machine.settings->has_run)
 		SHARED_STORE(machine.settings->has_run, true);
-	follow_settings(cpu);
+	tracepoints_follow_settings();
 	struct translation *translation = describe(cpu, tb);
 	if (!translation)
 		return;
@@ -188,8 +215,8 @@ static void on_idle(api_id id, unsigned index)
 static void on_resume(api_id id, unsigned index)
 {
 	(void)id;
-	if (machine.cpus[index])
-		follow_settings(machine.cpus[index]);
+	(void)index;
+	tracepoints_follow_settings();
 }
 
 static void on_flush(api_id id)
@@ -251,5 +278,5 @@ int system_install(const struct api_info *info, int argc, char **argv)
 	blocks_use_log(&plugin.arena->logs[0]);
 	tracepoints_start(register_callbacks);
 	register_callbacks(plugin.id);
-	return 0;
+	return machine.settings->may_change && !start_awaiting_settings() ? -1 : 0;
 }

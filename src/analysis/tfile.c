@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -16,6 +17,30 @@ static void put_field(struct bytes_out *out, const char *name, uint64_t value)
 	put_bytes(out, text, (size_t)snprintf(text, sizeof(text), "%s%" PRIx64 "\n", name, value));
 }
 
+/* Moves past the characters in `set`, which are in hex. */
+static char *skip_hex(char *at, const char *end, const char *set)
+{
+	for (; end - at >= 2; at += 2) {
+		long character = strtol((char[]){at[0], at[1], '\0'}, NULL, 16);
+		if (character <= 0 || !strchr(set, (int)character))
+			break;
+	}
+	return at;
+}
+
+size_t tfile_drop_string_option(char *line, size_t size)
+{
+	const char *end = line + size;
+	/* The text's size comes before it, but GDB ignores that. */
+	char *colon = memmem(line, size, ":cmd:", 5) ? memrchr(line, ':', size) : NULL;
+	char *option = colon ? skip_hex(colon + 1, end, " \tcollect") : NULL;
+	if (!option || end - option < 4 || memcmp(option, "2f73", 4) != 0)
+		return size;
+	const char *rest = skip_hex(option + 4, end, "0123456789");
+	memmove(option, rest, (size_t)(end - rest));
+	return size - (size_t)(rest - option);
+}
+
 void tfile_put_header(struct bytes_out *out, const struct frames_description *description,
 		      uint64_t frame_count)
 {
@@ -23,7 +48,11 @@ void tfile_put_header(struct bytes_out *out, const struct frames_description *de
 	put_field(out, "R ", description->register_size);
 	for (const char *line = description->lines, *end; (end = strchr(line, '\n'));
 	     line = end + 1) {
-		put_bytes(out, line, (size_t)(end - line));
+		size_t start = out->size, size = (size_t)(end - line);
+		put_bytes(out, line, size);
+		if (!out->failed)
+			out->size =
+				start + tfile_drop_string_option((char *)out->data + start, size);
 		if (strncmp(line, "status ", 7) == 0)
 			put_field(out, ";tframes:", frame_count);
 		else

@@ -8,6 +8,10 @@
 /* GDB refuses a file with a line of 1,000 characters. */
 #define TFILE_LINE_MAX 990
 
+/* GDB refuses to open a tfile with the action `collect/s`, though it shows the strings without the
+ * option. This takes it out of a line that defines one, and returns the line's new size. */
+size_t tfile_drop_string_option(char *line, size_t size);
+
 void tfile_put_header(struct bytes_out *out, const struct frames_description *description,
 		      uint64_t frame_count);
 

@@ -13,7 +13,7 @@
 
 #define TRACING_BUFFER_DEFAULT (UINT64_C(256) << 20)
 #define TRACING_BUFFER_MAX ((UINT64_C(2) << 30) - (UINT64_C(1) << 20)) /* GDB counts in an int */
-#define TRACING_TEXT_MAX ((size_t)16 << 20)			       /* of all definitions */
+#define TRACING_TEXT_MAX ((size_t)2 << 20)			       /* of all definitions */
 #define TRACING_NOTE_MAX 120 /* so that three fit on a line of a tfile */
 #define TRACING_RANGES_MAX 256
 
@@ -76,6 +76,7 @@ struct frame_view {
 	struct gdb_server *server;
 	const struct tracing *tracing;
 	size_t selected; /* while server->view is this */
+	bool is_listed;	 /* GDB knows what it holds */
 };
 
 struct tracing {
@@ -97,6 +98,7 @@ struct tracing {
 
 	struct rsp_buffer lines; /* for qTsP and qTsV */
 	size_t lines_sent;
+	unsigned uploads; /* of tracepoints: GDB asks on connecting, and then only for `tsave` */
 	struct frame_list frames;
 	struct frame_upload upload;
 	struct frame_view view;

@@ -1,4 +1,6 @@
 /* The packets that define tracepoints and state variables. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "analysis/tfile.h"
@@ -258,30 +260,45 @@ struct trail_error *tracing_define_tracepoint(struct gdb_server *server, void *s
 	return err;
 }
 
+static void add_source(struct tracepoint *tracepoint, const char *kind,
+		       const struct rsp_buffer *text)
+{
+	struct rsp_buffer *lines = &tracepoint->sources;
+	char start[64];
+	int size = snprintf(start, sizeof(start),
+			    "tp Z%" PRIx32 ":%" PRIx64 "%s0:%zx:", tracepoint->number,
+			    tracepoint->address, kind, text->size);
+	/* Without its source the action still works, whereas a long line spoils a whole tfile. */
+	if ((size_t)size + 2 * text->size > TFILE_LINE_MAX)
+		return;
+	rsp_put(lines, start);
+	rsp_put_hex(lines, text->data, text->size);
+	rsp_put(lines, "\n");
+}
+
 struct trail_error *tracing_define_source(struct gdb_server *server, void *state,
 					  struct rsp_scanner *in, struct rsp_buffer *reply)
 {
 	(void)server;
 	struct tracing *tracing = state;
-	struct rsp_scanner whole = *in;
 	AUTO_RSP_BUFFER struct rsp_buffer text = {0};
 	struct tracepoint *tracepoint = definitions_find(&tracing->definitions, in);
-	if (!rsp_accept(in, ":at:") && !rsp_accept(in, ":cond:"))
-		rsp_expect(in, ":cmd:");
-	for (int field = 0; field < 2; field++) {
-		rsp_get_number(in);
-		rsp_expect(in, ":");
-	}
+	const char *kind = rsp_accept(in, ":cmd:")    ? ":cmd:"
+			   : rsp_accept(in, ":cond:") ? ":cond:"
+						      : NULL;
+	if (!kind)
+		rsp_expect(in, kind = ":at:");
+	rsp_expect(in, "0:"); /* GDB never sends a text in pieces */
+	rsp_get_number(in);
+	rsp_expect(in, ":");
 	rsp_get_hex_text(in, &text);
 	if (!rsp_at_end(in))
 		return server_malformed();
-	struct trail_error *err =
-		tracepoint ? count_bytes(&tracing->definitions, whole.left) : no_such_tracepoint();
+	struct trail_error *err = tracepoint ? count_bytes(&tracing->definitions, text.size + 1)
+					     : no_such_tracepoint();
 	if (err)
 		return err;
-	/* Without its source the action still works, whereas a long line spoils a whole tfile. */
-	if (whole.left <= TFILE_LINE_MAX - strlen("tp Z"))
-		rsp_printf(&tracepoint->sources, "tp Z%.*s\n", (int)whole.left, whole.next);
+	add_source(tracepoint, kind, &text);
 	rsp_put(reply, "OK");
 	/* GDB breaks its promise of actions if they turn out to collect nothing. */
 	return tracepoint->sources.failed ? error_no_memory() : tracing_install(tracing);

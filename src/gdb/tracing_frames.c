@@ -147,6 +147,22 @@ static size_t read_collected(const struct frame_view *view, uint64_t address, ui
 	return 0;
 }
 
+/* How many of these bytes never change, so that the target can give them for any frame. */
+static size_t constant_size(const struct frame_view *view, uint64_t address, size_t size)
+{
+	/* Then GDB asks for other memory only in read-only sections. That serves better than its
+	 * QTro, which leaves out libraries and is not relocated. */
+	if (view->is_listed)
+		return size;
+	const struct definitions *definitions = &view->tracing->definitions;
+	for (size_t i = 0; i < definitions->constant_count; i++) {
+		struct address_range range = definitions->constant[i];
+		if (address >= range.start && address < range.end)
+			return MIN(size, range.end - address);
+	}
+	return 0;
+}
+
 static struct trail_error *read_memory(struct target *target, struct thread_id thread,
 				       uint64_t address, void *bytes, size_t size, size_t *done)
 {
@@ -154,14 +170,10 @@ static struct trail_error *read_memory(struct target *target, struct thread_id t
 	size_t read = 0;
 	for (size_t more = 1; more && read < size; read += more)
 		more = read_collected(view, address + read, (uint8_t *)bytes + read, size - read);
-	const struct definitions *definitions = &view->tracing->definitions;
 	struct target *real = view->server->target;
-	for (size_t i = 0; !read && i < definitions->constant_count; i++) {
-		struct address_range range = definitions->constant[i];
-		if (address >= range.start && address < range.end)
-			return real->ops->read_memory(real, thread, address, bytes,
-						      MIN(size, range.end - address), done);
-	}
+	size_t constant = read ? 0 : constant_size(view, address, size);
+	if (constant)
+		return real->ops->read_memory(real, thread, address, bytes, constant, done);
 	*done = read;
 	return NULL;
 }
@@ -231,7 +243,7 @@ struct trail_error *tracing_find_frame(struct gdb_server *server, void *state,
 		if (!matches(query, frame))
 			continue;
 		struct target view = {.ops = &view_ops, .layout = server->target->layout};
-		tracing->view = (struct frame_view){view, server, tracing, at};
+		tracing->view = (struct frame_view){view, server, tracing, at, false};
 		server->view = &tracing->view.target;
 		rsp_printf(reply, "F%zxT%x", at, frame.tracepoint);
 		return NULL;
@@ -280,6 +292,7 @@ struct trail_error *tracing_frame_contents(struct gdb_server *server, void *stat
 	(void)annex;
 	struct tracing *tracing = state;
 	struct agent_bytes blocks = {0};
+	tracing->view.is_listed = server->has_description; /* or else it has no XML parser */
 	rsp_put(out, "<traceframe-info>\n");
 	if (has_selection(server, tracing))
 		open_frame(tracing, tracing->view.selected, &blocks);

@@ -247,6 +247,8 @@ static struct trail_error *send_line(struct gdb_server *server, struct tracing *
 		return error_no_memory();
 	if (!put_next_line(reply, tracing->lines.data, &tracing->lines_sent, prefix))
 		rsp_put(reply, "l");
+	else if (tracing->uploads > 1 && !reply->failed)
+		reply->size = tfile_drop_string_option(reply->data, reply->size);
 	return NULL;
 }
 
@@ -254,6 +256,7 @@ struct trail_error *tracing_first_tracepoint(struct gdb_server *server, void *st
 					     struct rsp_scanner *in, struct rsp_buffer *reply)
 {
 	(void)in;
+	((struct tracing *)state)->uploads++;
 	return send_line(server, state, true, "tp ", reply);
 }
 

@@ -19,6 +19,7 @@ struct node {
 
 long total;
 const char *label;
+const char constant[] = "never collected";
 
 KEPT static long work(int round, const struct node *node, double scale)
 {
@@ -57,7 +58,7 @@ static void *visit_often(void *thread)
 
 int main(void)
 {
-	const char *const labels[] = {"even", "odd"};
+	char labels[][8] = {"even", "odd"};
 	char digits[] = "0";
 	for (int round = 0; round < ROUNDS; round++) {
 		struct node last = {100 + round, NULL}, first = {round, round % 2 ? &last : NULL};

@@ -21,9 +21,16 @@ struct block_builder {
 	uint8_t bytes[BLOCK_BYTES_MAX];
 };
 
-/* It never has room, so that blocks need not ask whether their thread is recorded. */
-static struct shared_log no_log;
-static __thread struct shared_log *block_log = &no_log;
+/* All that entering a block needs, copied from the log. Where the CPU may not speculate past
+ * stores, each level of loads costs a tenth of QEMU's own time. So there is one: the callback gets
+ * this struct's offset from the thread pointer as an immediate. */
+struct lane {
+	struct shared_log *log;
+	uint64_t written;
+	uint64_t limit; /* 0 once anything else has touched the log, or if there is none */
+};
+
+static __thread struct lane lane;
 static _Atomic unsigned flushes;
 
 void user_use_log(struct shared_log *log)
@@ -31,12 +38,12 @@ void user_use_log(struct shared_log *log)
 	user_thread.log = log;
 	user_thread.undecided = NULL;
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
-	block_log = log ? log : &no_log;
+	lane = (struct lane){0};
 }
 
 void user_await_arrival(void)
 {
-	block_log->limit = 0;
+	lane.limit = 0;
 }
 
 static uint64_t end_of(const struct plugin_block *block)
@@ -66,6 +73,7 @@ static void cut_run_at(uint64_t address)
 
 void user_complete_block(void)
 {
+	user_await_arrival();
 	user_thread.undecided = NULL;
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
 }
@@ -136,21 +144,35 @@ __attribute__((noinline)) static void enter_slowly(uint32_t run)
 		return;
 	user_arrive(blocks_find(run >> 8)->head.address);
 	log_run(user_thread.log, run);
+	lane = (struct lane){user_thread.log, user_thread.log->written, user_thread.log->limit};
 }
 
-static void enter(unsigned cpu, void *run)
+static void *data_for_enter(const struct plugin_block *block)
+{
+	uintptr_t offset = (uintptr_t)&lane - (uintptr_t)__builtin_thread_pointer();
+	return (void *)(offset << 32 | block_whole_run(block));
+}
+
+static void enter(unsigned cpu, void *data)
 {
 	(void)cpu;
-	struct shared_log *log = block_log;
-	if (__builtin_expect(log->written < log->limit, 1))
-		log_put_run(log, (uint32_t)(uintptr_t)run);
-	else
-		enter_slowly((uint32_t)(uintptr_t)run);
+	__seg_fs struct lane *own = (__seg_fs struct lane *)((intptr_t)data >> 32);
+	struct shared_log *log = own->log;
+	uint64_t at = own->written;
+	uint32_t *place = &log->words[at % SHARED_LOG_WORDS];
+	if (__builtin_expect(at >= own->limit, 0)) {
+		enter_slowly((uint32_t)(uintptr_t)data);
+		return;
+	}
+	*place = (uint32_t)(uintptr_t)data;
+	__asm__("prefetchw 1024(%0)" : : "r"(place));
+	own->written = at + 1;
+	SHARED_PUBLISH(log->written, at + 1);
 }
 
 static void enter_undecided(unsigned cpu, void *block)
 {
-	enter(cpu, (void *)(uintptr_t)block_whole_run(block));
+	enter(cpu, data_for_enter(block));
 	user_thread.undecided = block;
 	user_await_arrival();
 }
@@ -174,7 +196,7 @@ static void finish_block(struct block_builder *builder)
 	if (block) {
 		bool is_undecided = block->twin || builder->last.repeats;
 		api_exec_callback *callback = is_undecided ? enter_undecided : enter;
-		void *data = is_undecided ? block : (void *)(uintptr_t)block_whole_run(block);
+		void *data = is_undecided ? block : data_for_enter(block);
 		if (builder->first == 0)
 			qemu_plugin_register_vcpu_tb_exec_cb(builder->tb, callback,
 							     API_NO_REGISTERS, data);

@@ -14,6 +14,7 @@ endfunction()
 
 require_library(zydis Zydis/Zydis.h Zydis libzydis-dev)
 require_library(capstone capstone/capstone.h capstone libcapstone-dev)
+require_library(opencsd opencsd/c_api/opencsd_c_api.h opencsd_c_api libopencsd-dev)
 require_library(zstd zstd.h zstd libzstd-dev)
 require_library(xxhash xxhash.h xxhash libxxhash-dev)
 require_library(dw elfutils/libdwfl.h dw libdw-dev)

@@ -24,7 +24,7 @@ static void warn(const char *message)
 
 static void print_summary(const struct import_totals *totals, const struct trail_file *file)
 {
-	bool only_samples = totals->samples && !totals->instructions;
+	bool only_samples = totals->samples && !totals->instructions && !totals->gaps;
 	uint64_t count = only_samples ? totals->samples : totals->instructions;
 	print_notice("imported %s %s%s into %s (%s)", format_count(count).text,
 		     only_samples ? "sample" : "instruction", format_plural(count),
@@ -32,6 +32,9 @@ static void print_summary(const struct import_totals *totals, const struct trail
 	if (totals->gaps)
 		print_notice("the trail has %s gap%s; `backtrail info` says where and why",
 			     format_count(totals->gaps).text, format_plural(totals->gaps));
+	if (totals->missing_code_gaps)
+		print_notice(
+			"where code is missing, give its files with --symfs, --image or --kcore");
 }
 
 static void print_summary_json(const struct import *import, const struct trail_file *file)
@@ -42,6 +45,8 @@ static void print_summary_json(const struct import *import, const struct trail_f
 	json_put_string(&json, "format", formats[import->options->format]);
 	json_put_unsigned(&json, "instructions", import->totals.instructions);
 	json_put_unsigned(&json, "samples", import->totals.samples);
+	if (import->totals.addresses)
+		json_put_unsigned(&json, "addresses", import->totals.addresses);
 	json_put_unsigned(&json, "gaps", import->totals.gaps);
 	json_put_unsigned(&json, "bytes", import->totals.bytes);
 	json_close_object(&json);
@@ -69,7 +74,8 @@ static struct trail_error *create_output(const char *output, const struct import
 	return trail_file_create(output, path, out);
 }
 
-static struct trail_error *import_captures(const struct arguments *arguments, struct import *import)
+static struct trail_error *import_captures(const struct arguments *arguments,
+					   struct import_options *options, struct import *import)
 {
 	struct trail_file file;
 	struct trail_error *err = create_output(argument_text(arguments, "output"), import, &file);
@@ -85,9 +91,11 @@ static struct trail_error *import_captures(const struct arguments *arguments, st
 		progress_start("Decoding", size);
 	if (import->captures->is_pipe)
 		interrupt_catch();
-	err = import_run(import);
+	err = import_detect(import->captures, import->capture_count, options);
+	err = err ? err : import_run(import);
 	progress_stop();
-	if (err && !import->totals.instructions && !import->totals.samples) {
+	if (err && !import->totals.instructions && !import->totals.samples &&
+	    !import->totals.gaps) {
 		trail_file_discard(&file);
 		return err;
 	}
@@ -127,10 +135,12 @@ static int run_import(const struct arguments *arguments)
 	for (size_t i = 0; !err && i < arguments->operand_count; i++)
 		if (!(err = capture_open(arguments->operands[i], &captures[i])))
 			import.capture_count++;
-	if (!err)
+	/* A bad file must not cost an old trail, but a follower can't wait for a pipe's first
+	 * bytes. */
+	if (!err && !captures->is_pipe)
 		err = import_detect(captures, import.capture_count, &options);
 	if (!err)
-		err = import_captures(arguments, &import);
+		err = import_captures(arguments, &options, &import);
 	for (size_t i = 0; i < import.capture_count; i++)
 		capture_close(&captures[i]);
 	return err ? print_error(err) : EXIT_SUCCESS;

@@ -7,17 +7,16 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "hardware/bts.h"
+#include "hardware/image_spec.h"
 #include "hardware/perf_format.h"
+#include "hardware/pt_packet.h"
 #include "trail/bytes.h"
 #include "trail/format.h"
-
-#define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
-#define PSB_SIZE 16u
 
 /* Hardware can be told to leave 64 MiB between two, but nobody asks for more than 1. */
 #define PSB_SEARCH_BYTES (64u << 20)
 
-#define BTS_RECORD_SIZE 24u
 #define BTS_RECORDS_TRIED 64u
 #define BTS_PREDICTED 0x10u
 
@@ -82,7 +81,7 @@ static struct trail_error *detect(struct capture *capture, enum import_format *o
 		*out = IMPORT_PERF;
 	else if (looks_like_bts(bytes, size))
 		*out = IMPORT_BTS;
-	else if (capture->is_pipe || memmem(bytes, MIN(size, PSB_SEARCH_BYTES), PSB, PSB_SIZE))
+	else if (capture->is_pipe || pt_find_psb(bytes, MIN(size, PSB_SEARCH_BYTES)))
 		*out = IMPORT_PT;
 	else
 		return error_new(TRAIL_ERROR_FOREIGN,
@@ -136,24 +135,43 @@ void import_warn(const struct import *import, const char *format, ...)
 		import->options->warn(message);
 }
 
-struct trail_error *import_run(struct import *import)
+void import_add_totals(struct import *import, struct track_totals totals)
 {
-	static struct trail_error *(*const importers[IMPORT_CORESIGHT + 1])(struct import *) = {
-		[IMPORT_PT] = import_pt,
-	};
-	if (!importers[import->options->format])
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s: this release can't import that format",
-				 import->captures->path);
-	struct trail_error *err = importers[import->options->format](import);
+	import->totals.instructions += totals.instructions;
+	import->totals.gaps += totals.lost_gaps + totals.missing_code_gaps;
+	import->totals.missing_code_gaps += totals.missing_code_gaps;
+}
+
+struct trail_error *import_load_images(const struct import *import, struct builder *builder,
+				       struct space *space)
+{
+	AUTO_IMAGE_SPECS struct image_specs specs = {0};
+	struct trail_error *err = image_specs_parse(import->options->images, &specs);
+	for (size_t i = 0; i < specs.count && !err; i++)
+		err = image_spec_load(&specs.items[i], builder, space);
+	return err;
+}
+
+struct trail_error *import_end(struct import *import, struct trail_error *err)
+{
 	AUTO_WRITER struct trail_writer *writer = TAKE(import->writer);
 	if (!writer)
 		return err;
-
 	struct trail_error *unfinished = writer_finish(writer);
 	import->totals.bytes = writer_size(writer);
 	if (!err)
 		return unfinished;
 	trail_error_destroy(unfinished);
 	return err;
+}
+
+struct trail_error *import_run(struct import *import)
+{
+	static struct trail_error *(*const importers[])(struct import *) = {
+		[IMPORT_PERF] = import_perf,
+		[IMPORT_PT] = import_pt,
+		[IMPORT_BTS] = import_bts,
+		[IMPORT_CORESIGHT] = import_coresight,
+	};
+	return import_end(import, importers[import->options->format](import));
 }

@@ -3,7 +3,7 @@
 #define HARDWARE_IMPORT_H
 
 #include "hardware/capture.h"
-#include "trail/writer.h"
+#include "hardware/track.h"
 
 enum import_format {
 	IMPORT_DETECT,
@@ -33,7 +33,10 @@ struct import_options {
 struct import_totals {
 	uint64_t instructions;
 	uint64_t samples;
+	uint64_t lost_samples;
+	uint64_t addresses; /* as in struct pt_totals */
 	uint64_t gaps;
+	uint64_t missing_code_gaps;
 	uint64_t bytes;
 };
 
@@ -57,6 +60,15 @@ struct trail_error *import_detect(struct capture *captures, size_t count,
 struct trail_error *import_run(struct import *import);
 
 struct trail_error *import_begin(struct import *import, const struct writer_header *header);
+void import_add_totals(struct import *import, struct track_totals totals);
+
+/* Maps all that the user gave with --image, whichever address space it is for. */
+struct trail_error *import_load_images(const struct import *import, struct builder *builder,
+				       struct space *space);
+
+/* Finishes and destroys the writer, if there is one. Gives `err`, or else its own. */
+struct trail_error *import_end(struct import *import, struct trail_error *err);
+
 PRINTF_LIKE(2, 3) void import_warn(const struct import *import, const char *format, ...);
 
 struct trail_error *import_perf(struct import *import);

@@ -31,6 +31,7 @@ struct perf_file_header {
 
 enum perf_feature {
 	PERF_FEATURE_BUILD_ID = 2,
+	PERF_FEATURE_HOSTNAME = 3,
 	PERF_FEATURE_OSRELEASE = 4,
 	PERF_FEATURE_ARCH = 6,
 	PERF_FEATURE_NRCPUS = 7,
@@ -54,6 +55,7 @@ enum perf_user_record {
 	PERF_USER_AUXTRACE_INFO = 70,
 	PERF_USER_AUXTRACE = 71,
 	PERF_USER_AUXTRACE_ERROR = 72,
+	PERF_USER_EVENT_UPDATE = 78,
 	PERF_USER_TIME_CONV = 79,
 	PERF_USER_FEATURE = 80, /* a u64 enum perf_feature, then that feature's section */
 	PERF_USER_COMPRESSED = 81,
@@ -137,6 +139,15 @@ enum perf_bts_info {
 	PERF_BTS_SNAPSHOT_MODE,
 	PERF_BTS_INFO_WORDS,
 };
+
+/* CoreSight's words are a version, a u32 count of CPUs, a u32 PMU type, and the snapshot mode. Each
+ * CPU then has a magic, its number, from version 1 a count, and its unit's registers. */
+#define PERF_ETM3_MAGIC UINT64_C(0x3030303030303030)
+#define PERF_ETM4_MAGIC UINT64_C(0x4040404040404040)
+#define PERF_ETE_MAGIC UINT64_C(0x5050505050505050)
+#define PERF_ETM3_REGISTERS 4u /* CR, TRACEIDR, CCER, IDR */
+#define PERF_ETM4_REGISTERS \
+	7u /* CONFIGR, TRACEIDR, IDR0 to 2, IDR8, AUTHSTATUS; ETE adds DEVARCH */
 
 /* Turns the TSC into the clock of the records. */
 struct perf_time_conversion {

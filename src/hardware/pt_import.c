@@ -207,8 +207,8 @@ static struct trail_error *decode(struct raw_import *raw, struct builder *builde
 	struct pt_totals totals = {0};
 	struct trail_error *unfinished = pt_finish(decoder, &totals);
 	raw->decoder = NULL;
-	import->totals.instructions += totals.track.instructions;
-	import->totals.gaps += totals.track.lost_gaps + totals.track.missing_code_gaps;
+	import_add_totals(import, totals.track);
+	import->totals.addresses = totals.addresses;
 	trail_error_destroy(err ? TAKE(unfinished) : NULL);
 	if (err || unfinished || totals.psbs)
 		return err ? err : unfinished;

@@ -27,6 +27,16 @@ static struct trail_error *open_elf(const char *path, struct regular_file *file,
 	return NULL;
 }
 
+static void read_build_id(Elf *elf, struct trail_module *module)
+{
+	const void *id = NULL;
+	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+	if (size > 0 && size <= TRAIL_BUILD_ID_MAX) {
+		module->build_id_size = (uint32_t)size;
+		memcpy(module->build_id, id, (size_t)size);
+	}
+}
+
 struct trail_error *image_describe(const char *path, struct trail_module *out)
 {
 	elf_version(EV_CURRENT);
@@ -37,14 +47,22 @@ struct trail_error *image_describe(const char *path, struct trail_module *out)
 		return error;
 	*out = (struct trail_module){
 		.path = path, .file_size = file.size, .modified = file.modified};
-	const void *id = NULL;
-	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
-	if (size > 0 && size <= TRAIL_BUILD_ID_MAX) {
-		out->build_id_size = (uint32_t)size;
-		memcpy(out->build_id, id, (size_t)size);
-	}
+	read_build_id(elf, out);
 	elf_end(elf);
 	return NULL;
+}
+
+size_t image_own_vdso(const void **bytes, struct trail_module *module)
+{
+	const Elf64_Ehdr *header = *bytes = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
+	AUTO_FREE char *copy = size ? malloc(size) : NULL;
+	elf_version(EV_CURRENT);
+	Elf *elf = copy ? elf_memory(memcpy(copy, header, size), size) : NULL;
+	if (elf)
+		read_build_id(elf, module);
+	elf_end(elf);
+	return size;
 }
 
 static bool has_build_id(Elf *elf, const uint8_t *build_id, size_t size)
@@ -169,9 +187,9 @@ static struct trail_error *open_binary(const struct trail_module *module, struct
 
 static struct trail_error *open_vdso(const struct trail_module *module, struct image *image)
 {
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	if (header && module->build_id_size) {
-		size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	const void *header = NULL;
+	size_t size = image_own_vdso(&header, &(struct trail_module){0});
+	if (size && module->build_id_size) {
 		image->memory = malloc(size);
 		if (!image->memory)
 			return error_no_memory();

@@ -29,6 +29,9 @@ struct image {
 	size_t segment_count;
 };
 
+/* Gives the size of this process's vDSO, or 0, and sets the module's build id. */
+size_t image_own_vdso(const void **bytes, struct trail_module *module);
+
 /* Fills in what identifies the ELF file at `path`, which `*out` borrows. */
 struct trail_error *image_describe(const char *path, struct trail_module *out);
 

@@ -66,6 +66,22 @@ static const struct function unknown_function = {
 		   .linkage_name = "[unknown]"},
 };
 
+/* perf's build-id cache keeps a file as ITS/PATH/BUILD-ID/elf. */
+static const char *name_of_file(struct symbols *symbols, const struct trail_module *module)
+{
+	const char *name = text_base_name(module->path);
+	char id[2 * TRAIL_BUILD_ID_MAX + 1];
+	const char *folder =
+		strstr(module->path, text_to_hex(module->build_id, module->build_id_size, id));
+	if (!folder || folder < module->path + 2 || folder + strlen(id) + 1 != name ||
+	    (strcmp(name, "elf") != 0 && strcmp(name, "vdso") != 0))
+		return name;
+	AUTO_FREE char *path = strndup(module->path, (size_t)(folder - module->path) - 1);
+	const char *kept =
+		path ? name_intern(&symbols->strings, strdup(text_base_name(path))) : NULL;
+	return kept ? kept : name;
+}
+
 struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn *warn,
 				   struct symbols **out)
 {
@@ -83,7 +99,7 @@ struct trail_error *symbols_create(const struct trail *trail, symbols_warning_fn
 		module->id = i > 0 ? UINT32_MAX : 0;
 		if (module->recorded) {
 			module->id = module->recorded->id;
-			module->name = text_base_name(module->recorded->path);
+			module->name = name_of_file(symbols, module->recorded);
 		}
 		module->is_anonymous =
 			i == 0 ||

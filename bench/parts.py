@@ -14,6 +14,7 @@ MODULES: dict[str, str] = {
     "tracepoints": "tracepoints",
     "gdb-flow": "gdb_flow",
     "qemu-user": "qemu_user",
+    "extract": "extract",
 }
 
 

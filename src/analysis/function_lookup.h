@@ -1,0 +1,12 @@
+/* The one function that a user means. */
+#ifndef ANALYSIS_FUNCTION_LOOKUP_H
+#define ANALYSIS_FUNCTION_LOOKUP_H
+
+#include "symbols/symbols.h"
+
+/* `name` is as for symbols_function_matches(), or an address at which some of it ran. If it is
+ * unknown, ambiguous or never ran, the error says so, and gives the near matches. */
+struct trail_error *function_lookup(const struct trail *trail, struct symbols *symbols,
+				    const char *name, const struct symbol_function **out);
+
+#endif

@@ -1,0 +1,13 @@
+/* What `extract` prints. */
+#ifndef CLI_EXTRACT_VIEW_H
+#define CLI_EXTRACT_VIEW_H
+
+#include <stdio.h>
+
+#include "extract/extraction.h"
+
+void extraction_print(const struct extraction_request *request, const struct extraction *result);
+void extraction_print_stats(const struct extraction *result);
+void extraction_put_json(FILE *out, const struct extraction *result, bool with_stats);
+
+#endif

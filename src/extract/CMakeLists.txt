@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(bt_extract STATIC ${sources})
+target_link_libraries(bt_extract PUBLIC bt_analysis bt_replay bt_symbols bt_isa bt_trail bt_base m)
+
+add_subdirectory(harness)

@@ -1,0 +1,248 @@
+#include "extract/extraction.h"
+
+#include <time.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+#include "extract/benchmark_output.h"
+#include "extract/clusters.h"
+#include "extract/stops.h"
+
+/* Phases together run at most one instruction in this many. */
+#define REDUCTION 10
+#define PHASE_INSTRUCTIONS_MIN 100
+#define PHASE_INSTRUCTIONS_MAX 100000000
+
+struct extractor {
+	const struct extraction_request *request;
+	struct extraction *result;
+	struct capturer *capturer;
+	struct block_vectors vectors;
+	uint64_t stage_began;
+};
+
+static uint64_t now(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static void end_stage(struct extractor *extractor, enum extraction_stage stage)
+{
+	uint64_t began = extractor->stage_began;
+	extractor->stage_began = now();
+	extractor->result->nanoseconds[stage] += extractor->stage_began - began;
+}
+
+static struct trail_error *write_benchmark(struct extractor *extractor, struct benchmark *benchmark)
+{
+	const struct extraction_request *request = extractor->request;
+	struct region_span *span = &benchmark->region.span;
+	AUTO_CAPTURE struct capture capture = {0};
+	AUTO_FREE char *path = NULL;
+	struct trail_error *err =
+		benchmark->region.snaps ? stops_snap_end(&extractor->vectors, span) : NULL;
+	err = err ? err : stops_check_span(request->source.trail, *span);
+	if (!err)
+		err = extractor->capturer->capture(extractor->capturer, &extractor->vectors, *span,
+						   &capture);
+	end_stage(extractor, STAGE_CAPTURING);
+	err = err ? err : benchmark_output(request, &capture, benchmark, &path);
+	end_stage(extractor, STAGE_WRITING);
+	if (!err && request->checks)
+		err = benchmark_run(path, NULL, region_length(*span), &benchmark->timing);
+	end_stage(extractor, STAGE_CHECKING);
+	return err;
+}
+
+/* Sets `*is_taken` unless the region is refused. */
+static struct trail_error *take_region(struct extractor *extractor, struct region region,
+				       bool *is_taken)
+{
+	struct extraction *result = extractor->result;
+	struct benchmark benchmark = {.region = region};
+	struct trail_error *err =
+		extractor->request->folder ? write_benchmark(extractor, &benchmark) : NULL;
+	if (err && capture_is_refusal(err)) {
+		extractor->request->refused(err);
+		return NULL;
+	}
+	if (!err && !ARRAY_RESERVE(result->benchmarks, result->capacity, result->count + 1))
+		return error_no_memory();
+	if (!err)
+		result->benchmarks[result->count++] = benchmark;
+	*is_taken = !err;
+	return err;
+}
+
+static struct trail_error *take_all(struct extractor *extractor, const struct regions *regions)
+{
+	if (extractor->request->folder && regions->count > BENCHMARKS_MAX)
+		return error_new(
+			TRAIL_ERROR_ARGUMENT,
+			"that would write %zu benchmarks, and the limit is %d; choose with "
+			"--first, --random or --clusters",
+			regions->count, BENCHMARKS_MAX);
+	struct trail_error *err = NULL;
+	for (size_t i = 0; !err && i < regions->count; i++) {
+		bool is_taken = false;
+		err = take_region(extractor, regions->items[i], &is_taken);
+		extractor->result->missing += !is_taken;
+	}
+	return err;
+}
+
+struct wanted {
+	const struct cluster *cluster;
+	size_t member;
+};
+
+static int compare_weights(const void *left, const void *right)
+{
+	return COMPARE(((const struct wanted *)right)->cluster->weight,
+		       ((const struct wanted *)left)->cluster->weight);
+}
+
+static int compare_members(const void *left, const void *right)
+{
+	return COMPARE(((const struct wanted *)left)->member,
+		       ((const struct wanted *)right)->member);
+}
+
+static size_t choose_clusters(const struct clustering *clustering, double coverage,
+			      struct wanted *out)
+{
+	for (size_t i = 0; i < clustering->count; i++)
+		out[i].cluster = &clustering->clusters[i];
+	qsort(out, clustering->count, sizeof(*out), compare_weights);
+	size_t count = 0;
+	for (double covered = 0;
+	     count < clustering->count && (covered < coverage || coverage >= 1);)
+		covered += out[count++].cluster->weight;
+	return count;
+}
+
+/* Each round goes through the run once, and tries the next nearest member of each cluster whose
+ * last was refused. */
+static struct trail_error *take_representatives(struct extractor *extractor,
+						const struct regions *regions,
+						const struct clustering *clustering)
+{
+	struct wanted wanted[CLUSTERS_MAX];
+	size_t count = choose_clusters(clustering, extractor->request->coverage, wanted);
+	struct trail_error *err = NULL;
+	for (size_t round = 0; !err && count > 0; round++) {
+		for (size_t i = 0; i < count; i++)
+			wanted[i].member = wanted[i].cluster->candidates[round];
+		qsort(wanted, count, sizeof(*wanted), compare_members);
+		size_t left = 0;
+		for (size_t i = 0; !err && i < count; i++) {
+			struct region region = regions->items[wanted[i].member];
+			bool is_taken = false;
+			region.weight = wanted[i].cluster->weight;
+			err = take_region(extractor, region, &is_taken);
+			bool has_more = round + 1 < CLUSTER_CANDIDATES &&
+					round + 1 < wanted[i].cluster->member_count;
+			if (!is_taken && has_more)
+				wanted[left++] = wanted[i];
+			extractor->result->missing += !is_taken && !has_more;
+		}
+		count = left;
+	}
+	return err;
+}
+
+static int compare_benchmarks(const void *left, const void *right)
+{
+	struct region_span a = ((const struct benchmark *)left)->region.span;
+	struct region_span b = ((const struct benchmark *)right)->region.span;
+	return a.stream != b.stream ? COMPARE(a.stream, b.stream) : COMPARE(a.first, b.first);
+}
+
+static struct trail_error *judge(struct extractor *extractor, const struct clustering *clustering)
+{
+	struct extraction *result = extractor->result;
+	struct region chosen[CLUSTERS_MAX];
+	if (result->count)
+		qsort(result->benchmarks, result->count, sizeof(*result->benchmarks),
+		      compare_benchmarks);
+	for (size_t i = 0; i < result->count; i++)
+		chosen[i] = result->benchmarks[i].region;
+	result->cluster_count = clustering->count;
+	result->instructions = clustering->instructions;
+	struct trail_error *err = clustering_overlap(
+		clustering, &extractor->vectors, &(struct regions){chosen, .count = result->count},
+		&result->overlap);
+	end_stage(extractor, STAGE_CLUSTERING);
+	return err;
+}
+
+static struct trail_error *take_clusters(struct extractor *extractor, struct regions *regions)
+{
+	const struct extraction_request *request = extractor->request;
+	struct capturer *capturer = extractor->capturer;
+	struct cluster_request how = {request->clusters, request->clusters_exactly,
+				      request->finds_phases, request->seed, request->progress};
+	struct trail_error *err = NULL;
+	if (capturer && capturer->count_pages && !request->finds_phases &&
+	    regions->count <= CLUSTERED_REGIONS_MAX)
+		err = capturer->count_pages(capturer, regions->items, regions->count);
+	end_stage(extractor, STAGE_COUNTING_PAGES);
+	AUTO_CLUSTERING struct clustering clustering = {0};
+	err = err ? err : clustering_make(&extractor->vectors, regions, &how, &clustering);
+	end_stage(extractor, STAGE_CLUSTERING);
+	err = err ? err : take_representatives(extractor, regions, &clustering);
+	return err ? err : judge(extractor, &clustering);
+}
+
+static uint64_t phase_length(const struct extraction_request *request)
+{
+	const struct selection *selection = request->source.selection;
+	uint64_t total = 0;
+	for (size_t i = 0; i < selection->count; i++)
+		total += selection->ranges[i].to - selection->ranges[i].from;
+	uint64_t length = total / REDUCTION / request->clusters;
+	return length < PHASE_INSTRUCTIONS_MIN	 ? PHASE_INSTRUCTIONS_MIN
+	       : length > PHASE_INSTRUCTIONS_MAX ? PHASE_INSTRUCTIONS_MAX
+						 : length;
+}
+
+/* Listing needs only the flow, but counts pages if it can. */
+static struct trail_error *make_capturer(struct extractor *extractor)
+{
+	const struct extraction_request *request = extractor->request;
+	const struct trail *trail = request->source.trail;
+	if (!request->folder && !(request->clusters && trail_info(trail)->parts & TRAIL_PART_STATE))
+		return NULL;
+	return capturer_create_replaying(trail, request->progress, &extractor->capturer);
+}
+
+struct trail_error *extraction_run(const struct extraction_request *request, struct extraction *out)
+{
+	struct extractor extractor = {request, out, .vectors.scan.trail = request->source.trail,
+				      .stage_began = now()};
+	struct region_rule rule = request->rule;
+	AUTO_REGIONS struct regions regions = {0};
+	if (request->finds_phases && !rule.instructions && !rule.nanoseconds)
+		rule.instructions = phase_length(request);
+	rule.enough = request->pick == PICK_FIRST ? request->pick_number : 0;
+	struct trail_error *err = make_capturer(&extractor);
+	err = err ? err : regions_list(&request->source, &rule, &regions);
+	out->found = regions.count;
+	out->found_all = !regions.is_partial;
+	regions_pick(&regions, request->pick, request->pick_number, request->seed);
+	end_stage(&extractor, STAGE_FINDING);
+	if (!err)
+		err = request->clusters ? take_clusters(&extractor, &regions)
+					: take_all(&extractor, &regions);
+	block_vectors_release(&extractor.vectors);
+	if (extractor.capturer)
+		extractor.capturer->destroy(extractor.capturer);
+	return err;
+}
+
+void extraction_release(struct extraction *extraction)
+{
+	free(extraction->benchmarks);
+}

@@ -1,0 +1,66 @@
+/* From a trail to a folder of benchmarks. */
+#ifndef EXTRACT_EXTRACTION_H
+#define EXTRACT_EXTRACTION_H
+
+#include "extract/benchmark_run.h"
+#include "extract/capturer.h"
+#include "extract/pick.h"
+
+#define BENCHMARKS_MAX 10000
+#define BENCHMARK_NAME_BYTES 128
+#define PHASES_BY_DEFAULT 30
+
+struct extraction_request {
+	struct region_source source;
+	struct region_rule rule;
+	enum pick_kind pick;
+	uint64_t pick_number;
+	uint64_t seed;
+	size_t clusters; /* the most; 0 for none */
+	bool clusters_exactly;
+	bool finds_phases; /* then the rule's window may have no length yet */
+	double coverage;   /* the lightest clusters are left out, once the others have this share */
+	const char *folder; /* NULL only to list the regions */
+	bool checks;
+	capturer_progress *progress;
+	void (*refused)(struct trail_error *error); /* takes why a region was passed over */
+};
+
+struct benchmark {
+	struct region region;
+	char name[BENCHMARK_NAME_BYTES]; /* of its file; empty if they were only listed */
+	size_t pages;
+	size_t written_pages;
+	struct benchmark_timing timing; /* zeros unless it was checked */
+};
+
+enum extraction_stage {
+	STAGE_FINDING,
+	STAGE_COUNTING_PAGES,
+	STAGE_CLUSTERING,
+	STAGE_CAPTURING,
+	STAGE_WRITING,
+	STAGE_CHECKING,
+	STAGE_COUNT,
+};
+
+struct extraction {
+	struct benchmark *benchmarks; /* in the order of the run */
+	size_t count;
+	size_t capacity;
+	size_t found; /* regions, before picking */
+	bool found_all;
+	size_t missing; /* that were wanted, and refused */
+	/* After clustering; otherwise 0. */
+	size_t cluster_count;
+	uint64_t instructions; /* that the weights are shares of */
+	double overlap;
+	uint64_t nanoseconds[STAGE_COUNT];
+};
+
+/* Release `out`, which starts zeroed, even after a failure: it has what was written by then. */
+struct trail_error *extraction_run(const struct extraction_request *request,
+				   struct extraction *out);
+void extraction_release(struct extraction *extraction);
+
+#endif

@@ -1,0 +1,2 @@
+add_program(region_scenes scenes.c COMPILE -O2 -g -fno-optimize-sibling-calls)
+target_link_libraries(program_region_scenes PRIVATE m)

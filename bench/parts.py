@@ -13,6 +13,7 @@ MODULES: dict[str, str] = {
     "afl": "afl",
     "tracepoints": "tracepoints",
     "gdb-flow": "gdb_flow",
+    "gdb-state": "gdb_state",
     "qemu-user": "qemu_user",
     "extract": "extract",
 }

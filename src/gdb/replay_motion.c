@@ -342,6 +342,9 @@ static struct trail_error *resume(struct replay_target *target, const struct res
 				  {how->backwards ? 0 : UINT64_MAX, RANK_AFTER_EVENTS},
 				  image->threads[thread].stream,
 				  .stops_at_start = !how->backwards};
+	/* GDB steps over a breakpoint that it knows. It never removes one whose library was
+	 * unloaded, and would resume from that for ever. */
+	journey.stops_at_start &= target->base.stop.kind != STOP_BREAKPOINT;
 	bool has_stopped = false;
 	struct destination to = {0};
 	err = revisit_skipped(&journey, &has_stopped);

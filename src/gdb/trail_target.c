@@ -3,6 +3,8 @@
 #include "gdb/flow_target.h"
 #include "gdb/replay_target.h"
 
+#define NOTICEABLE_INSTRUCTIONS UINT64_C(3000000000)
+
 /* A replay has to run up to its place, which may take longer than GDB waits for a reply. */
 static struct trail_error *open_replay(struct trail_target *opened, struct target_start start,
 				       gdb_notice_fn *notice)
@@ -10,6 +12,9 @@ static struct trail_error *open_replay(struct trail_target *opened, struct targe
 	struct target_thread thread;
 	struct trail_position wanted;
 	struct trail_error *err = target_start_position(opened->trail, start, &wanted);
+	if (!err && notice && wanted.index > NOTICEABLE_INSTRUCTIONS)
+		notice("replaying up to the starting point, which takes about as long as the "
+		       "recording did");
 	err = err ? err
 		  : replay_target_create(opened->trail, opened->symbols, start, &opened->target);
 	err = err ? err : target_find_thread(opened->target, (struct thread_id){0}, &thread);

@@ -156,9 +156,12 @@ static struct trail_error *read_description(struct gdb_server *server, void *sta
 
 static void put_features(struct gdb_server *server, void *state, struct rsp_buffer *reply)
 {
-	(void)server;
 	(void)state;
-	rsp_put(reply, ";qXfer:features:read+");
+	/* A GDB without XML would read it, and drop it. Only one that knows x86 says if it has XML.
+	 */
+	enum trail_isa isa = server->target->layout->isa;
+	if (server->client.has_xml || (isa != TRAIL_ISA_X86_64 && isa != TRAIL_ISA_X86_32))
+		rsp_put(reply, ";qXfer:features:read+");
 }
 
 const struct gdb_service gdb_service_values = {

@@ -38,6 +38,20 @@ static void answers_plain_packets(void **state)
 	assert_replies("vMustReplyEmpty\nqCRC:0,1\nZ9,0,0\nqXfer:osdata:read::0,1", "\n\n\n\n");
 }
 
+static void describes_registers_only_to_a_gdb_with_xml(void **state)
+{
+	(void)state;
+	static const char *const greetings[] = {"qSupported:swbreak+",
+						"qSupported:xmlRegisters=i386"};
+	for (size_t has_xml = 0; has_xml < 2; has_xml++) {
+		AUTO_RSP_BUFFER struct rsp_buffer framed = {0};
+		AUTO_RSP_BUFFER struct rsp_buffer replies = {0};
+		rsp_encode(&framed, greetings[has_xml], strlen(greetings[has_xml]));
+		packets_serve(framed.data, framed.size, &replies);
+		assert_int_equal(strstr(replies.data, "qXfer:features") != NULL, has_xml);
+	}
+}
+
 static void refuses_malformed_packets(void **state)
 {
 	(void)state;
@@ -209,6 +223,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(answers_plain_packets),
+		cmocka_unit_test(describes_registers_only_to_a_gdb_with_xml),
 		cmocka_unit_test(refuses_malformed_packets),
 		cmocka_unit_test(survives_bad_frames),
 		cmocka_unit_test(any_bytes_survive_framing),

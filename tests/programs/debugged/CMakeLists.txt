@@ -1,8 +1,9 @@
+# With columns, a line has several entries, and GDB 13 stops going backwards at each.
 foreach(level 0 2)
   add_library(ledger_O${level} SHARED ledger.c)
   target_compile_options(ledger_O${level} PRIVATE -g -O${level})
   set_target_properties(ledger_O${level} PROPERTIES VERSION 1.2 SOVERSION 1)
-  add_program(bank_O${level} bank.c COMPILE -g -O${level})
+  add_program(bank_O${level} bank.c COMPILE -g -gno-column-info -O${level})
   target_link_libraries(program_bank_O${level} PRIVATE ledger_O${level})
 endforeach()
 add_program(bank_static "bank.c;ledger.c" COMPILE -g -O0 -DNO_PLUGIN LINK -static)

@@ -12,7 +12,9 @@
 bool client_interrupted(struct gdb_client *client)
 {
 	if (client && !client->has_interrupted)
-		client->has_interrupted = rsp_take_interrupt(&client->connection);
+		client->has_interrupted =
+			rsp_take_interrupt(&client->connection) ||
+			(client->yields && rsp_has_packet(&client->connection, 0));
 	return client && client->has_interrupted;
 }
 

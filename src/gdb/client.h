@@ -10,6 +10,7 @@ struct gdb_client {
 	struct rsp_connection connection;
 	gdb_notice_fn *notice;	/* may be NULL */
 	bool takes_output;	/* it waits for a stop or a monitor command's end */
+	bool yields;		/* in non-stop mode: any packet interrupts */
 	bool has_interrupted;	/* during this packet */
 	int64_t last_reassured; /* by client_keep_waiting(), in half seconds */
 

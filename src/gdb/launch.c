@@ -46,6 +46,10 @@ static struct trail_error *write_commands(struct target *target, const struct gd
 {
 	/* Any packet may have to replay a long way. */
 	rsp_printf(out, "%cset remotetimeout 86400", 0);
+	/* In non-stop mode GDB would run a copy of an instruction, and the history would show that.
+	 */
+	if (target->abilities & TARGET_RUNS_NON_STOP)
+		rsp_printf(out, "%cset displaced-stepping off", 0);
 	struct trail_error *err = launch_files_prepare(target, folder, out);
 	AUTO_FREE char *extension = NULL;
 	err = err || !launch->loads_extension ? err : extension_find(&extension);

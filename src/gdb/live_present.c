@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "engine/xsave_registers.h"
 #include "gdb/live_parts.h"
 #include "gdb/stop_points.h"
@@ -154,11 +155,24 @@ struct trail_error *present_resume(struct live_target *live, const struct resump
 	struct trail_error *err = send_points(live, how->points);
 	if (err)
 		return err;
+	struct thread_action only = thread_action_of(how);
+	size_t count = how->actions ? how->action_count : 1;
+	AUTO_FREE struct debuggee_action *actions = calloc(count + 1, sizeof(*actions));
+	if (!actions)
+		return error_no_memory();
+	for (size_t i = 0; i < count; i++) {
+		const struct thread_action *given = how->actions ? &how->actions[i] : &only;
+		actions[i] = (struct debuggee_action){
+			given->thread.tid,
+			given->stays,
+			{given->steps, given->signal, given->range_start, given->range_end}};
+	}
 	struct running running = {live, how, client};
 	struct debuggee_run run = {
 		.tid = how->thread.tid,
-		.how = {how->steps, how->signal, how->range_start, how->range_end},
-		.is_alone = how->is_alone,
+		.actions = actions,
+		.action_count = count,
+		.others_stay = how->is_alone,
 		.is_interrupted = is_interrupted,
 		.is_wanted = is_wanted,
 		.context = &running,

@@ -81,6 +81,7 @@ static struct trail_error *resume(struct target *target, const struct resumption
 		if (err || past_has_thread(live, how->thread) || how->backwards)
 			return err;
 		rest.signal = 0;
+		rest.actions = client && client->yields ? rest.actions : NULL;
 	}
 	bool repeats_signal = live->owes_signal && !rest.signal;
 	live->owes_signal = false;
@@ -231,7 +232,8 @@ struct trail_error *live_target_create(const struct debuggee_options *options, s
 	live->target = (struct target){
 		.ops = &live_ops,
 		.abilities = TARGET_REVERSES | TARGET_EVALUATES_CONDITIONS | TARGET_STEPS_RANGES |
-			     TARGET_CATCHES_SYSCALLS | TARGET_REPORTS_EXECS | TARGET_IS_LIVE,
+			     TARGET_CATCHES_SYSCALLS | TARGET_REPORTS_EXECS | TARGET_IS_LIVE |
+			     TARGET_RUNS_NON_STOP,
 		.layout = &live->layout,
 		.stop = live->present_stop,
 	};

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "gdb/service.h"
 #include "gdb/signals.h"
@@ -92,10 +93,15 @@ static bool has_threads(struct target *target)
 	return !err;
 }
 
-static void put_stop(struct gdb_server *server, const struct stop *stop, struct rsp_buffer *out)
+void server_put_stop(struct gdb_server *server, const struct stop *stop, struct rsp_buffer *out)
 {
 	if (stop->kind == STOP_NO_RESUMED) {
 		rsp_put(out, "N");
+		return;
+	}
+	if (stop->kind == STOP_THREAD_EXITED) {
+		rsp_put(out, "w00;");
+		server_put_thread(server, out, stop->thread);
 		return;
 	}
 	if (stop->kind == STOP_EXITED || stop->kind == STOP_KILLED) {
@@ -134,7 +140,7 @@ static struct trail_error *handle_why(struct gdb_server *server, void *state,
 	struct stop stop = server->target->stop;
 	if (stop.kind != STOP_SIGNAL && stop.kind != STOP_EXITED && stop.kind != STOP_KILLED)
 		stop.kind = STOP_STEPPED;
-	put_stop(server, &stop, reply);
+	server_put_stop(server, &stop, reply);
 	return NULL;
 }
 
@@ -143,7 +149,7 @@ static void report_owed_stop(struct gdb_server *server, struct rsp_buffer *reply
 	struct stop stop = server->target->stop;
 	if (--server->owed_reports)
 		stop.kind = STOP_LIBRARIES;
-	put_stop(server, &stop, reply);
+	server_put_stop(server, &stop, reply);
 }
 
 /* GDB can't recover from an error here, so a failure is printed, and comes as a stop with no
@@ -165,18 +171,23 @@ static void resume(struct gdb_server *server, struct resumption how, struct rsp_
 	}
 	how.points = &server->points;
 	server->moves++;
-	if (!err) {
+	bool is_refused = !err && server->owes_interrupt && !how.signal && !how.actions;
+	if (!err && !is_refused) {
 		how.thread = thread.id;
 		err = target->ops->resume(target, &how, &server->client);
 	}
-	struct stop stop = target->stop;
+	struct stop stop =
+		is_refused ? (struct stop){STOP_INTERRUPTED, .thread = thread.id} : target->stop;
+	/* GDB sends Ctrl-C once, and may go on from a stop that the user never sees. */
+	server->owes_interrupt = (server->owes_interrupt || server->client.has_interrupted) &&
+				 stop.kind != STOP_INTERRUPTED;
 	if (err) {
 		client_print(&server->client, "backtrail: %s", trail_error_message(err));
 		trail_error_destroy(err);
 		if (stop.kind != STOP_EXITED && stop.kind != STOP_KILLED)
 			stop = (struct stop){STOP_SIGNAL, .thread = stop.thread};
 	}
-	put_stop(server, &stop, reply);
+	server_put_stop(server, &stop, reply);
 }
 
 static struct resumption plain_resumption(const struct gdb_server *server, bool steps)
@@ -219,7 +230,7 @@ static struct trail_error *handle_backwards(struct gdb_server *server, void *sta
 	return NULL;
 }
 
-static struct resumption get_action(struct rsp_scanner *in)
+struct resumption server_get_action(struct rsp_scanner *in)
 {
 	struct resumption action = {0};
 	if (rsp_accept(in, "r")) {
@@ -239,18 +250,28 @@ static struct resumption get_action(struct rsp_scanner *in)
 	return action;
 }
 
-/* In all-stop mode, GDB gives at most one thread's action, and then lets the others continue. */
+/* The first action is that of the thread which GDB resumes. Others matter only if they have a
+ * signal to pass on. */
 static struct trail_error *handle_actions(struct gdb_server *server, void *state,
 					  struct rsp_scanner *in, struct rsp_buffer *reply)
 {
 	(void)state;
-	struct resumption how = get_action(in);
-	while (rsp_accept(in, ";")) {
-		how.is_for_all_processes |= get_action(in).is_for_all_processes;
+	struct resumption how = server_get_action(in);
+	AUTO_FREE struct thread_action *actions = NULL;
+	size_t capacity = 0;
+	for (struct resumption next = how;; next = server_get_action(in)) {
+		if (!ARRAY_RESERVE(actions, capacity, how.action_count + 1))
+			return error_no_memory();
+		if (next.thread.tid)
+			actions[how.action_count++] = thread_action_of(&next);
+		how.is_for_all_processes |= next.is_for_all_processes;
+		if (!rsp_accept(in, ";"))
+			break;
 		how.is_alone = false;
 	}
 	if (!rsp_at_end(in))
 		return server_malformed();
+	how.actions = how.action_count > 1 ? actions : NULL;
 	resume(server, how, reply);
 	return NULL;
 }
@@ -262,6 +283,7 @@ static struct trail_error *handle_which_actions(struct gdb_server *server, void 
 	(void)in;
 	rsp_put(reply, "vCont;c;C;s;S");
 	rsp_put(reply, server->target->abilities & TARGET_STEPS_RANGES ? ";r" : "");
+	rsp_put(reply, server->target->abilities & TARGET_RUNS_NON_STOP ? ";t" : "");
 	return NULL;
 }
 

@@ -285,8 +285,14 @@ static bool accept_name(struct rsp_scanner *in, const char *name)
 	       rsp_accept(in, ":") || rsp_accept(in, ";") || rsp_accept(in, ",");
 }
 
+static size_t precedence(const struct gdb_packet *packet)
+{
+	return 2 * strlen(packet->name) + (packet->flags & PACKET_NON_STOP ? 1 : 0);
+}
+
 /* Leaves `in` after the packet's name. */
-static const struct gdb_packet *find_packet(struct rsp_scanner *in, size_t *service)
+static const struct gdb_packet *find_packet(bool is_non_stop, struct rsp_scanner *in,
+					    size_t *service)
 {
 	const struct gdb_packet *best = NULL;
 	const struct rsp_scanner start = *in;
@@ -295,7 +301,8 @@ static const struct gdb_packet *find_packet(struct rsp_scanner *in, size_t *serv
 		     packet && packet->name; packet++) {
 			struct rsp_scanner rest = start;
 			if (packet->name[0] != start.next[0] || !accept_name(&rest, packet->name) ||
-			    (best && strlen(best->name) >= strlen(packet->name)))
+			    (packet->flags & PACKET_NON_STOP && !is_non_stop) ||
+			    (best && precedence(best) >= precedence(packet)))
 				continue;
 			best = packet;
 			*in = rest;
@@ -322,7 +329,7 @@ static void answer(struct server *server, struct rsp_scanner in, struct rsp_buff
 	if (target->ops->relay && target->ops->relay(target, &server->shared, in, reply))
 		return;
 	size_t service = 0;
-	const struct gdb_packet *packet = find_packet(&in, &service);
+	const struct gdb_packet *packet = find_packet(server->shared.is_non_stop, &in, &service);
 	if (!packet)
 		return;
 	client->has_interrupted = false;
@@ -339,14 +346,23 @@ static void answer(struct server *server, struct rsp_scanner in, struct rsp_buff
 	client->takes_output = false;
 }
 
+static enum rsp_item next_item(struct server *server, struct rsp_scanner *packet)
+{
+	for (size_t i = 0; gdb_services[i]; i++)
+		if (gdb_services[i]->idle)
+			gdb_services[i]->idle(&server->shared, server->states[i]);
+	return rsp_receive(&server->shared.client.connection, -1, packet);
+}
+
 static void serve_packets(struct server *server)
 {
 	struct rsp_connection *connection = &server->shared.client.connection;
 	AUTO_RSP_BUFFER struct rsp_buffer reply = {0};
 	struct rsp_scanner packet;
 	for (enum rsp_item item;
-	     !server->hangs_up && (item = rsp_receive(connection, -1, &packet)) != RSP_CLOSED;) {
-		if (item == RSP_INTERRUPT) /* it crossed a stop */
+	     !server->hangs_up && (item = next_item(server, &packet)) != RSP_CLOSED;) {
+		server->shared.owes_interrupt |= item == RSP_INTERRUPT;
+		if (item == RSP_INTERRUPT)
 			continue;
 		rsp_buffer_clear(&reply);
 		server->shared.sends_no_reply = false;

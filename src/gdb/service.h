@@ -23,6 +23,8 @@ struct gdb_server {
 	struct thread_id runner; /* from `Hc` */
 	bool sends_no_reply;	 /* to this packet */
 	bool has_description;	 /* GDB has read the target's */
+	bool is_non_stop;
+	bool owes_interrupt; /* Ctrl-C came with or after a stop that had another reason */
 	bool is_over;
 };
 
@@ -36,6 +38,7 @@ enum gdb_packet_flag {
 	PACKET_NUMERIC_ERRORS = 1 << 0,
 	PACKET_PRINTS_ERRORS = 1 << 1, /* with client_print(), where GDB would drop the message */
 	PACKET_TAKES_OUTPUT = 1 << 2,  /* GDB accepts console output before the reply */
+	PACKET_NON_STOP = 1 << 3,      /* only in that mode, and then in place of any of its name */
 };
 
 /* A name of one letter, or one that ends with punctuation, is a prefix. Any other must be followed
@@ -68,6 +71,9 @@ struct gdb_service {
 	void (*release)(struct gdb_server *server, void *state);
 	/* Before `server->target` is replaced by another. */
 	void (*leave_target)(struct gdb_server *server, void *state);
+	/* Before the server waits for a packet. It returns once one has begun to arrive, or sooner.
+	 */
+	void (*idle)(struct gdb_server *server, void *state);
 	/* Adds ";name+" for each. By then `server->client` says what GDB has. */
 	void (*features)(struct gdb_server *server, void *state, struct rsp_buffer *reply);
 	const struct gdb_packet *packets;
@@ -88,6 +94,12 @@ NEVER_NULL struct trail_error *server_malformed(void);
 struct thread_id server_get_thread(struct rsp_scanner *in);
 void server_put_thread(const struct gdb_server *server, struct rsp_buffer *out,
 		       struct thread_id thread);
+
+/* One action of a vCont, other than `t`. */
+struct resumption server_get_action(struct rsp_scanner *in);
+
+/* A stop reply, which selects its thread. */
+void server_put_stop(struct gdb_server *server, const struct stop *stop, struct rsp_buffer *out);
 
 /* Moves the target, and selects the thread that it stopped in. GDB still believes in the old place.
  * Either flush its caches, or set `reports`: then its next resumption, such as a `stepi`, moves

@@ -70,6 +70,15 @@ struct stop_points {
 	bool syscalls[TARGET_SYSCALLS_MAX]; /* `catch syscall` */
 };
 
+struct thread_action {
+	struct thread_id thread;
+	bool stays;
+	bool steps;
+	uint64_t range_start;
+	uint64_t range_end;
+	int signal;
+};
+
 /* Forwards, a breakpoint at the starting place stops at once, as an int3 would: GDB takes it out
  * to step over it. Backwards, it is first looked for one instruction earlier. A watchpoint stops
  * after the access going forwards, and before it going backwards. */
@@ -83,7 +92,17 @@ struct resumption {
 	bool is_for_all_processes;
 	int signal; /* to deliver, or 0 */
 	const struct stop_points *points;
+	/* Unless NULL, what several threads are to do: in non-stop mode, all. The fields above
+	 * describe one of them, which is all that a history needs. */
+	const struct thread_action *actions;
+	size_t action_count;
 };
+
+static inline struct thread_action thread_action_of(const struct resumption *how)
+{
+	return (struct thread_action){how->thread,	false,		how->steps,
+				      how->range_start, how->range_end, how->signal};
+}
 
 enum stop_kind {
 	STOP_STEPPED,	    /* or arrived for no reason that GDB knows of */
@@ -103,6 +122,7 @@ enum stop_kind {
 	STOP_VFORK_DONE,
 	STOP_EXEC, /* `path` */
 	STOP_NO_RESUMED,
+	STOP_THREAD_EXITED, /* only the server makes this one */
 };
 
 struct stop {
@@ -129,8 +149,9 @@ enum target_ability {
 	TARGET_CATCHES_SYSCALLS = 1 << 3,
 	TARGET_REPORTS_FORKS = 1 << 4,
 	TARGET_REPORTS_EXECS = 1 << 5,
-	TARGET_IS_LIVE = 1 << 6,      /* GDB kills it on quitting; its files are this machine's */
-	TARGET_WAS_ATTACHED = 1 << 7, /* live, but GDB detaches on quitting */
+	TARGET_IS_LIVE = 1 << 6,       /* GDB kills it on quitting; its files are this machine's */
+	TARGET_WAS_ATTACHED = 1 << 7,  /* live, but GDB detaches on quitting */
+	TARGET_RUNS_NON_STOP = 1 << 8, /* it takes `actions` */
 };
 
 struct target {

@@ -41,10 +41,17 @@ struct debuggee_event {
 	int wait_status;	/* DEBUGGEE_ENDED */
 };
 
-struct debuggee_run {
-	uint32_t tid; /* `how` is for this thread, and the others just run */
+struct debuggee_action {
+	uint32_t tid;
+	bool stays;
 	struct debug_resumption how;
-	bool is_alone;
+};
+
+struct debuggee_run {
+	uint32_t tid; /* the one to name in an event that is no thread's own */
+	const struct debuggee_action *actions;
+	size_t action_count;
+	bool others_stay;		       /* of those that there are now */
 	bool (*is_interrupted)(void *context); /* asked often */
 	/* Whether a stop that had to wait for another to be reported still matters. */
 	bool (*is_wanted)(void *context, const struct debug_stop *stop);

@@ -6,7 +6,7 @@
 #include "record/debuggee.h"
 #include "record/server.h"
 
-#define DEBUGGEE_POLL_MICROSECONDS 20000
+#define DEBUGGEE_POLL_MICROSECONDS 10000
 
 struct debuggee {
 	struct record_options options;
@@ -17,6 +17,7 @@ struct debuggee {
 	struct trail_error *failure; /* the recorder's */
 	struct record_outcome outcome;
 	uint32_t favoured_stream; /* takes turns, so that a busy thread can't starve the others */
+	uint64_t runs;
 	void *experiment;
 	struct debuggee_thread *threads;
 	size_t thread_capacity;

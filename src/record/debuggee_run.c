@@ -1,6 +1,7 @@
 /* Letting a debuggee's threads run, and stopping them all again. */
 #include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "engine/bell.h"
@@ -10,6 +11,10 @@
 
 /* How long a thread that can't stop, such as one inside vfork, holds up the report of another. */
 #define STRAGGLER_NANOSECONDS 3000000000u
+
+/* A thread that steps has its turn at once and halts the others, so now and then they go first. */
+#define RUNS_PER_HEAD_START 3
+#define HEAD_START_MICROSECONDS 200
 
 struct census {
 	unsigned held;
@@ -45,7 +50,7 @@ struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid)
 void debuggee_release(struct server *server)
 {
 	struct debug_mailbox *mailbox = mailbox_of(server);
-	server->is_held = server->is_reported = server->is_kicked = false;
+	server->is_held = server->is_reported = server->is_kicked = server->stays = false;
 	SHARED_STORE(mailbox->is_parked, 0);
 	bell_ring(&mailbox->bell);
 }
@@ -82,16 +87,23 @@ static struct census take_census(struct debuggee *debuggee, bool is_idle)
 	return census;
 }
 
+static bool is_stepping(const struct server *server)
+{
+	return !server->stays && mailbox_of(server)->resumption.steps;
+}
+
 /* A breakpoint that waits is simply met again, so it counts only when it is fresh. */
 static bool has_news(const struct server *server, const struct debuggee_run *run, bool is_fresh)
 {
 	const struct debug_stop *stop = &mailbox_of(server)->stop;
-	if (!server->is_held || server->is_reported || stop->reason == DEBUG_HALTED ||
-	    (run->is_alone && mailbox_of(server)->tid != run->tid && stop->reason != DEBUG_STARTED))
+	if (!server->is_held || server->is_reported || server->stays ||
+	    stop->reason == DEBUG_HALTED)
 		return false;
 	if (is_fresh || stop->reason == DEBUG_STARTED)
 		return true;
-	return stop->reason >= DEBUG_WATCHPOINT && run->is_wanted(run->context, stop);
+	if (stop->reason == DEBUG_STEPPED)
+		return is_stepping(server);
+	return stop->reason != DEBUG_BREAKPOINT && run->is_wanted(run->context, stop);
 }
 
 /* A step that has ended comes first, since GDB would otherwise ask for it again. */
@@ -100,8 +112,7 @@ static bool report_stop(struct debuggee *debuggee, const struct debuggee_run *ru
 {
 	struct server *chosen = NULL;
 	FOR_EACH_DEBUGGED (server, debuggee) {
-		if (has_news(server, run, is_fresh) &&
-		    (!chosen || (run->how.steps && mailbox_of(server)->tid == run->tid)))
+		if (has_news(server, run, is_fresh) && (!chosen || is_stepping(server)))
 			chosen = server;
 	}
 	if (!chosen)
@@ -186,20 +197,19 @@ void debuggee_wait(struct debuggee *debuggee, const struct debuggee_run *run,
 	}
 }
 
-static void release_plainly(struct server *server)
+static bool continues(const struct server *server)
 {
-	struct debug_resumption *resumption = &mailbox_of(server)->resumption;
-	*resumption = (struct debug_resumption){.signal = resumption->signal};
-	debuggee_release(server);
+	return server->is_held && !server->stays && !is_stepping(server);
 }
 
-/* Under `--state`, whichever wakes first is likely to get the turn. */
-static void release_others(struct debuggee *debuggee)
+/* Under `--state`, whichever wakes first is likely to get the turn. Returns whether there were any.
+ */
+static bool release_others(struct debuggee *debuggee)
 {
 	struct server *favoured = NULL;
 	struct server *oldest = NULL;
 	FOR_EACH_DEBUGGED (server, debuggee) {
-		if (!server->is_held)
+		if (!continues(server))
 			continue;
 		oldest = server;
 		if (server->stream.id > debuggee->favoured_stream)
@@ -207,35 +217,54 @@ static void release_others(struct debuggee *debuggee)
 	}
 	favoured = favoured ? favoured : oldest;
 	if (!favoured)
-		return;
+		return false;
 	debuggee->favoured_stream = favoured->stream.id;
-	release_plainly(favoured);
+	debuggee_release(favoured);
 	FOR_EACH_DEBUGGED (server, debuggee) {
-		if (server->is_held)
-			release_plainly(server);
+		if (continues(server))
+			debuggee_release(server);
 	}
+	return true;
 }
 
-/* Returns false if a stop was waiting to be reported. The signal is then kept for later. */
+/* A signal is kept until its thread runs. A step that ended while its thread was being stopped for
+ * good is no news later. */
+static void assign(struct server *server, const struct debuggee_run *run)
+{
+	struct debug_mailbox *mailbox = mailbox_of(server);
+	struct debuggee_action action = {.stays = run->others_stay};
+	for (size_t i = 0; i < run->action_count; i++) {
+		if (run->actions[i].tid == mailbox->tid)
+			action = run->actions[i];
+	}
+	if (action.stays || !action.how.signal)
+		action.how.signal = mailbox->resumption.signal;
+	mailbox->resumption = action.how;
+	server->stays = action.stays;
+	server->is_reported |= action.stays && mailbox->stop.reason == DEBUG_STEPPED;
+}
+
+/* Returns false if a stop was waiting to be reported. */
 static bool resume(struct debuggee *debuggee, const struct debuggee_run *run,
 		   struct debuggee_event *out)
 {
 	HOLD_LOCK(&debuggee->recording.lock);
 	take_census(debuggee, false);
-	struct server *chosen = debuggee_find_held(debuggee, run->tid);
-	if (chosen) {
-		struct debug_resumption *resumption = &mailbox_of(chosen)->resumption;
-		int signal = run->how.signal ? run->how.signal : resumption->signal;
-		*resumption = run->how;
-		resumption->signal = signal;
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (server->is_held)
+			assign(server, run);
 	}
 	if (report_stop(debuggee, run, false, out))
 		return false;
 	SHARED_STORE(debuggee->link.area->halting, 0);
-	if (chosen && (run->how.steps || run->is_alone))
-		debuggee_release(chosen);
-	if (!run->is_alone)
-		release_others(debuggee);
+	if (++debuggee->runs % RUNS_PER_HEAD_START == 0 && release_others(debuggee) &&
+	    debuggee_has_state(debuggee) && run->action_count && run->actions->how.steps)
+		usleep(HEAD_START_MICROSECONDS);
+	FOR_EACH_DEBUGGED (server, debuggee) {
+		if (server->is_held && is_stepping(server))
+			debuggee_release(server);
+	}
+	release_others(debuggee);
 	return true;
 }
 

@@ -68,6 +68,7 @@ struct server {
 	bool is_held;	  /* the debugger knows that its thread is parked */
 	bool is_reported; /* and has been told why */
 	bool is_kicked;
+	bool stays;	/* parked, during this run */
 	bool is_paused; /* by the debugger, so its gate is shut */
 };
 

@@ -98,6 +98,27 @@ bool rsp_take_interrupt(struct rsp_connection *connection)
 	return connection->is_closed;
 }
 
+bool rsp_has_packet(struct rsp_connection *connection, int milliseconds)
+{
+	while (fill(connection, milliseconds)) {
+		if (connection->unread[connection->unread_at] == '$')
+			return true;
+		rsp_take_interrupt(connection);
+	}
+	return connection->is_closed;
+}
+
+/* A notification is framed like a packet, but is never acknowledged or sent again. */
+void rsp_notify(struct rsp_connection *connection, const char *payload, size_t size)
+{
+	AUTO_RSP_BUFFER struct rsp_buffer frame = {0};
+	rsp_encode(&frame, payload, size);
+	connection->is_closed |= frame.failed;
+	if (!frame.failed)
+		frame.data[0] = '%';
+	write_all(connection, frame.data, frame.size);
+}
+
 void rsp_send(struct rsp_connection *connection, const char *payload, size_t size)
 {
 	rsp_buffer_clear(&connection->sent);

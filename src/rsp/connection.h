@@ -36,9 +36,14 @@ enum rsp_item rsp_receive(struct rsp_connection *connection, int milliseconds,
 /* Never waits, and leaves packets for rsp_receive(). True if Ctrl-C came or the peer is gone. */
 bool rsp_take_interrupt(struct rsp_connection *connection);
 
+/* Whether a packet has begun to arrive, or the peer is gone. Waits for at most that much silence.
+ */
+bool rsp_has_packet(struct rsp_connection *connection, int milliseconds);
+
 /* Binary data in the payload must be escaped already. A peer that is gone is no error here:
  * rsp_receive() reports it. Pipes need SIGPIPE ignored. */
 void rsp_send(struct rsp_connection *connection, const char *payload, size_t size);
+void rsp_notify(struct rsp_connection *connection, const char *payload, size_t size);
 void rsp_send_interrupt(struct rsp_connection *connection);
 
 #endif

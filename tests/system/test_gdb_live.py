@@ -11,7 +11,7 @@ import signal
 import termios
 import unittest
 
-from harness import PROGRAMS, SystemTest, cases, read_line
+from harness import PROGRAMS, SystemTest, cases, read_line, wait_until
 
 SUBJECT = PROGRAMS / "subject_O0"
 OPTIMIZED = PROGRAMS / "subject_O2"
@@ -376,3 +376,42 @@ class Interrupting(LiveTest):
         server.kill()
         # The output ends only when the program, which has it too, is gone.
         self.assertEqual(self.finish(server).stdout, b"")
+
+
+class NonStop(LiveTest):
+    """GDB acts on a stop only between commands that it reads from its input."""
+
+    def converse(self, *arguments):
+        command = [word for word in self.command([], *arguments) if word != "-batch"]
+        command[2:2] = ["-iex", "set non-stop on", "-iex", "set confirm off"]
+        self.gdb = self.start(*command, stderr=-2)
+        self.output = ""
+
+    def ask(self, command, pattern):
+        self.gdb.stdin.write(command.encode() + b"\n")
+        self.gdb.stdin.flush()
+        while line := read_line(self.gdb.stdout.fileno()).decode():
+            self.output += line
+            if match := re.search(pattern, line):
+                return match
+        self.fail(self.output)
+
+    def value(self, expression):
+        return int(self.ask(show(expression), r"<(-?\d+)>")[1])
+
+    def test_one_thread_stops_while_another_runs(self):
+        self.converse("race")
+        self.ask("break add\ncontinue", "hit Breakpoint 1")
+        first = self.value("cells[0]")
+        wait_until(lambda: self.value("cells[0]") > first, "the other thread has run")
+        self.ask("info threads", r"^\s*2 .*\(running\)")
+        self.ask("continue", r"add \(amount=2\)")
+        self.ask("finish", r"count \(")
+        self.assertEqual(self.value("total"), 3)
+
+        self.ask("interrupt -a", r"Thread 2 .* stopped")
+        self.ask("reverse-continue", r"add \(amount=2\)")
+        self.assertEqual(self.value("total"), 1)
+        self.ask("delete\nrecord goto end\nset var keeps_going = 0\ncontinue -a", "total 55")
+        self.finish(self.gdb, status=0)
+        self.assert_sound()

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "engine/bell.h"
@@ -22,6 +23,19 @@ _Static_assert(sizeof(siginfo_t) == DEBUG_SIGINFO_BYTES, "size");
 
 struct debug_area *debug_area;
 
+/* The last number stands for all that are higher, which only "every call" includes. */
+static bool is_caught(uint64_t number)
+{
+	return debug_area->wishes
+		.caught_calls[number < DEBUG_CALLS_MAX ? number : DEBUG_CALLS_MAX - 1];
+}
+
+/* GDB's `gcore` would read all of it. */
+static void leave_out_of_cores(uint64_t start, uint64_t size)
+{
+	SYS(madvise, start, size, MADV_DONTDUMP);
+}
+
 void debug_begin_thread(struct thread *thread, bool is_fork)
 {
 	struct debug_mailbox *mailbox = &thread->channel->debug;
@@ -29,6 +43,7 @@ void debug_begin_thread(struct thread *thread, bool is_fork)
 		return;
 	thread->debug = (struct debug_state){.is_on = SHARED_LOAD(mailbox->is_debugged)};
 	SHARED_STORE(mailbox->tid, thread->tid);
+	leave_out_of_cores((uint64_t)thread->channel, CHANNEL_BYTES);
 	if (!is_fork)
 		return;
 	debug_drop_points();
@@ -55,7 +70,11 @@ void debug_begin_program(struct thread *thread)
 	debug_area = (struct debug_area *)address;
 	describe_program(thread, &debug_area->program);
 	debug_begin_thread(thread, false);
+	leave_out_of_cores(cache_start(), cache_size());
+	leave_out_of_cores(RUNTIME_START, (uint64_t)runtime_end - RUNTIME_START);
+	leave_out_of_cores((uint64_t)debug_area, sizeof(*debug_area));
 	thread->debug.stop.reason = DEBUG_STARTED;
+	thread->debug.owes_exec_return = is_caught(SYS_execve);
 }
 
 static void finish_step(struct thread *thread, bool has_branched)
@@ -90,11 +109,6 @@ bool debug_check(struct thread *thread, enum debug_arrival arrival)
 	else if (is_alone && arrival != ARRIVAL_NEAR_ACCESS)
 		debug_foresee_access(thread);
 	return is_alone;
-}
-
-static bool is_caught(uint64_t number)
-{
-	return number < DEBUG_CALLS_MAX && debug_area->wishes.caught_calls[number];
 }
 
 bool debug_allow_call(struct thread *thread)
@@ -167,6 +181,9 @@ static int park(struct thread *thread)
 	debug->step_pc = thread->context.pc;
 	debug->range_start = resumption.range_start;
 	debug->range_end = resumption.range_end;
+	if (debug->owes_exec_return && is_caught(SYS_execve))
+		debug->stop = (struct debug_stop){.reason = DEBUG_RETURN, .number = SYS_execve};
+	debug->owes_exec_return = false;
 	debug_update_points(thread);
 	turn_take(thread);
 	shared_hide();

@@ -69,6 +69,7 @@ struct probe_state {
 struct debug_state {
 	bool is_on;
 	bool is_stepping;
+	bool owes_exec_return;
 	bool has_marked_change; /* at this stop */
 	uint64_t step_pc;	/* the instruction that is to run next */
 	uint64_t range_start;

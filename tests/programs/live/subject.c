@@ -142,15 +142,35 @@ static void *doze(void *argument)
 	return argument;
 }
 
-static void disturb(void)
+static void *tick(void *argument)
 {
-	pthread_t sleeper;
+	pthread_barrier_wait(&barrier);
+	while (keeps_going) {
+		cells[0]++;
+		sched_yield();
+	}
+	return argument;
+}
+
+static void sum_beside(void *(*other)(void *))
+{
+	pthread_t thread;
 	pthread_barrier_init(&barrier, NULL, 2);
-	pthread_create(&sleeper, NULL, doze, NULL);
+	pthread_create(&thread, NULL, other, NULL);
 	pthread_barrier_wait(&barrier);
 	sum();
 	keeps_going = 0;
-	pthread_join(sleeper, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void disturb(void)
+{
+	sum_beside(doze);
+}
+
+static void race(void)
+{
+	sum_beside(tick);
 }
 
 static void wait_for(pid_t child)
@@ -185,6 +205,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} scenes[] = {
 		{"sum", sum},
+		{"race", race},
 		{"spin", spin},
 		{"fill", fill},
 		{"share", share},

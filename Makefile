@@ -5,12 +5,13 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
+GUEST ?= arm64
 
 configure = cmake --log-level=WARNING -S . -B $(1) -G Ninja $(2) $(CMAKE_FLAGS)
 compile = cmake --build $(1) -j $(JOBS)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all with-tests test sanitize demo bench bench-programs lint format docs install deb clean
+.PHONY: all with-tests guests test sanitize demo demo-vm bench bench-programs lint format docs install deb clean
 .NOTPARALLEL:
 
 # A new build folder starts without tests, which need more packages.
@@ -23,7 +24,12 @@ with-tests:
 	@scripts/install-packages build test
 	@$(call configure,$(BUILD),-DBACKTRAIL_TESTS=ON)
 
+guests:
+	@scripts/fetch-guests $(BUILD)/guests qemu arm64 armhf arm64-backports amd64
+
+# The tests that need a guest are skipped if it can't be had.
 test: with-tests
+	-@[ "$$BACKTRAIL_INSTALL_PACKAGES" = no ] || $(MAKE) --no-print-directory guests
 	@$(call compile,$(BUILD))
 	@$(call run_tests,$(BUILD))
 
@@ -36,6 +42,10 @@ sanitize:
 demo: all
 	@$(call compile,$(BUILD)) --target crashy
 	@scripts/demo $(BUILD)
+
+demo-vm: all
+	@scripts/install-packages vm
+	@scripts/demo-vm $(BUILD) $(GUEST)
 
 bench: all
 	@scripts/install-packages bench

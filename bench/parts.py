@@ -15,6 +15,7 @@ MODULES: dict[str, str] = {
     "gdb-flow": "gdb_flow",
     "gdb-state": "gdb_state",
     "qemu-user": "qemu_user",
+    "vm": "vm",
     "extract": "extract",
 }
 

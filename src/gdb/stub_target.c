@@ -9,6 +9,7 @@
 #include <sys/shm.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "gdb/stub_registers.h"
 #include "gdb/tracing.h"
 
@@ -22,6 +23,7 @@ struct stub_target {
 	struct shared_experiment experiment;
 	bool experiment_is_new;
 	uint32_t published_generation;
+	struct trail *trail;
 };
 
 static struct stub_target *whole(struct target *target)
@@ -135,6 +137,19 @@ static void publish_experiment(struct stub_target *self)
 	self->experiment_is_new = false;
 }
 
+/* Only for saving frames in a copy of it. */
+static struct trail_error *refresh_history(struct target *target)
+{
+	struct stub_target *self = whole(target);
+	trail_close(TAKE(self->trail));
+	struct trail_error *err =
+		self->owner->open_trail
+			? self->owner->open_trail(self->owner->context, &self->trail)
+			: NULL;
+	target->trail = self->trail;
+	return err;
+}
+
 static bool starts_with_any(struct rsp_scanner packet, const char *const *prefixes)
 {
 	for (; *prefixes; prefixes++) {
@@ -145,6 +160,17 @@ static bool starts_with_any(struct rsp_scanner packet, const char *const *prefix
 }
 
 #define STARTS_WITH(packet, ...) starts_with_any(packet, (const char *const[]){__VA_ARGS__, NULL})
+
+static void tell_of_lost_frames(const struct stub_target *self, struct gdb_server *server)
+{
+	if (!self->experiment.memory || !agent_experiment_running(self->experiment.memory))
+		return;
+	server->client.takes_output = true;
+	client_print(&server->client,
+		     "The guest ended while tracing, and GDB now leaves its frames. Next time, "
+		     "stop at a breakpoint first, or give a system QEMU -no-shutdown.");
+	server->client.takes_output = false;
+}
 
 /* Waits for the stub's reply, and meanwhile passes on its output and GDB's Ctrl-C. */
 static void forward(struct stub_target *self, struct gdb_server *server, struct rsp_scanner packet,
@@ -162,6 +188,8 @@ static void forward(struct stub_target *self, struct gdb_server *server, struct 
 			rsp_send(gdb, answer.next, answer.left);
 		} else if (item == RSP_PACKET) {
 			rsp_put_bytes(reply, answer.next, answer.left);
+			if (resumes && STARTS_WITH(answer, "W", "X"))
+				tell_of_lost_frames(self, server);
 			return;
 		} else if (item != RSP_NOTHING) {
 			rsp_put(reply, resumes			      ? "X09"
@@ -248,6 +276,7 @@ static void destroy(struct target *target)
 	trail_error_destroy(share_experiment(target, 0, NULL));
 	rsp_connection_release(&self->stub);
 	register_layout_release(&self->layout);
+	trail_close(self->trail);
 	free(self);
 }
 
@@ -258,6 +287,7 @@ struct trail_error *stub_target_create(int stub, enum trail_isa isa, const struc
 					      .read_registers = read_registers,
 					      .read_memory = read_memory,
 					      .share_experiment = share_experiment,
+					      .refresh_history = refresh_history,
 					      .relay = relay};
 	struct stub_target *self = calloc(1, sizeof(*self));
 	if (!self)

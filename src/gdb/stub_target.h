@@ -16,6 +16,9 @@ struct stub_owner {
 	void *context;
 	/* Called before the guest may run, if the experiment is new or its tracepoints changed. */
 	void (*publish)(void *context, const struct shared_experiment *experiment, bool is_new);
+	/* Opens the trail, with all that was recorded so far; or leaves `*out` alone. May be NULL.
+	 */
+	struct trail_error *(*open_trail)(void *context, struct trail **out);
 	/* Ends with {0}. Each gets `context` as its state. The stub runs all others. */
 	const struct gdb_monitor_command *commands;
 };

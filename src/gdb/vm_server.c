@@ -50,6 +50,12 @@ static void publish(void *context, const struct shared_experiment *experiment, b
 	vm_publish_settings(vm);
 }
 
+static struct trail_error *open_trail(void *context, struct trail **out)
+{
+	const char *path = vm_flush(((struct vm_server *)context)->vm);
+	return path ? trail_open(path, out) : NULL;
+}
+
 static struct trail_error *run_scope(struct gdb_server *gdb, void *context, const char *text)
 {
 	struct vm_server *server = context;
@@ -105,7 +111,7 @@ static struct trail_error *connect_stub(struct vm_server *server, int *out)
 static struct trail_error *serve_client(struct vm_server *server, int client)
 {
 	AUTO_CLOSE int stub = -1;
-	struct stub_owner owner = {server, publish, commands};
+	struct stub_owner owner = {server, publish, open_trail, commands};
 	struct target *target = NULL;
 	struct trail_error *err = connect_stub(server, &stub);
 	if (!err)

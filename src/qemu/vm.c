@@ -30,7 +30,8 @@ struct vm {
 	uint64_t snapshot_time; /* 0 for none */
 	bool snapshots_on_exit;
 	bool told_of_tasks;
-	_Atomic uint64_t rounds;
+	_Atomic uint32_t flushes_wanted, flushes_done;
+	char *path; /* the trail's, if it is one ordinary file */
 };
 
 static struct trail_error *add_trigger(struct vm *vm, const char *text)
@@ -177,12 +178,18 @@ void vm_publish_settings(struct vm *vm)
 	}
 }
 
+const char *vm_flush(struct vm *vm)
+{
+	uint32_t ticket = ++vm->flushes_wanted;
+	bell_ring(&vm->arena.shared->work);
+	for (unsigned round = 0; round < PUBLISH_ROUNDS && vm->flushes_done != ticket; round++)
+		usleep(ROUND_MICROSECONDS);
+	return vm->path;
+}
+
 size_t vm_list_loaded(struct vm *vm, vm_loaded_fn *each, void *context)
 {
-	/* Two rounds, of which the second began after the guest stopped. */
-	uint64_t enough = vm->rounds + 2;
-	for (unsigned round = 0; round < PUBLISH_ROUNDS && vm->rounds < enough; round++)
-		usleep(ROUND_MICROSECONDS);
+	vm_flush(vm);
 	size_t count = 0;
 	const char *path;
 	uint64_t bias;
@@ -236,6 +243,8 @@ struct trail_error *vm_start(const struct vm_options *options, struct vm **out, 
 		return err;
 	}
 	vm_drain_open(&vm->drain);
+	const char *path = store_path(vm->drain.store);
+	vm->path = path ? strdup(path) : NULL;
 	*out = vm;
 	return NULL;
 }
@@ -246,6 +255,7 @@ void vm_destroy(struct vm *vm)
 		arena_destroy(&vm->arena);
 	vm_kernel_destroy(vm->drain.kernel);
 	vm_symfs_destroy(vm->drain.symfs);
+	free(vm->path);
 	free(vm);
 }
 
@@ -282,8 +292,8 @@ static int follow(struct vm *vm)
 	int status = 0;
 	while (waitpid(vm->qemu, &status, WNOHANG) == 0) {
 		uint32_t seen = bell_read(work);
+		uint32_t ticket = vm->flushes_wanted;
 		vm_drain_run(&vm->drain);
-		vm->rounds++;
 		take_signals(vm);
 		tell_of_tasks(vm);
 		uint64_t now = monotonic_now();
@@ -291,9 +301,10 @@ static int follow(struct vm *vm)
 			vm->snapshot_time = 0;
 			vm_drain_snapshot(&vm->drain, "its time came");
 		}
-		if (now - flushed >= FLUSH_NANOSECONDS) {
+		if (now - flushed >= FLUSH_NANOSECONDS || ticket != vm->flushes_done) {
 			vm_drain_flush(&vm->drain);
 			flushed = now;
+			vm->flushes_done = ticket;
 		}
 		if (store_has_failed(vm->drain.store))
 			arena_dismiss(&vm->arena);

@@ -24,11 +24,14 @@ struct vm;
  * call vm_finish(). It changes the signal mask for good. `*status` is set on failure. */
 struct trail_error *vm_start(const struct vm_options *options, struct vm **out, int *status);
 
-/* Another thread may use these three until vm_destroy(). */
+/* Another thread may use these four until vm_destroy(). */
 struct vm_settings *vm_settings(struct vm *vm);
 
 /* The guest must be stopped. It follows the changed settings from its next instruction. */
 void vm_publish_settings(struct vm *vm);
+
+/* Waits until all that was logged is in the trail. Gives its path, unless it is no one file. */
+const char *vm_flush(struct vm *vm);
 
 /* Gives each ELF file that has run, with how far from its linked address it last did. Returns how
  * many there are. */

@@ -17,12 +17,13 @@ static const char *const names[] = {
 static struct trail_error *parse_process(const char *text, struct vm_scope *scope)
 {
 	uint64_t pid;
+	if (text[0] == '/')
+		text = text_base_name(text);
 	if (!*text)
 		return error_new(TRAIL_ERROR_ARGUMENT, "give a name or a process id after `%s`",
 				 names[scope->kind]);
 	if (text[strspn(text, "0123456789")]) {
-		snprintf(scope->name, sizeof(scope->name), "%s",
-			 text[0] == '/' ? text_base_name(text) : text);
+		snprintf(scope->name, sizeof(scope->name), "%s", text);
 		return NULL;
 	}
 	if (!text_to_number(text, &pid) || pid == 0 || pid >= PID_MAX)

@@ -47,6 +47,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
     gdb/run_packets.c gdb/point_packets.c gdb/value_packets.c gdb/process_packets.c
     gdb/file_packets.c gdb/thread_storage.c)
   target_link_libraries(fuzz_packets PRIVATE bt_gdb)
+  add_recorder_fuzzer(vm symbols/kallsyms.c qemu/vm_scope.c gdb/stub_registers.c)
+  target_link_libraries(fuzz_vm PRIVATE bt_gdb)
   add_recorder_fuzzer(when record/when.c)
   add_recorder_fuzzer(mappings record/target_mappings.c)
   add_recorder_fuzzer(exec_plan engine/exec_plan.c)

@@ -43,14 +43,14 @@ class VmGdb(GuestTest):
             self.assertTrue(line)
         return server
 
-    def start_gdb(self, program, script):
+    def start_gdb(self, program, script, connects=True):
         path = self.folder / "script.gdb"
-        path.write_text(f"set confirm off\nset remotetimeout 100\n"
-                        f"target remote {self.socket}\n{script}\n")
+        path.write_text("set confirm off\nset remotetimeout 100\n"
+                        + f"target remote {self.socket}\n" * connects + script)
         return self.start("gdb-multiarch", "-nx", "-batch", "-x", path, program)
 
-    def gdb(self, program, script):
-        result = self.finish(self.start_gdb(program, script), status=0)
+    def gdb(self, program, script, connects=True):
+        result = self.finish(self.start_gdb(program, script, connects), status=0)
         return (result.stdout + result.stderr).decode()
 
     @cases({name: name for name in BOARDS})
@@ -79,43 +79,47 @@ class VmGdb(GuestTest):
         self.finish(server, status=0)
 
     def test_conditions_variables_steps_and_changes_while_tracing(self):
-        server = self.serve(qemu=[*self.bare_metal("arm"), *COUNTED, "-S"])
+        server = self.serve(qemu=[*self.bare_metal("riscv64"), *COUNTED, "-S"])
         output = self.gdb(self.image, f"""
             tvariable $calls
             trace *step
             actions
               teval $calls = $calls + 1
             end
-            disable 1
-            trace *step if $r0 % 20 == 3
+            trace *step if $a0 % 20 == 3
             actions
-              collect $r0
+              collect $a0
             end
-            tstart
-            tbreak *user_start
-            continue
-            enable 1
-            disable 2
             trace *retried
             actions
               while-stepping 3
                 collect $regs
               end
             end
-            break *done
+            disable 1
+            tstart
+            tbreak *user_start
+            continue
+            enable 1
+            disable 2
+            trace *after_fault
+            tbreak *done
             continue
             tstop
             printf "calls %d\\n", $calls
-            {list_frames("$tracepoint", "$pc", "$tracepoint == 2 ? $r0 : 0")}
+            {list_frames("$tracepoint", "$pc", "$tracepoint == 2 ? $a0 : 0")}
             continue
         """)
         frames = frames_in(output)
         self.assertIn("calls 300\n", output)
         self.assertEqual([frame[2] for frame in frames if frame[0] == 2], [3, 23, 43, 63])
-        # It faults first, and is still hit once.
-        stepped = [frame[1] for frame in frames if frame[0] == 4]
-        self.assertEqual((len(stepped), stepped.count(self.symbols["retried"])), (4, 1))
+        self.assertEqual(sum(frame[0] == 5 for frame in frames), 200)
         self.finish(server, status=0)
+        # It faults first, and is still hit once. Its steps go on in the handler.
+        stepped = [frame[1] for frame in frames if frame[0] == 3]
+        addresses = self.addresses()
+        first = addresses.index(self.symbols["retried"] - 2) + 1
+        self.assertEqual(stepped, [self.symbols["retried"], *addresses[first:first + 3]])
 
     def test_ordinary_debugging_leaves_the_trail_exact(self):
         qemu = self.bare_metal("aarch64") + COUNTED
@@ -202,8 +206,10 @@ class VmGdb(GuestTest):
             tstop
             {list_frames("request", "value", "total")}
             monitor loaded
-            kill
+            tsave -r {self.folder}/frames.trail
+            disconnect
         """)
+        server.terminate()
         printed = self.finish(server, status=0).stdout.decode()
         pid = re.search(r"started (\d+) as chosen", printed)[1]
         served = re.findall(rf"serve {pid} (\d+) (\d+) (\d+)", printed)
@@ -211,3 +217,9 @@ class VmGdb(GuestTest):
         self.assertEqual(frames_in(output), [tuple(map(int, row)) for row in served])
         self.assertRegex(output, r"add-symbol-file \S+/bin/chosen -o 0x0\n")
         self.assert_whole()
+
+        self.trail = self.folder / "frames.trail"
+        self.read("export", "--format", "tfile", "-o", "frames.tf")
+        saved = self.gdb(program, "target tfile frames.tf" + list_frames("request", "value", "total"),
+                         connects=False)
+        self.assertEqual(frames_in(saved), frames_in(output))

@@ -5,8 +5,8 @@ import json
 import re
 
 import cross
-from guests import LINUX, FREESTANDING, GuestTest, logged_addresses
-from harness import cases
+from guests import FREESTANDING, LINUX, GuestTest, logged_addresses, require
+from harness import BUILD, SOURCE, cases
 
 ARM = {part.replace("-", "_"): part for part in ("arm64", "armhf", "arm64-backports")}
 TWO_CPUS = ["-smp", "2"]
@@ -127,3 +127,10 @@ class Linux(GuestTest):
         self.assertLess(max(addresses), 1 << 47)
         self.assertEqual([address for address in addresses if address >> 24 == 0x10],
                          self.user_mode_steps("amd64", program))
+
+    @cases({"arm64": "arm64", "armhf": "armhf"})
+    def test_demo(self, part):
+        require(part)
+        output = self.execute(SOURCE / "scripts/demo-vm", BUILD, part, self.trail).stdout
+        self.assertRegex(output, rb"(?s)Hello, nobody.* other\n.*main.*greet.*checksum")
+        self.assertEqual(self.functions()["greet"]["calls"], 2)

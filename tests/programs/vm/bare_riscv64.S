@@ -60,6 +60,7 @@ user_start:
 1:	nop
 faults_in_loop:
 	ld t3, (t4)
+after_fault:
 	addi t2, t2, -1
 	bnez t2, 1b
 faults_undefined:

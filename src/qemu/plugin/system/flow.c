@@ -202,6 +202,20 @@ static void cross(struct cpu *cpu, struct placement *now)
 	start_block(cpu, records ? now : &placement_nowhere);
 }
 
+/* For what needs no event: another placement, a twin, or an early exit. */
+static bool goes_on_quietly(struct cpu *cpu, const struct placement *now)
+{
+	const struct placement *last = cpu->last;
+	if (now->key != cpu->key || !is_recording(cpu) || last->returns_from_exception)
+		return false;
+	int count = count_completed(cpu, now->address);
+	if (count == UNKNOWN)
+		return false;
+	log_runs(cpu, (unsigned)count, count == last->count && fell_through(last, now->address));
+	start_block(cpu, now);
+	return true;
+}
+
 static __attribute__((noinline)) void look_closely(struct cpu *cpu, struct translation *translation,
 						   const void *state)
 {
@@ -214,6 +228,8 @@ static __attribute__((noinline)) void look_closely(struct cpu *cpu, struct trans
 		start_block(cpu, &placement_nowhere);
 		return;
 	}
+	if (goes_on_quietly(cpu, now))
+		return;
 	cpu->log->pending = 0;
 	cross(cpu, now);
 	cpu->zone = zone_of(now->mode);
@@ -229,14 +245,15 @@ static __attribute__((noinline)) void look_closely(struct cpu *cpu, struct trans
 		log_make_room(cpu->log);
 }
 
-void flow_enter_block(unsigned index, void *data)
+static inline __attribute__((always_inline)) void enter_block(unsigned index, void *data,
+							      bool is_narrow)
 {
 	struct cpu *cpu = machine.cpus[index];
 	struct translation *translation = data;
 	const struct placement *now = __atomic_load_n(&translation->latest, __ATOMIC_ACQUIRE);
 	const struct placement *last = cpu->last;
 	struct shared_log *log = cpu->log;
-	uint64_t pc = pc_finder_read(&cpu->pc);
+	uint64_t pc = pc_finder_read_as(&cpu->pc, is_narrow);
 	/* Which exit was taken is as hard to predict as the guest's own branch, so don't branch. */
 	bool follows = ((pc == last->exits[0]) | (pc == last->exits[1])) != last->leaves_anywhere;
 	if (__builtin_expect(!follows || pc != now->address || now->key != cpu->key ||
@@ -248,6 +265,16 @@ void flow_enter_block(unsigned index, void *data)
 	log_put_run(log, last->word);
 	cpu->instructions += last->word & 0xff;
 	start_block(cpu, now);
+}
+
+void flow_enter_block_32(unsigned index, void *data)
+{
+	enter_block(index, data, true);
+}
+
+void flow_enter_block_64(unsigned index, void *data)
+{
+	enter_block(index, data, false);
 }
 
 void flow_pause(struct cpu *cpu)

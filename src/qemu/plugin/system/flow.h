@@ -5,8 +5,10 @@
 
 #include "qemu/plugin/system/cpu.h"
 
-/* QEMU calls it before each block whose gate is open. `data` is a struct translation. */
-void flow_enter_block(unsigned index, void *data);
+/* QEMU calls one before each block whose gate is open, by the width of its addresses. `data` is a
+ * struct translation. */
+void flow_enter_block_32(unsigned index, void *data);
+void flow_enter_block_64(unsigned index, void *data);
 
 /* The CPU has stopped between blocks, maybe for good. */
 void flow_pause(struct cpu *cpu);

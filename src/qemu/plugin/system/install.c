@@ -9,6 +9,7 @@
 #include "qemu/plugin/system/arch.h"
 #include "qemu/plugin/system/flow.h"
 #include "qemu/plugin/system/panic.h"
+#include "qemu/plugin/system/scope.h"
 #include "qemu/plugin/system/tracepoints.h"
 
 #define HOUR_MICROSECONDS 3600000000
@@ -147,6 +148,32 @@ static struct translation *describe(struct cpu *cpu, const struct api_tb *tb)
 	return translation;
 }
 
+static bool may_be_recorded(const struct placement *block)
+{
+	const struct vm_settings *settings = machine.settings;
+	return settings->may_change ||
+	       scope_kind_includes(settings->scope.kind, zone_of(block->mode));
+}
+
+static void hook_block(struct api_tb *tb, struct translation *translation)
+{
+	const struct vm_settings *settings = machine.settings;
+	const struct placement *first = &translation->first;
+	api_exec_callback *enter =
+		translation->address_mask == UINT32_MAX ? flow_enter_block_32 : flow_enter_block_64;
+	size_t gate = offsetof(struct board, gates) + zone_of(first->mode) * sizeof(uint64_t);
+	if (!settings->may_change && settings->scope.kind == VM_SCOPE_ALL && first->mode.isa)
+		qemu_plugin_register_vcpu_tb_exec_cb(tb, enter, API_READS_REGISTERS, translation);
+	else
+		qemu_plugin_register_vcpu_tb_exec_cond_cb(tb, enter, API_READS_REGISTERS,
+							  API_IF_NOT_EQUAL, board_slot(gate), 0,
+							  translation);
+	if (!first->lacks_marker && may_be_recorded(first))
+		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
+			qemu_plugin_tb_get_insn(tb, first->count - 1u), API_STORE,
+			board_slot(offsetof(struct board, finished)), 1);
+}
+
 static void on_translation(api_id id, struct api_tb *tb)
 {
 	(void)id;
@@ -160,20 +187,13 @@ static void on_translation(api_id id, struct api_tb *tb)
 	if (!translation)
 		return;
 	const struct placement *first = &translation->first;
-	qemu_plugin_register_vcpu_tb_exec_cond_cb(
-		tb, flow_enter_block, API_READS_REGISTERS, API_IF_NOT_EQUAL,
-		board_slot(offsetof(struct board, gates) + zone_of(first->mode) * sizeof(uint64_t)),
-		0, translation);
-	if (!first->lacks_marker)
-		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
-			qemu_plugin_tb_get_insn(tb, first->count - 1u), API_STORE,
-			board_slot(offsetof(struct board, finished)), 1);
+	hook_block(tb, translation);
 	if (first->mode.level)
 		study_kernel_code(cpu, tb, translation);
 	else
 		study_user_code(tb, translation);
 	tracepoints_instrument(tb, translation);
-	if (machine.settings->logs_data)
+	if (machine.settings->logs_data && may_be_recorded(first))
 		hook_accesses(tb, first->count);
 }
 

@@ -27,11 +27,19 @@ void pc_finder_start(struct pc_finder *finder, uint64_t mask);
 /* `state` may be any address. */
 void pc_finder_learn(struct pc_finder *finder, const void *state, uint64_t pc);
 
+/* A load that is wider than the store just before it would stall. */
+static inline uint64_t pc_finder_read_as(const struct pc_finder *finder, bool is_narrow)
+{
+	uint32_t narrow;
+	uint64_t wide;
+	if (is_narrow)
+		return *(uint32_t *)memcpy(&narrow, finder->location, sizeof(narrow));
+	return *(uint64_t *)memcpy(&wide, finder->location, sizeof(wide));
+}
+
 static inline uint64_t pc_finder_read(const struct pc_finder *finder)
 {
-	uint64_t value;
-	memcpy(&value, finder->location, sizeof(value));
-	return value & finder->mask;
+	return pc_finder_read_as(finder, finder->mask == UINT32_MAX);
 }
 
 /* In a function that translated code calls: the caller's rbp. */

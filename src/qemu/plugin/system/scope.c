@@ -3,23 +3,18 @@
 #include "qemu/plugin/system/arch.h"
 #include "qemu/plugin/system/tracepoints.h"
 
+bool scope_kind_includes(enum vm_scope_kind kind, enum zone zone)
+{
+	if (kind == VM_SCOPE_ALL || kind == VM_SCOPE_TASK)
+		return true;
+	return zone & ZONE_KERNEL ? kind == VM_SCOPE_KERNEL
+				  : kind == VM_SCOPE_USER || kind == VM_SCOPE_PROCESS;
+}
+
 bool scope_includes(const struct cpu *cpu, enum zone zone)
 {
-	bool is_privileged = zone & ZONE_KERNEL;
-	switch (cpu->scope.kind) {
-	case VM_SCOPE_ALL:
-		return true;
-	case VM_SCOPE_KERNEL:
-		return is_privileged;
-	case VM_SCOPE_USER:
-		return !is_privileged;
-	case VM_SCOPE_TASK:
-		return cpu->thread_matches;
-	case VM_SCOPE_PROCESS:
-		return cpu->thread_matches && !is_privileged;
-	default:
-		return false;
-	}
+	return scope_kind_includes(cpu->scope.kind, zone) &&
+	       (cpu->thread_matches || !vm_scope_needs_tasks(&cpu->scope));
 }
 
 static bool has_new_settings(const struct cpu *cpu)

@@ -4,6 +4,9 @@
 
 #include "qemu/plugin/system/cpu.h"
 
+/* For some thread. */
+bool scope_kind_includes(enum vm_scope_kind kind, enum zone zone);
+
 /* For the thread that the CPU runs. */
 bool scope_includes(const struct cpu *cpu, enum zone zone);
 

@@ -1,5 +1,6 @@
 #include "agent/collect.h"
 
+#include "agent/changes.h"
 #include "agent/ring.h"
 
 /* Some seconds at least. Past that the holder is dead, and waiting would hang the program. */
@@ -108,16 +109,21 @@ static enum agent_error trace_memory(void *context, uint64_t address, uint64_t s
 	return AGENT_OK;
 }
 
-static enum agent_error trace_registers(struct collection *collection)
+static enum agent_error trace_registers(struct collection *collection, struct agent_span *baseline)
 {
 	const struct agent_machine *machine = collection->machine;
+	uint32_t size = machine->prepare_registers ? machine->prepare_registers(machine->context)
+						   : machine->registers_size;
 	uint8_t *room;
-	enum agent_error error = reserve_block(collection, machine->registers_size, &room);
+	enum agent_error error =
+		reserve_block(collection, (uint64_t)size + AGENT_CHANGES_GROWTH, &room);
 	if (error)
 		return error;
-	machine->save_registers(machine->context, room + sizeof(struct agent_block));
-	add_block(collection, room,
-		  (struct agent_block){AGENT_BLOCK_REGISTERS, machine->registers_size, 0});
+	struct agent_block block = {AGENT_BLOCK_REGISTERS, size, 0};
+	void *data = room + sizeof block;
+	machine->save_registers(machine->context, data);
+	agent_registers_shrink(collection->experiment, baseline, &block, data);
+	add_block(collection, room, block);
 	return AGENT_OK;
 }
 
@@ -163,7 +169,7 @@ static enum agent_error collect_frame(struct collection *collection, uint32_t in
 	enum agent_error error = agent_draft_reserve(&collection->draft, sizeof header, &room);
 	collection->draft.size = sizeof header;
 	if (!error && actions->registers)
-		error = trace_registers(collection);
+		error = trace_registers(collection, &tracepoint->baseline);
 	if (!error)
 		error = run_expressions(collection, actions->expressions);
 	if (!error) {

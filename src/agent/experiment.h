@@ -13,6 +13,7 @@ enum {
 	AGENT_TRACEPOINTS_MAX = 1024, /* locations */
 	AGENT_VARIABLES_MAX = 256,
 	AGENT_PROGRAM_MAX = 256 * 1024, /* bytes of all conditions and actions */
+	AGENT_BASELINE_WORDS = 32 * 1024,
 };
 
 enum agent_status {
@@ -45,6 +46,7 @@ struct agent_tracepoint {
 	uint32_t enabled;
 	struct agent_span condition; /* empty: always */
 	struct agent_actions at_hit, at_step;
+	struct agent_span baseline; /* see agent/changes.h */
 };
 
 struct agent_variable {
@@ -70,10 +72,12 @@ struct agent_experiment {
 	uint32_t stopping_tracepoint; /* GDB's number */
 	uint32_t tracepoint_count, variable_count, program_size;
 	uint32_t generation; /* grows whenever the set of enabled addresses may have changed */
+	uint32_t baseline_words;
 	struct agent_ring ring;
 	struct agent_tracepoint tracepoints[AGENT_TRACEPOINTS_MAX];
 	struct agent_variable variables[AGENT_VARIABLES_MAX];
 	uint8_t program[AGENT_PROGRAM_MAX];
+	uint64_t baselines[AGENT_BASELINE_WORDS];
 	_Alignas(8) uint8_t buffer[]; /* ring.size bytes, touched only as frames arrive */
 };
 

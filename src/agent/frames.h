@@ -26,7 +26,7 @@ enum agent_block_kind {
 struct agent_block {
 	uint32_t kind;
 	uint32_t size; /* of the data that follows, without padding */
-	uint64_t key;  /* the memory's address, or the variable's number */
+	uint64_t key;  /* the memory's address, the variable's number, or see agent/changes.h */
 };
 
 static inline uint64_t agent_padded(uint64_t size)

@@ -25,6 +25,8 @@ struct agent_machine {
 	 * machine's own: whoever reads the frames back converts it. */
 	void (*save_registers)(void *context, void *to);
 	uint32_t registers_size;
+	/* Optional, where the size varies: called before each saving, to give it. */
+	uint32_t (*prepare_registers)(void *context);
 	/* Optional: the value of $trace_timestamp. */
 	uint64_t (*microseconds)(void *context);
 	/* Optional: lets another thread run, because it holds the experiment's lock. */

@@ -27,11 +27,18 @@ static inline unsigned state_register_of(unsigned number)
 	return order[number];
 }
 
-/* The registers in a frame that a tracepoint collected. Components that are left out are zeros. */
+#define COLLECTED_PIECE_BYTES 32
+
+struct collected_piece {
+	uint64_t words[COLLECTED_PIECE_BYTES / sizeof(uint64_t)];
+};
+
+/* The registers in a frame that a tracepoint collected. The pieces of the vector
+ * registers that are zeros, as most are, are left out. */
 struct collected_registers {
 	uint64_t general[STATE_REGISTER_COUNT];
-	uint64_t components; /* as in STATE_VECTORS */
-	uint8_t vectors[];   /* those components, end to end */
+	uint32_t present[STATE_COMPONENTS]; /* for each XSAVE component, a bit a piece */
+					    /* Those pieces follow. */
 };
 
 #endif

@@ -77,16 +77,20 @@ bool registers_unpack_collected(const void *bytes, size_t size, struct trail_reg
 		return false;
 	memcpy(&head, bytes, used);
 	for (uint32_t i = 0, next = XSAVE_HEADER_AT + sizeof(uint64_t); i < STATE_COMPONENTS; i++) {
-		size_t part = head.components >> i & 1 ? state_component_size(i) : 0;
-		if (part > size - used)
-			return false;
 		layout.offsets[i] = i ? next : 0;
-		memcpy(area + layout.offsets[i], (const uint8_t *)bytes + used, part);
-		used += part;
-		next += i ? (uint32_t)part : 0;
+		next += i ? (uint32_t)state_component_size(i) : 0;
+		for (uint32_t left = head.present[i]; left; left &= left - 1) {
+			size_t at = (size_t)__builtin_ctz(left) * COLLECTED_PIECE_BYTES;
+			if (at + COLLECTED_PIECE_BYTES > state_component_size(i) ||
+			    size - used < COLLECTED_PIECE_BYTES)
+				return false;
+			memcpy(area + layout.offsets[i] + at, (const uint8_t *)bytes + used,
+			       COLLECTED_PIECE_BYTES);
+			used += COLLECTED_PIECE_BYTES;
+		}
 	}
-	head.components |= 1u << COMPONENT_X87 | 1u << COMPONENT_SSE;
-	memcpy(area + XSAVE_HEADER_AT, &head.components, sizeof(head.components));
+	uint64_t components = STATE_COMPONENT_MASK | 1u << COMPONENT_X87 | 1u << COMPONENT_SSE;
+	memcpy(area + XSAVE_HEADER_AT, &components, sizeof(components));
 	registers_unpack(&layout, head.general, area, out);
 	return true;
 }

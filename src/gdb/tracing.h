@@ -145,7 +145,7 @@ void tracing_forget_frames(struct gdb_server *server, struct tracing *tracing);
 
 /* `out` comes zeroed. */
 struct trail_error *tracing_unpack_registers(const struct gdb_server *server,
-					     const struct tracing *tracing,
+					     const struct tracing *tracing, uint64_t key,
 					     struct agent_bytes block, struct register_values *out);
 
 /* tracing_save.c */

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "agent/changes.h"
 #include "base/array.h"
 #include "gdb/flow_target.h"
 #include "gdb/tracing.h"
@@ -99,11 +100,14 @@ static bool take_block(struct agent_bytes *blocks, enum agent_block_kind kind, u
 }
 
 struct trail_error *tracing_unpack_registers(const struct gdb_server *server,
-					     const struct tracing *tracing,
+					     const struct tracing *tracing, uint64_t key,
 					     struct agent_bytes block, struct register_values *out)
 {
 	struct target *target = server->target;
 	const struct register_layout *layout = target->layout;
+	uint64_t room[AGENT_CHANGES_BYTES_MAX / 8];
+	if (tracing->experiment && !agent_registers_restore(tracing->experiment, key, &block, room))
+		return overwritten();
 	if (!tracing->saved.lines && target->ops->unpack_registers)
 		return target->ops->unpack_registers(target, block.start, block.size, out)
 			       ? NULL
@@ -126,8 +130,9 @@ static struct trail_error *read_registers(struct target *target, struct thread_i
 	struct frame_view *view = (struct frame_view *)target;
 	struct agent_bytes blocks, data;
 	struct agent_frame header = open_frame(view->tracing, view->selected, &blocks);
-	if (take_block(&blocks, AGENT_BLOCK_REGISTERS, &(uint64_t){0}, &data))
-		return tracing_unpack_registers(view->server, view->tracing, data, out);
+	uint64_t key;
+	if (take_block(&blocks, AGENT_BLOCK_REGISTERS, &key, &data))
+		return tracing_unpack_registers(view->server, view->tracing, key, data, out);
 	register_set(target->layout, out, target->layout->pc, header.place.pc);
 	return NULL;
 }

@@ -52,10 +52,12 @@ static struct trail_error *convert_frame(struct gdb_server *server, struct traci
 			continue;
 		}
 		struct register_values values = {0};
-		struct trail_error *err = tracing_unpack_registers(
-			server, tracing, (struct agent_bytes){data, block.size}, &values);
+		struct trail_error *err =
+			tracing_unpack_registers(server, tracing, block.key,
+						 (struct agent_bytes){data, block.size}, &values);
 		if (err)
 			return err;
+		block.key = 0;
 		block.size = known_size(server->target->layout, &values);
 		put_block(room, block, values.bytes);
 	}

@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include "agent/frames.h"
+#include "agent/changes.h"
 #include "base/cleanup.h"
 #include "fuzz/agent_targets.h"
 #include "trail/testing.h"
@@ -131,6 +131,36 @@ TEST(test_pass_count_waits_for_the_last_step)
 	assert_int_equal(experiment->ring.frames, 8);
 }
 
+TEST(test_registers_come_back_from_their_changes)
+{
+	AUTO_FREE struct agent_experiment *experiment = calloc(1, sizeof(*experiment));
+	REQUIRE(experiment);
+	enum {
+		WORDS = AGENT_CHANGES_BYTES_MAX / 8 + 2
+	};
+	struct agent_span baselines[200] = {0};
+	size_t shrunk = 0;
+	for (uint64_t seed = 1, round = 0; round < 2000; round++) {
+		uint64_t given[WORDS], stored[WORDS + AGENT_CHANGES_GROWTH / 8], room[WORDS];
+		uint32_t size = 8 * random_below(&seed, WORDS + 1);
+		for (size_t i = 0; i < WORDS; i++)
+			stored[i] = given[i] = random_below(&seed, 4) ? i : random_next(&seed);
+		struct agent_block block = {AGENT_BLOCK_REGISTERS, size, 0};
+		agent_registers_shrink(experiment, &baselines[random_below(&seed, 200)], &block,
+				       stored);
+		shrunk += block.size < size;
+		struct agent_bytes bytes = {(const uint8_t *)stored, block.size}, cut = bytes;
+		REQUIRE(agent_registers_restore(experiment, block.key, &bytes, room));
+		assert_int_equal(bytes.size, size);
+		assert_memory_equal(bytes.start, given, size);
+		cut.size--;
+		assert_true(!block.key ||
+			    !agent_registers_restore(experiment, block.key, &cut, room));
+	}
+	/* Not all, since the room for baselines runs out. */
+	assert_in_range(shrunk, 500, 1900);
+}
+
 static void *hit_often(void *experiment)
 {
 	for (int i = 0; i < HITS_PER_THREAD; i++)
@@ -196,6 +226,7 @@ int main(void)
 		cmocka_unit_test(test_full_buffer_stops_and_keeps_whole_frames),
 		cmocka_unit_test(test_long_range_is_split_and_ends_with_the_memory),
 		cmocka_unit_test(test_pass_count_waits_for_the_last_step),
+		cmocka_unit_test(test_registers_come_back_from_their_changes),
 		cmocka_unit_test(test_threads_lose_nothing),
 		cmocka_unit_test(test_overwritten_experiment_is_safe_to_read),
 	};

@@ -3,7 +3,6 @@
 #include <cpuid.h>
 #include <string.h>
 
-#include "engine/gdb_registers.h"
 #include "engine/runtime/clock.h"
 #include "engine/runtime/fs_base.h"
 #include "engine/runtime/guest_memory.h"
@@ -89,24 +88,51 @@ static uint64_t wide_components(void)
 	return low & present;
 }
 
-static void save_registers(void *given, void *to)
+static uint32_t keep_pieces(struct inspection *inspection, const struct collected_piece *pieces,
+			    size_t count)
 {
-	const struct inspection *inspection = given;
-	struct collected_registers *saved = to;
+	struct collected_piece *next = inspection->pieces + inspection->piece_count;
+	uint32_t present = 0;
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t *words = pieces[i].words;
+		if (words[0] | words[1] | words[2] | words[3]) {
+			*next++ = pieces[i];
+			present |= 1u << i;
+		}
+	}
+	inspection->piece_count = (size_t)(next - inspection->pieces);
+	return present;
+}
+
+static uint32_t prepare_registers(void *given)
+{
+	struct inspection *inspection = given;
+	struct collected_registers *registers = &inspection->registers;
 	uint8_t area[XSAVE_BYTES] __attribute__((aligned(64)));
-	uint64_t wide = inspection->components & WIDE_COMPONENTS;
-	inspection_read_general(inspection->context, saved->general);
-	saved->components = inspection->components;
+	uint64_t wide = wide_components();
+	inspection_read_general(inspection->context, registers->general);
 	/* Unlike xsave, fxsave also writes registers that are in their initial state. */
 	guarded_save_vectors(area, 0);
 	if (wide)
 		guarded_save_vectors(area, wide);
-	uint8_t *next = saved->vectors;
-	for (uint64_t left = inspection->components; left; left &= left - 1) {
-		unsigned i = (unsigned)__builtin_ctzll(left);
-		memcpy(next, area + settings.processor.offsets[i], state_component_size(i));
-		next += state_component_size(i);
+	inspection->piece_count = 0;
+	for (unsigned i = 0; i < STATE_COMPONENTS; i++) {
+		size_t size = (wide | 1) >> i & 1 ? state_component_size(i) : 0;
+		registers->present[i] = keep_pieces(
+			inspection, (const void *)(area + settings.processor.offsets[i]),
+			size / COLLECTED_PIECE_BYTES);
 	}
+	return (uint32_t)(sizeof(*registers) + inspection->piece_count * COLLECTED_PIECE_BYTES);
+}
+
+static void save_registers(void *given, void *to)
+{
+	const struct inspection *inspection = given;
+	struct collected_registers *registers = to;
+	struct collected_piece *pieces = (void *)(registers + 1);
+	*registers = inspection->registers;
+	for (size_t i = 0; i < inspection->piece_count; i++)
+		pieces[i] = inspection->pieces[i];
 }
 
 static uint64_t microseconds(void *given)
@@ -121,20 +147,16 @@ static void yield(void *given)
 	SYS(sched_yield);
 }
 
-void inspection_start(const struct thread *thread, bool collects, struct inspection *out)
+void inspection_start(const struct thread *thread, struct inspection *out)
 {
 	out->machine = (struct agent_machine){
 		.context = out,
 		.read_register = read_register,
 		.read_memory = read_memory,
 		.save_registers = save_registers,
-		.registers_size = sizeof(struct collected_registers),
+		.prepare_registers = prepare_registers,
 		.microseconds = settings.replays ? NULL : microseconds,
 		.yield = yield,
 	};
 	out->context = &thread->context;
-	out->components = collects ? 1 | wide_components() : 0;
-	for (uint64_t left = out->components; left; left &= left - 1)
-		out->machine.registers_size +=
-			(uint32_t)state_component_size((unsigned)__builtin_ctzll(left));
 }

@@ -3,16 +3,18 @@
 #define POINTS_INSPECTION_H
 
 #include "agent/machine.h"
+#include "engine/gdb_registers.h"
 #include "engine/runtime/thread.h"
 
 struct inspection {
 	struct agent_machine machine;
 	const struct context *context;
-	uint64_t components; /* of the vector registers that are in use */
+	size_t piece_count;
+	struct collected_registers registers;
+	struct collected_piece pieces[XSAVE_BYTES / COLLECTED_PIECE_BYTES];
 };
 
-/* For conditions alone, `collects` may be false. */
-void inspection_start(const struct thread *thread, bool collects, struct inspection *out);
+void inspection_start(const struct thread *thread, struct inspection *out);
 
 /* In the order of enum state_register. */
 void inspection_read_general(const struct context *context, uint64_t *out);

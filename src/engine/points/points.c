@@ -151,7 +151,7 @@ static bool holds(const struct breakpoint *breakpoint, const struct thread *thre
 	uint64_t value = 0;
 	if (!breakpoint->condition_size)
 		return true;
-	inspection_start(thread, false, &inspection);
+	inspection_start(thread, &inspection);
 	return agent_evaluate(table.conditions + breakpoint->condition, breakpoint->condition_size,
 			      &inspection.machine, NULL, &value) != AGENT_OK ||
 	       value;
@@ -180,7 +180,7 @@ void points_collect(struct thread *thread, const struct agent_place *place,
 	if (!is_traced && !stepping->count)
 		return;
 	struct inspection inspection;
-	inspection_start(thread, true, &inspection);
+	inspection_start(thread, &inspection);
 	if (stepping->count)
 		agent_step(experiment, &inspection.machine, place, stepping);
 	if (is_traced)

@@ -165,12 +165,14 @@ static void print_cpus(const struct reader *reader)
 {
 	size_t count = trail_stream_count(reader->trail);
 	print_newline(stdout);
-	print_line(stdout, STYLE_HEADING, "%s CPU%s", format_count(count).text, format_plural(count));
+	print_line(stdout, STYLE_HEADING, "%s CPU%s", format_count(count).text,
+		   format_plural(count));
 	print_line(stdout, STYLE_FAINT, "  stream      cpu  instructions");
 	for (size_t i = 0; i < count; i++) {
 		uint32_t id = trail_stream_at(reader->trail, i)->id;
 		print_styled(stdout, STYLE_POSITION, "  %6" PRIu32, id);
-		print_line(stdout, STYLE_PLAIN, "  %7" PRIu32 "  %12s", trail_cpu_number(reader->trail, id),
+		print_line(stdout, STYLE_PLAIN, "  %7" PRIu32 "  %12s",
+			   trail_cpu_number(reader->trail, id),
 			   format_count(info_cpu_instructions(reader, id)).text);
 	}
 }
@@ -186,18 +188,22 @@ static void print_streams(const struct summary *summary, bool all)
 		   format_count(summary->thread_count).text, format_plural(summary->thread_count));
 	print_line(stdout, STYLE_FAINT, "  stream      pid      tid  %*s  name", count_width,
 		   "instructions");
-	size_t listed = 0;
+	size_t listed = 0, unrecorded = 0;
+	/* Threads with no instruction, as outside a machine's scope, are the first to be left out.
+	 */
+	size_t passed_over = summary->thread_count - MIN(summary->thread_count, STREAMS_LISTED);
 	for (const struct summary_process *process = summary->processes; process;
 	     process = summary_next(process)) {
 		for (const struct summary_thread *thread = process->threads; thread;
 		     thread = thread->next) {
-			if (all || listed++ < STREAMS_LISTED)
+			bool is_crowded_out = !thread->instructions && unrecorded++ < passed_over;
+			if (all || (!is_crowded_out && listed++ < STREAMS_LISTED))
 				print_thread(process, thread, count_width);
 		}
 	}
-	if (listed > STREAMS_LISTED)
+	if (!all && passed_over)
 		print_line(stdout, STYLE_FAINT, "  ... and %s more; --all lists them",
-			   format_count(listed - STREAMS_LISTED).text);
+			   format_count(passed_over).text);
 }
 
 /* Lists the landmarks that are filtered gaps, or the other gaps, up to `*room` of them. */
@@ -210,8 +216,10 @@ static void list_gaps(const struct reader *reader, bool filtered, uint64_t *room
 							&cursor))) {
 			if ((gap->gap.reason == TRAIL_GAP_FILTERED) != filtered)
 				continue;
-			print_styled(stdout, STYLE_POSITION, "  %s  ",
-				     format_position(trail_position_on_cpu(reader->trail, gap->position)).text);
+			print_styled(
+				stdout, STYLE_POSITION, "  %s  ",
+				format_position(trail_position_on_cpu(reader->trail, gap->position))
+					.text);
 			event_print(stdout, gap, NULL);
 			print_newline(stdout);
 			--*room;

@@ -11,7 +11,7 @@ from results import Figure
 
 STRETCH = 1_000_000_000
 # The share of the bench's size at which every workload runs a little longer than that.
-PERCENT = 35
+PERCENT = 50
 THREADED_WORKLOADS = {"xz"}
 
 # The C library sets this once, before main. GDB checks that the stop is that write.

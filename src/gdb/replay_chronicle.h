@@ -4,8 +4,6 @@
 
 #include "replay/replay.h"
 
-#define SIGNAL_REGISTERS (TRAIL_EFLAGS + 1)
-
 /* Orders what happens between two instructions. Each event has a rank between these two. */
 #define RANK_BEFORE_EVENTS 0
 #define RANK_AFTER_EVENTS UINT64_MAX

@@ -3,6 +3,7 @@
 #define GDB_REPLAY_INSIDE_H
 
 #include <backtrail/cursor.h>
+#include <signal.h>
 
 #include "engine/point_table.h"
 #include "gdb/replay_chronicle.h"
@@ -19,9 +20,7 @@ struct replay_place {
 /* What a thread sees as a signal strikes. The replay itself has already entered the handler. */
 struct struck {
 	uint32_t stream; /* 0 unless the place is a signal */
-	int32_t number;
-	int32_t code;
-	uint64_t address;
+	siginfo_t info;
 	struct trail_registers registers;
 };
 
@@ -63,6 +62,9 @@ struct replay_place replay_place_at(const struct replay_image *image,
 
 /* Brings the replay to `target->place`. */
 struct trail_error *replay_target_settle(struct replay_target *target);
+
+/* Sets `struck` and `syscall`, once the replay is at the place. */
+struct trail_error *replay_target_load_event(struct replay_target *target);
 
 /* Goes there, and sets the stop. It is in that stream's thread, or in the running one if that is
  * not alive. After a failure the target is where it was. */

@@ -1,13 +1,9 @@
 #include <inttypes.h>
-#include <signal.h>
-#include <string.h>
 
 #include "analysis/crash.h"
 #include "base/array.h"
-#include "base/cleanup.h"
 #include "gdb/frame_registers.h"
 #include "gdb/replay_inside.h"
-#include "isa/linux.h"
 #include "replay/search.h"
 #include "replay/tracing.h"
 
@@ -83,64 +79,13 @@ static size_t choose_thread(const struct replay_target *target, uint32_t stream)
 	return thread;
 }
 
-/* The vectors are as they were on arriving, before the handler got clean ones. */
-static struct trail_error *strike(struct replay_target *target, const struct trail_event *event)
-{
-	struct moment arrival = target->place.moment;
-	arrival.goal = GOAL_NONE;
-	arrival.goal.position = event->position;
-	arrival.goal.on_arrival = true;
-	const struct trail_registers *registers;
-	bool has_arrived =
-		event->position.index >
-		arrival.image->threads[image_thread_of(arrival.image, event->position.stream)]
-			.first;
-	struct trail_error *err =
-		moment_go(target->replay,
-			  event->signal.handler && has_arrived ? arrival : target->place.moment);
-	err = err ? err
-		  : trail_replay_registers(target->replay, event->position.stream, &registers);
-	if (err)
-		return err;
-	target->struck = (struct struck){event->position.stream, event->signal.number,
-					 event->signal.code, event->signal.address, *registers};
-	for (size_t i = 0; i < event->signal.register_count && i < SIGNAL_REGISTERS; i++)
-		target->struck.registers.general[i] = event->signal.registers[i];
-	return NULL;
-}
-
-static struct trail_error *load_event(struct replay_target *target)
-{
-	const struct replay_place *place = &target->place;
-	target->struck.stream = 0;
-	target->syscall = -1;
-	if (!place->event.stream)
-		return NULL;
-	struct trail_events *events = NULL;
-	const struct trail_event *event;
-	struct trail_error *err =
-		trail_events_create(target->base.trail, place->event, TRAIL_BEFORE_EVENTS, &events);
-	while (!err && !(err = trail_events_next(events, &event)) && event &&
-	       event->position.index == place->event.index) {
-		if (chronicle_rank(event) != place->rank)
-			continue;
-		if (event->kind == TRAIL_EVENT_SIGNAL)
-			err = strike(target, event);
-		else if (event->kind == TRAIL_EVENT_SYSCALL ||
-			 event->kind == TRAIL_EVENT_SYSCALL_RESULT)
-			target->syscall = (int)event->syscall.number;
-	}
-	trail_events_destroy(events);
-	return err;
-}
-
 struct trail_error *replay_target_settle(struct replay_target *target)
 {
 	if (target->is_there)
 		return NULL;
 	const struct replay_image *image = target->place.moment.image;
-	struct trail_error *err = load_event(target);
-	err = err ? err : moment_go(target->replay, target->place.moment);
+	struct trail_error *err = moment_go(target->replay, target->place.moment);
+	err = err ? err : replay_target_load_event(target);
 	if (!err && choose_thread(target, 0) == image->thread_count) {
 		/* The last thread has exited, so show it just before. */
 		struct trail_position last = {0};
@@ -332,13 +277,7 @@ static struct trail_error *give_signal_info(struct target *base, struct thread_i
 		return err;
 	if (target->place.moment.image->threads[thread].stream != struck->stream)
 		return error_new(TRAIL_ERROR_RANGE, "the thread is not at a signal");
-	siginfo_t info;
-	memset(&info, 0, sizeof(info));
-	info.si_signo = struck->number;
-	info.si_code = struck->code;
-	if (linux_signal_is_fault(struck->number, struck->code))
-		info.si_addr = (void *)struck->address;
-	rsp_put_bytes(out, &info, sizeof(info));
+	rsp_put_bytes(out, &struck->info, sizeof(struck->info));
 	return NULL;
 }
 

@@ -218,6 +218,14 @@ class Signals(ReplayTest):
         self.assertNotIn("SIGALRM", self.everything)
         self.assert_shown(0)
 
+    def test_each_shows_the_registers_that_it_interrupted(self):
+        self.record_bank("nested")
+        state = show("$_siginfo.si_signo", "$rax", "(long)($xmm7.v2_double[1] * 4)",
+                     "$pc == &on_signal", "$_siginfo._sifields._kill.si_pid")
+        self.debug("reverse-continue", state, "reverse-continue", state)
+        pid = self.info()["streams"][0]["pid"]
+        self.assert_shown(f"12 0 0 1 {pid}", f"10 0 -9 0 {pid}")
+
     def test_next_passes_over_a_quiet_signal(self):
         self.record_bank("signals")
         outputs = self.debug(f"tbreak bank.c:{line('alarm')}", "reverse-continue", "next",

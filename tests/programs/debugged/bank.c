@@ -85,6 +85,21 @@ KEPT void signals(void)
 	cells[0] = 1;	/* mark: after alarm */
 }
 
+/* The second is delivered before the first one's handler has run. */
+KEPT void nested_signals(void)
+{
+	static const double pair[2] = {1.5, -2.25};
+	sigset_t all;
+	sigfillset(&all);
+	signal(SIGUSR1, on_signal);
+	signal(SIGUSR2, on_signal);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	raise(SIGUSR1);
+	raise(SIGUSR2);
+	__asm__ volatile("movupd %0, %%xmm7" : : "m"(pair) : "xmm7");
+	sigprocmask(SIG_UNBLOCK, &all, NULL);
+}
+
 KEPT void *crash(void *address)
 {
 	*(volatile long *)address = 1;
@@ -115,6 +130,8 @@ int main(int argc, char **argv)
 		threads();
 	} else if (strcmp(scene, "signals") == 0) {
 		signals();
+	} else if (strcmp(scene, "nested") == 0) {
+		nested_signals();
 	} else if (strcmp(scene, "crash") == 0) {
 		pthread_t thread;
 		pthread_create(&thread, NULL, crash, (void *)8);

@@ -106,10 +106,17 @@ static struct trail_error *record_from_source(const struct arguments *arguments,
 	struct user_options user = {
 		.qemu = argument_text(arguments, "qemu"),
 		.sysroot = argument_text(arguments, "sysroot"),
+		.logs_data = argument_flag(arguments, "data"),
 	};
 	enum source source = argument_choice(arguments, "source", SOURCE_ANY);
 	if (source == SOURCE_ANY && !options->pid && user_record_is_needed(options->command))
 		source = SOURCE_QEMU;
+	if (source != SOURCE_QEMU && user.logs_data) {
+		*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "--data and --gdb need --source qemu; natively, "
+				 "--state gives every value, and `backtrail gdbserver` serves GDB");
+	}
 	return source == SOURCE_QEMU ? user_record_run(options, &user, out)
 				     : record_run(options, out);
 }
@@ -184,6 +191,7 @@ static const struct command_option option_table[] = {
 	{"sysroot", 0, OPTION_PATH, "DIR",
 	 .help = "Under QEMU, take the program's libraries from this folder. By default it is "
 		 "searched for."},
+	{"data", .help = "Under QEMU, also log the address and value of each load and store."},
 	{"state",
 	 .help = "Also log all that is not deterministic, so that the trail can be replayed for "
 		 "registers and memory. The threads of a process then take turns."},

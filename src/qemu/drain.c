@@ -217,6 +217,25 @@ static bool take_event(struct flow_drain *flow, const struct drained_record *rec
 	return true;
 }
 
+static bool take_access(struct flow_drain *flow, const struct drained_record *record)
+{
+	struct shared_access access;
+	if (record->size < sizeof(access))
+		return false;
+	memcpy(&access, record->bytes, sizeof(access));
+	if (!ARRAY_RESERVE(flow->accesses, flow->access_capacity, flow->access_count + 1))
+		return store_fail(flow->stream.store, error_no_memory());
+	flow->accesses[flow->access_count++] = (struct trail_event){
+		.kind = TRAIL_EVENT_ACCESS,
+		.position.index = access.instruction,
+		.access = {access.address,
+			   {access.value[0], access.value[1]},
+			   access.size,
+			   access.is_write},
+	};
+	return true;
+}
+
 static bool take_flow_record(struct flow_drain *flow, const struct drained_record *record)
 {
 	switch (record->kind) {
@@ -225,6 +244,14 @@ static bool take_flow_record(struct flow_drain *flow, const struct drained_recor
 		return true;
 	case SHARED_EVENT:
 		return take_event(flow, record);
+	case SHARED_ACCESS:
+		return take_access(flow, record);
+	case SHARED_RUNS:
+		stream_add_runs_with_events(&flow->stream, (const void *)record->bytes,
+					    record->size / sizeof(uint32_t), flow->accesses,
+					    flow->access_count);
+		flow->access_count = 0;
+		return true;
 	case SHARED_FAILURE:
 		fail_as_told(flow->stream.store, record);
 		return true;
@@ -286,4 +313,5 @@ void flow_drain_take_rest(struct flow_drain *flow)
 void flow_drain_close(struct flow_drain *flow)
 {
 	stream_close(&flow->stream);
+	free(flow->accesses);
 }

@@ -45,6 +45,8 @@ struct flow_drain {
 	struct shared_log *log;
 	uint64_t drained;
 	uint64_t epoch;
+	struct trail_event *accesses; /* that wait for their runs */
+	size_t access_count, access_capacity;
 };
 
 /* Adds a space, which starts with the first `inherited` blocks of `parent`, if that is not NULL. */

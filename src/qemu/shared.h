@@ -30,6 +30,8 @@ enum shared_kind {
 	SHARED_TIME,	  /* a uint64_t of CLOCK_MONOTONIC */
 	SHARED_EVENT,	  /* struct trail_event with such a time, a signal's registers, text */
 	SHARED_FAILURE,	  /* text: why the plugin can't go on */
+	SHARED_ACCESS,	  /* struct shared_access */
+	SHARED_RUNS,	  /* the FLOW_WORDs that made the accesses since the last such record */
 	SHARED_USER_KINDS = 16,
 	SHARED_SYSTEM_KINDS = 64,
 };
@@ -43,6 +45,14 @@ struct shared_block {
 	uint8_t isa;
 	uint8_t ending;
 	uint8_t flags; /* like `tag` */
+};
+
+struct shared_access {
+	uint64_t address;
+	uint64_t value[2];
+	uint16_t instruction; /* from 0, in those runs */
+	uint8_t size;
+	bool is_write;
 };
 
 /* A robust mutex, which the kernel marks when the thread that holds it ends or execs. */

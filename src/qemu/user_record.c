@@ -17,6 +17,7 @@
 struct user_recording {
 	struct user_tasks tasks;
 	const struct record_options *options;
+	const struct user_options *user;
 	struct arena arena;
 	struct triggers triggers;
 	sigset_t taken_signals;
@@ -136,8 +137,15 @@ static struct trail_error *launch(struct user_recording *recording, const struct
 	char option[sizeof(arena->plugin_option) + 64];
 	snprintf(option, sizeof(option), "%s,log=%td,code=%td", arena->plugin_option,
 		 flow - arena->shared->logs, code - arena->shared->logs);
-	return user_setup_launch(setup, (const char *[]){"-plugin", option, NULL}, inheritance,
-				 &recording->launched);
+	struct user_debugger *debugger = recording->user->debugger;
+	settings->logs_data = recording->user->logs_data;
+	settings->has_debugger = debugger;
+	const char *options[] = {"-plugin", option, debugger ? "-g" : NULL,
+				 debugger ? debugger->stub_path : NULL, NULL};
+	err = user_setup_launch(setup, options, inheritance, &recording->launched);
+	if (!err && debugger)
+		debugger->begin(debugger, setup->program.guest, recording->launched, settings);
+	return err;
 }
 
 static struct trail_error *check_start(const struct user_recording *recording,
@@ -183,6 +191,8 @@ static struct trail_error *record(struct user_recording *recording, const struct
 		user_tasks_abandon(tasks);
 	else
 		serve(recording);
+	if (!err && recording->user->debugger)
+		recording->user->debugger->end(recording->user->debugger);
 	err = err ? err : check_start(recording, setup, &out->status);
 	if (err) {
 		store_discard(tasks->store);
@@ -211,6 +221,7 @@ struct trail_error *user_record_run(const struct record_options *options,
 			  .pool = ENCODER_POOL_EMPTY,
 			  .crashed = take_crash_snapshot},
 		.options = options,
+		.user = user,
 	};
 	struct trail_error *err = triggers_parse(options, &recording->triggers);
 	err = err ? err : check_options(options, &recording->triggers);

@@ -2,12 +2,24 @@
 #ifndef QEMU_USER_RECORD_H
 #define QEMU_USER_RECORD_H
 
+#include "qemu/user_shared.h"
 #include "record/record.h"
 
-/* Each may be NULL. */
+/* What serves GDB, in front of QEMU's own stub. */
+struct user_debugger {
+	const char *stub_path; /* a Unix socket for that to listen on */
+	/* QEMU has been started, and waits. `settings` lasts until `end`. */
+	void (*begin)(struct user_debugger *self, const struct guest *guest, pid_t pid,
+		      struct user_settings *settings);
+	void (*end)(struct user_debugger *self);
+};
+
+/* Each pointer may be NULL. */
 struct user_options {
 	const char *qemu;    /* in place of the one on the PATH */
 	const char *sysroot; /* in place of searching */
+	bool logs_data;
+	struct user_debugger *debugger;
 };
 
 /* Whether the command's program is for an ISA that only QEMU can run here. */

@@ -11,6 +11,7 @@
 #include "qemu/shared.h"
 
 #define USER_CALLS_MAX 512
+#define USER_REGISTERS_MAX 128
 #define USER_NO_LOG UINT32_MAX
 
 enum user_kind {
@@ -60,7 +61,20 @@ struct user_guest {
 	struct user_call calls[USER_CALLS_MAX];
 };
 
+/* The recorder changes it only while QEMU is stopped for GDB. */
+struct user_tracing {
+	int experiment_id; /* a System V segment with a struct agent_experiment */
+	uint32_t serial;   /* of that, from 1 */
+	uint32_t pc_register;
+	/* By GDB's numbers. A frame holds them end to end. */
+	uint8_t register_sizes[USER_REGISTERS_MAX];
+};
+
 struct user_settings {
+	bool logs_data;
+	bool has_debugger;
+	bool can_trace; /* the plugin's answer to that */
+	struct user_tracing tracing;
 	char plugin_option[2 * PATH_BYTES];
 	char sysroot[PATH_BYTES]; /* the first program's */
 	struct user_guest guests[GUEST_COUNT];

@@ -27,39 +27,6 @@ static void locate(struct code_drain *code, const struct shared_block *head,
 	drain->named_user_blocks += !is_privileged && is_found;
 }
 
-static bool take_access(struct cpu_drain *cpu, const struct drained_record *record)
-{
-	struct vm_access access;
-	if (record->size < sizeof(access))
-		return false;
-	memcpy(&access, record->bytes, sizeof(access));
-	if (!ARRAY_RESERVE(cpu->accesses, cpu->access_capacity, cpu->access_count + 1))
-		return store_fail(cpu->flow.stream.store, error_no_memory());
-	cpu->accesses[cpu->access_count++] = (struct trail_event){
-		.kind = TRAIL_EVENT_ACCESS,
-		.position.index = access.instruction,
-		.access = {access.address,
-			   {access.value[0], access.value[1]},
-			   access.size,
-			   access.is_write},
-	};
-	return true;
-}
-
-static bool take_record(struct flow_drain *flow, const struct drained_record *record)
-{
-	struct cpu_drain *cpu = (struct cpu_drain *)flow;
-	if (record->kind == VM_RECORD_ACCESS)
-		return take_access(cpu, record);
-	if (record->kind != VM_RECORD_RUNS)
-		return false;
-	stream_add_runs_with_events(&flow->stream, (const void *)record->bytes,
-				    record->size / sizeof(uint32_t), cpu->accesses,
-				    cpu->access_count);
-	cpu->access_count = 0;
-	return true;
-}
-
 static void take_event(struct flow_drain *flow, struct trail_event *event)
 {
 	struct vm_drain *drain = drain_of(flow->code);
@@ -83,21 +50,20 @@ static void take_event(struct flow_drain *flow, struct trail_event *event)
 
 void vm_drain_open(struct vm_drain *drain)
 {
-	static const struct drain_hooks hooks = {
-		.locate = locate, .flow_record = take_record, .event = take_event};
+	static const struct drain_hooks hooks = {.locate = locate, .event = take_event};
 	drain->pool = (struct encoder_pool)ENCODER_POOL_EMPTY;
 	code_drain_open(&drain->code, drain->store, &hooks, &drain->arena->shared->logs[0], NULL,
 			0);
 }
 
-static struct cpu_drain *open_cpu(struct vm_drain *drain, uint32_t index)
+static struct flow_drain *open_cpu(struct vm_drain *drain, uint32_t index)
 {
 	struct shared_log *log = &drain->arena->shared->logs[index + 1];
 	if (drain->cpus[index] || SHARED_LOAD(log->state) != SHARED_LOG_STARTED)
 		return drain->cpus[index];
-	struct cpu_drain *cpu = calloc(1, sizeof(*cpu));
+	struct flow_drain *cpu = calloc(1, sizeof(*cpu));
 	if (cpu)
-		flow_drain_open(&cpu->flow, index + 1, &drain->code, log, &drain->pool,
+		flow_drain_open(cpu, index + 1, &drain->code, log, &drain->pool,
 				drain->arena->epoch);
 	else
 		store_fail(drain->store, error_no_memory());
@@ -109,9 +75,9 @@ uint64_t vm_drain_run(struct vm_drain *drain)
 	uint64_t words = 0;
 	uint32_t count = SHARED_LOAD(vm_settings_of(drain->arena->shared)->cpu_count);
 	for (uint32_t i = 0; i < count && i < VM_CPUS_MAX; i++) {
-		struct cpu_drain *cpu = open_cpu(drain, i);
-		if (cpu && cpu->flow.stream.id != drain->busy_stream)
-			words += flow_drain_run(&cpu->flow);
+		struct flow_drain *cpu = open_cpu(drain, i);
+		if (cpu && cpu->stream.id != drain->busy_stream)
+			words += flow_drain_run(cpu);
 	}
 	code_drain_run(&drain->code);
 	return words;
@@ -121,7 +87,7 @@ void vm_drain_flush(struct vm_drain *drain)
 {
 	for (size_t i = 0; i < VM_CPUS_MAX; i++) {
 		if (drain->cpus[i])
-			stream_flush(&drain->cpus[i]->flow.stream);
+			stream_flush(&drain->cpus[i]->stream);
 	}
 	if (drain->kernel)
 		vm_kernel_store_names(drain->kernel, drain->store);
@@ -139,15 +105,14 @@ void vm_drain_close(struct vm_drain *drain)
 	vm_drain_run(drain);
 	for (size_t i = 0; i < VM_CPUS_MAX; i++) {
 		if (drain->cpus[i]) {
-			flow_drain_take_rest(&drain->cpus[i]->flow);
-			stream_pause(&drain->cpus[i]->flow.stream);
+			flow_drain_take_rest(drain->cpus[i]);
+			stream_pause(&drain->cpus[i]->stream);
 		}
 	}
 	vm_drain_flush(drain);
 	for (size_t i = 0; i < VM_CPUS_MAX; i++) {
 		if (drain->cpus[i]) {
-			flow_drain_close(&drain->cpus[i]->flow);
-			free(drain->cpus[i]->accesses);
+			flow_drain_close(drain->cpus[i]);
 		}
 		free(drain->cpus[i]);
 		drain->cpus[i] = NULL;

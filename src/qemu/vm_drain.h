@@ -7,12 +7,6 @@
 #include "qemu/vm_protocol.h"
 #include "qemu/vm_symfs.h"
 
-struct cpu_drain {
-	struct flow_drain flow;
-	struct trail_event *accesses; /* that wait for their runs */
-	size_t access_count, access_capacity;
-};
-
 /* Set the members before `pool`, and zero the rest. */
 struct vm_drain {
 	struct code_drain code;
@@ -24,7 +18,7 @@ struct vm_drain {
 	void (*notify)(const char *message);
 
 	struct encoder_pool pool;
-	struct cpu_drain *cpus[VM_CPUS_MAX];
+	struct flow_drain *cpus[VM_CPUS_MAX];
 	uint32_t busy_stream; /* the one that a snapshot interrupts, or 0 */
 	bool has_panicked;
 	uint64_t user_blocks, named_user_blocks;

@@ -82,18 +82,4 @@ enum {
 	VM_BLOCK_PRIVILEGED = 1
 };
 
-/* Records in a CPU's log. */
-enum vm_record_kind {
-	VM_RECORD_ACCESS = SHARED_SYSTEM_KINDS, /* struct vm_access */
-	VM_RECORD_RUNS, /* the FLOW_WORDs that made the accesses since the last such record */
-};
-
-struct vm_access {
-	uint64_t address;
-	uint64_t value[2];
-	uint16_t instruction; /* from 0, in those runs */
-	uint8_t size;
-	bool is_write;
-};
-
 #endif

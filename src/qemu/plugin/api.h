@@ -90,6 +90,14 @@ bool qemu_plugin_mem_is_store(uint32_t access);
 API_OPTIONAL struct api_array *qemu_plugin_get_registers(void);
 API_OPTIONAL int qemu_plugin_read_register(struct api_register *handle, struct api_array *bytes);
 
+/* From version 4. */
+struct api_value {
+	unsigned size_shift;
+	uint64_t words[2]; /* bytes past the size are undefined */
+};
+
+API_OPTIONAL struct api_value qemu_plugin_mem_get_value(uint32_t access);
+
 /* QEMU has loaded glib. */
 struct api_array *g_byte_array_new(void);
 struct api_array *g_byte_array_set_size(struct api_array *bytes, unsigned length);

@@ -1,5 +1,6 @@
 #include "qemu/plugin/plugin.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +53,20 @@ uint64_t plugin_now(void)
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t plugin_agent_microseconds(void *context)
+{
+	struct timespec now;
+	(void)context;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+void plugin_agent_yield(void *context)
+{
+	(void)context;
+	sched_yield();
 }
 
 EXPORTED int qemu_plugin_install(api_id id, const struct api_info *info, int argc, char **argv)

@@ -21,6 +21,10 @@ long plugin_argument(int argc, char **argv, const char *name);
 /* CLOCK_MONOTONIC, in nanoseconds. */
 uint64_t plugin_now(void);
 
+/* For a struct agent_machine. */
+uint64_t plugin_agent_microseconds(void *context);
+void plugin_agent_yield(void *context);
+
 /* Each is called once `plugin` is set, and returns 0, or else QEMU exits. */
 int user_install(const struct api_info *info, int argc, char **argv);
 API_OPTIONAL int system_install(const struct api_info *info, int argc, char **argv);

@@ -43,6 +43,7 @@ static void translate(api_id id, struct api_tb *tb)
 		start_program(tb);
 	has_started = true;
 	user_flow_instrument(tb);
+	user_tracepoints_instrument(tb);
 }
 
 int user_install(const struct api_info *info, int argc, char **argv)
@@ -70,6 +71,8 @@ int user_install(const struct api_info *info, int argc, char **argv)
 			    "faults and signals can't be followed; install Debian 12's qemu-user");
 		return -1;
 	}
+	if (user.settings->has_debugger && !follows_exec)
+		user.settings->can_trace = user_tracepoints_install();
 	user_calls_install();
 	qemu_plugin_register_vcpu_tb_trans_cb(plugin.id, translate);
 	return 0;

@@ -20,7 +20,7 @@
 
 struct user_process {
 	const struct guest *guest;
-	const struct user_settings *settings;
+	struct user_settings *settings;
 	char program[PATH_BYTES];
 	uintptr_t guest_base; /* where guest address 0 is in QEMU */
 	/* Registers can be read between callbacks. Otherwise each instruction that can fault says
@@ -68,6 +68,7 @@ uint64_t user_certain_successor(void);
 bool user_signals_install(void);
 void user_signals_arrive(uint64_t address);
 void user_signals_note_leaving(void); /* before a longjmp */
+bool user_signals_saw_fault(void);    /* since the last arrival */
 void user_signals_note_return(void);
 void user_signals_end_thread(void);
 
@@ -96,6 +97,8 @@ void user_exec(const char *path, uint64_t arguments, uint64_t environment);
 
 /* user_memory.c */
 
+const void *user_host_address(uint64_t address);
+
 /* Returns how many bytes could be read. */
 size_t user_read(uint64_t address, void *out, size_t size);
 bool user_read_word(uint64_t address, uint64_t *out);
@@ -120,5 +123,28 @@ bool user_read_register(size_t index, uint64_t *out);
 /* Returns how many: 0 if they can't be read. */
 uint32_t user_read_registers(uint64_t out[TRAIL_REGISTERS_MAX]);
 void user_registers_end_thread(void);
+
+/* By GDB's number, in the guest's byte order; empty if unknown. It lasts until the next. */
+const struct api_array *user_read_stub_register(int number);
+
+/* user_data.c */
+
+void user_data_instrument(struct api_insn *insn, size_t index_in_block);
+
+/* Once the open run is final. */
+void user_data_flush(void);
+void user_data_end_thread(void);
+
+/* user_tracepoints.c */
+
+/* Returns whether this QEMU can have any. */
+bool user_tracepoints_install(void);
+void user_tracepoints_instrument(struct api_tb *tb);
+
+/* While QEMU flushes its translations. */
+void user_tracepoints_follow_settings(void);
+
+/* In a forked child. */
+void user_tracepoints_leave(void);
 
 #endif

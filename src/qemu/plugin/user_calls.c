@@ -73,9 +73,9 @@ static void start_call(api_id id, unsigned cpu, int64_t number, uint64_t a, uint
 		user_read_string(call.arguments[known.path_argument - 1], path, sizeof(path));
 	event.text = path;
 	if (user_thread.log) {
-		user_complete_block();
 		if (!user.sees_registers)
 			user_thread.after_call = user_certain_successor();
+		user_complete_block();
 		log_event(user_thread.log, &event);
 	}
 	if (call.role == ROLE_CLONE)
@@ -155,6 +155,7 @@ static void end_thread(api_id id, unsigned cpu)
 	(void)id, (void)cpu;
 	log_exit(false);
 	user_signals_end_thread();
+	user_data_end_thread();
 	user_registers_end_thread();
 }
 

@@ -73,6 +73,8 @@ static void cut_run_at(uint64_t address)
 
 void user_complete_block(void)
 {
+	if (user.settings->logs_data)
+		user_data_flush();
 	user_await_arrival();
 	user_thread.undecided = NULL;
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
@@ -114,9 +116,11 @@ static void undo_if_restarted(uint64_t address)
 {
 	const uint32_t *run = log_open_run(user_thread.log);
 	bool may_have_jumped = run && blocks_find(*run >> 8)->head.ending != TRAIL_ENDING_NONE;
-	if (address == user_thread.left_at &&
-	    !(may_have_jumped && flushes != user_thread.flushes_when_left))
-		cut_run_at(address);
+	bool is_restart = address == user_thread.left_at &&
+			  !(may_have_jumped && flushes != user_thread.flushes_when_left);
+	/* A debugger can make a fault go away. */
+	if (is_restart || user_signals_saw_fault())
+		cut_run_at(user_thread.left_at);
 }
 
 static void decide(const struct plugin_block *block, uint64_t address)
@@ -287,6 +291,9 @@ void user_flow_instrument(struct api_tb *tb)
 				      taken == 0, builder.bytes + builder.head.size, &class))
 			break;
 		can_fault[taken] = class.can_fault;
+		if (user.settings->logs_data)
+			user_data_instrument(qemu_plugin_tb_get_insn(tb, taken),
+					     builder.head.count);
 		add_instruction(&builder, class);
 	}
 	if (builder.head.count)
@@ -313,6 +320,7 @@ static void note_flush(api_id id)
 {
 	(void)id;
 	flushes++;
+	user_tracepoints_follow_settings();
 }
 
 bool user_flow_install(void)

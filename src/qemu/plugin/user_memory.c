@@ -31,12 +31,18 @@ static struct {
 	uint32_t generation;
 } regions = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-size_t user_read(uint64_t address, void *out, size_t size)
+const void *user_host_address(uint64_t address)
 {
 	if (user.guest->isa == TRAIL_ISA_AARCH64)
 		address &= AARCH64_ADDRESS_MASK;
-	struct iovec local = {out, size}, remote = {(void *)(user.guest_base + address), size};
-	ssize_t result = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
+	return (const void *)(user.guest_base + address);
+}
+
+size_t user_read(uint64_t address, void *out, size_t size)
+{
+	struct iovec local = {out, size}, remote = {(void *)user_host_address(address), size};
+	ssize_t result = process_vm_readv(user_thread.log ? (pid_t)user_thread.log->tid : gettid(),
+					  &local, 1, &remote, 1, 0);
 	return result < 0 ? 0 : (size_t)result;
 }
 

@@ -75,17 +75,22 @@ bool user_registers_find(void)
 	return stub_read || (has_handles && plugin.api_version < API_WITH_GUARDED_REGISTERS);
 }
 
-bool user_read_register(size_t index, uint64_t *out)
+const struct api_array *user_read_stub_register(int number)
 {
 	if (!buffer)
 		buffer = g_byte_array_new();
 	g_byte_array_set_size(buffer, 0);
 	if (stub_read && !this_cpu)
 		this_cpu = dlsym(RTLD_DEFAULT, "thread_cpu");
-
 	if (stub_read && *this_cpu)
-		stub_read(*this_cpu, buffer, number_in_stub(index));
-	else if (has_handles)
+		stub_read(*this_cpu, buffer, number);
+	return buffer;
+}
+
+bool user_read_register(size_t index, uint64_t *out)
+{
+	user_read_stub_register(number_in_stub(index));
+	if (has_handles)
 		qemu_plugin_read_register(handles[index], buffer);
 	if (!buffer->length || buffer->length > sizeof(*out))
 		return false;

@@ -102,6 +102,11 @@ static struct trail_event *await_event(enum trail_event_kind kind)
 	return &awaited->event;
 }
 
+bool user_signals_saw_fault(void)
+{
+	return fault_number;
+}
+
 void user_signals_end_thread(void)
 {
 	free(awaited);

@@ -124,6 +124,7 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
 	cloning = CLONING_WAS_FORKED;
+	user_tracepoints_leave();
 	user_task_start(child_log);
 	blocks_use_log(user_thread.log ? child_code : NULL);
 	after_fork();

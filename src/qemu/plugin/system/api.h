@@ -22,11 +22,6 @@ enum api_operation {
 	API_STORE = 1,
 };
 
-struct api_value {
-	unsigned size_shift;
-	uint64_t words[2]; /* bytes past the size are undefined */
-};
-
 API_OPTIONAL struct api_scoreboard *qemu_plugin_scoreboard_new(size_t size);
 API_OPTIONAL void *qemu_plugin_scoreboard_find(struct api_scoreboard *scoreboard, unsigned cpu);
 
@@ -45,6 +40,5 @@ API_OPTIONAL void qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(struct api
 
 API_OPTIONAL bool qemu_plugin_read_memory_vaddr(uint64_t address, struct api_array *bytes,
 						size_t size);
-API_OPTIONAL struct api_value qemu_plugin_mem_get_value(uint32_t access);
 
 #endif

@@ -40,7 +40,7 @@ static void log_runs(struct cpu *cpu, unsigned count, bool fell_through)
 	uint32_t words[PLACEMENT_PIECES_MAX];
 	unsigned runs = placement_runs(cpu->last, count, fell_through, words);
 	if (cpu->has_accesses)
-		log_record(cpu->log, VM_RECORD_RUNS, words, runs * sizeof(*words), NULL, 0);
+		log_record(cpu->log, SHARED_RUNS, words, runs * sizeof(*words), NULL, 0);
 	for (unsigned i = 0; i < runs && !cpu->has_accesses; i++)
 		log_run(cpu->log, words[i]);
 	cpu->has_accesses = false;
@@ -301,12 +301,12 @@ void flow_log_access(unsigned index, uint32_t access, uint64_t address, void *da
 	if (instruction < 0)
 		return;
 	struct api_value value = qemu_plugin_mem_get_value(access);
-	struct vm_access record = {.address = address,
-				   .instruction = (uint16_t)instruction,
-				   .size = (uint8_t)(1u << value.size_shift),
-				   .is_write = qemu_plugin_mem_is_store(access)};
+	struct shared_access record = {.address = address,
+				       .instruction = (uint16_t)instruction,
+				       .size = (uint8_t)(1u << value.size_shift),
+				       .is_write = qemu_plugin_mem_is_store(access)};
 	memcpy(record.value, value.words, record.size);
-	log_record(cpu->log, VM_RECORD_ACCESS, &record, sizeof(record), NULL, 0);
+	log_record(cpu->log, SHARED_ACCESS, &record, sizeof(record), NULL, 0);
 	cpu->has_accesses = true;
 	cpu->key = KEY_OF_NO_BLOCK;
 }

@@ -1,6 +1,5 @@
 #include "qemu/plugin/system/tracepoints.h"
 
-#include <sched.h>
 #include <sys/shm.h>
 
 #include "trail/lock.h"
@@ -123,20 +122,6 @@ static size_t read_memory(void *context, uint64_t address, void *to, size_t size
 	return cpu_read_mapped(((struct hit *)context)->cpu, address, to, size);
 }
 
-static uint64_t microseconds(void *context)
-{
-	struct timespec now;
-	(void)context;
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-static void yield(void *context)
-{
-	(void)context;
-	sched_yield();
-}
-
 static void join_experiment(struct cpu *cpu)
 {
 	const struct vm_settings *settings = machine.settings;
@@ -181,8 +166,8 @@ static void collect(struct cpu *cpu, uintptr_t site, bool may_hit)
 		.read_memory = read_memory,
 		.save_registers = save_registers,
 		.registers_size = cpu->collected_bytes,
-		.microseconds = microseconds,
-		.yield = yield,
+		.microseconds = plugin_agent_microseconds,
+		.yield = plugin_agent_yield,
 	};
 	struct agent_place place = {hit.pc, cpu->index + 1, cpu->instructions + (site >> 16) + 1};
 	if (thread->stepping.count)

@@ -10,12 +10,16 @@
 #include "gdb/flow_walk.h"
 #include "gdb/loose_code.h"
 #include "gdb/register_isas.h"
+#include "gdb/unnamed_functions.h"
+#include "symbols/module_files.h"
 #include "symbols/module_shape.h"
+#include "trail/code_names.h"
 #include "trail/threads.h"
 
 /* Where streams are CPUs, a space holds every process's code, and only the flow tells whose. So
  * this many of a process's chunks are read, spread evenly; other files show as they are met. */
 #define SAMPLED_CHUNKS 256u
+#define VDSO_PAGE_SIZE 4096u
 
 struct placement {
 	uint32_t module;
@@ -23,6 +27,7 @@ struct placement {
 	uint64_t bias; /* an address less the one that it was linked at */
 	bool has_file;
 	bool is_shown;
+	bool is_vdso;
 	struct module_shape shape;
 };
 
@@ -35,6 +40,7 @@ struct flow_image {
 	size_t latest;	/* the last one that was looked up */
 	size_t program; /* SIZE_MAX for none */
 	struct loose_code loose;
+	struct unnamed_functions unnamed;
 	struct target_library *libraries;
 	bool out_of_memory;
 };
@@ -52,6 +58,12 @@ static struct placement describe(struct flow_image *image, struct stack_place co
 		module_linked_address(image->symbols, code.module, code.offset, &linked) &&
 		module_shape(image->symbols, code.module, &placement.shape);
 	placement.bias = code.address - linked;
+	/* GDB reads the vDSO from memory, with the section headers that follow its one segment. */
+	placement.is_vdso =
+		strcmp(trail_module_find(image->trail, code.module)->path, "[vdso]") == 0;
+	struct module_file file = module_file(image->symbols, code.module, ATTACHMENT_BINARY);
+	if (placement.is_vdso && placement.shape.constants[0].bytes == file.bytes)
+		placement.shape.constants[0].size = file.size;
 	return placement;
 }
 
@@ -115,15 +127,25 @@ static void add_block(struct flow_image *image, uint32_t space, uint32_t number,
 	if (!placement || !placement->has_file ||
 	    !module_shape_constant(&placement->shape, block->address - placement->bias))
 		image->out_of_memory |= !loose_code_add(&image->loose, space, number, block);
+	else
+		image->out_of_memory |=
+			!unnamed_functions_add(&image->unnamed, image->symbols, block);
+}
+
+static bool is_named_kernel(const struct trail *trail, uint32_t module)
+{
+	const struct trail_module *found = trail_module_find(trail, module);
+	return found && strcmp(found->path, KALLSYMS_MODULE) == 0;
 }
 
 /* Code that is damaged is only not there to be read. */
-static void add_space(struct flow_image *image, struct space_code *code)
+static void add_space(struct flow_image *image, struct space_code *code, bool only_kernel)
 {
 	const struct trail_block *block = NULL;
 	struct trail_error *err = NULL;
 	for (uint32_t number = 0; !(err = space_code_next_block(code, &number, &block)) && block;) {
-		add_block(image, space_code_space(code), number - 1, block);
+		if (!only_kernel || is_named_kernel(image->trail, block->module))
+			add_block(image, space_code_space(code), number - 1, block);
 		if (number % FLOW_RUNS_MAX == 0)
 			space_code_unpin(code);
 	}
@@ -173,13 +195,14 @@ static struct trail_error *add_threads(struct flow_image *image, const struct fl
 			chunks_in(image->trail, &threads->items[i].span, &count);
 		for (size_t j = 0; !err && j < count; j++) {
 			bool is_new = !code || space_code_space(code) != chunks[j].space;
-			if (has_cpus ? seen++ % stride != 0 : !is_new)
+			bool is_sampled = has_cpus && seen++ % stride == 0;
+			if (!is_new && !is_sampled)
 				continue;
 			err = flow_enter_space(image->trail, &code, chunks[j].space);
-			if (!err && has_cpus)
+			if (!err && is_new)
+				add_space(image, code, has_cpus);
+			if (!err && is_sampled)
 				add_chunk(image, code, &chunks[j], &flow);
-			else if (!err)
-				add_space(image, code);
 		}
 	}
 	flow_release(&flow);
@@ -230,6 +253,7 @@ void flow_image_destroy(struct flow_image *image)
 	if (!image)
 		return;
 	loose_code_release(&image->loose);
+	free(image->unnamed.isas);
 	free(image->placements);
 	free(image->libraries);
 	free(image);
@@ -248,6 +272,13 @@ static size_t read_file(const struct flow_image *image, uint64_t address, uint8_
 			uint64_t inside = address - placement->bias - constant->address;
 			size = MIN(size, constant->size - inside);
 			memcpy(bytes, constant->bytes + inside, size);
+			return size;
+		}
+		uint64_t past = address - placement->bias - placement->shape.low;
+		uint64_t pages = roundup(placement->shape.constants[0].size, VDSO_PAGE_SIZE);
+		if (placement->is_shown && placement->is_vdso && past < pages) {
+			size = MIN(size, pages - past);
+			memset(bytes, 0, size);
 			return size;
 		}
 	}
@@ -286,6 +317,12 @@ void flow_image_list_memory(const struct flow_image *image, struct rsp_buffer *o
 		}
 	}
 	loose_code_list(&image->loose, out);
+}
+
+void flow_image_put_functions(struct flow_image *image, struct json_writer *json)
+{
+	loose_code_put_functions(&image->loose, image->symbols, json);
+	unnamed_functions_put(&image->unnamed, image->trail, image->symbols, json);
 }
 
 static const char *path_of(const struct flow_image *image, size_t placement)
@@ -330,9 +367,14 @@ void flow_image_auxv(const struct flow_image *image, const struct register_layou
 			put_pair(layout, out, AT_PHNUM, program->shape.header_count);
 		}
 	}
-	for (size_t i = 0; i < image->count; i++)
-		if (image->placements[i].is_shown && is_loader(path_of(image, i)))
-			put_pair(layout, out, AT_BASE, image->placements[i].bias);
+	for (size_t i = 0; i < image->count; i++) {
+		const struct placement *placement = &image->placements[i];
+		if (placement->is_shown && is_loader(path_of(image, i)))
+			put_pair(layout, out, AT_BASE, placement->bias);
+		if (placement->is_shown && placement->is_vdso)
+			put_pair(layout, out, AT_SYSINFO_EHDR,
+				 placement->bias + placement->shape.low);
+	}
 	put_pair(layout, out, AT_NULL, 0);
 }
 
@@ -346,7 +388,7 @@ struct trail_error *flow_image_libraries(struct flow_image *image,
 	size_t listed = 0;
 	for (size_t i = 0; i < image->count; i++) {
 		const struct placement *placement = &image->placements[i];
-		if (placement->is_shown && i != image->program)
+		if (placement->is_shown && !placement->is_vdso && i != image->program)
 			image->libraries[listed++] = (struct target_library){
 				path_of(image, i), placement->bias + placement->shape.low,
 				placement->bias, placement->bias + placement->shape.dynamic};

@@ -7,6 +7,7 @@
 #define GDB_FLOW_IMAGE_H
 
 #include "analysis/stack.h"
+#include "base/json.h"
 #include "gdb/flow_threads.h"
 
 struct flow_image;
@@ -28,6 +29,9 @@ size_t flow_image_read(struct flow_image *image, const struct trail_block *runni
 
 /* Each range that may ever be readable, as in a trace frame's description. */
 void flow_image_list_memory(const struct flow_image *image, struct rsp_buffer *out);
+
+/* See loose_code_put_functions() and unnamed_functions_put(). */
+void flow_image_put_functions(struct flow_image *image, struct json_writer *json);
 
 /* NULL if none of its files is a program. */
 const char *flow_image_program(const struct flow_image *image);

@@ -5,17 +5,16 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "gdb/flow_arm.h"
 #include "gdb/flow_frames.h"
 #include "gdb/flow_image.h"
 #include "gdb/flow_move.h"
+#include "gdb/flow_ppc.h"
 #include "gdb/flow_walk.h"
 #include "gdb/loose_code.h"
 #include "gdb/register_isas.h"
 #include "isa/isa.h"
 #include "trail/threads.h"
-
-#define ARM_USER_MODE 0x10u
-#define ARM_THUMB_STATE 0x20u
 
 struct flow_target {
 	struct target target;
@@ -120,13 +119,6 @@ static struct trail_error *read_registers(struct target *target, struct thread_i
 	if (err || (err = look(flow, thread->stream->id, thread->place, &here)))
 		return err;
 
-	/* GDB can't step Arm code without knowing the instruction set. */
-	if (layout->isa == TRAIL_ISA_ARM) {
-		const struct trail_block *block = here.instruction.block;
-		bool is_thumb = block && block->isa == TRAIL_ISA_THUMB;
-		register_set(layout, out, register_find(layout, "cpsr"),
-			     ARM_USER_MODE | (is_thumb ? ARM_THUMB_STATE : 0));
-	}
 	for (size_t i = 0; here.signal && i < here.signal->signal.register_count; i++) {
 		const char *name = isa_register_name(layout->isa, i);
 		size_t number = name ? register_find(layout, name) : layout->count;
@@ -135,7 +127,11 @@ static struct trail_error *read_registers(struct target *target, struct thread_i
 				     here.signal->signal.registers[i]);
 	}
 	register_set(layout, out, layout->pc, here.pc);
-	return NULL;
+	flow_ppc_registers(target->symbols, &here.instruction, layout, out);
+	if (layout->isa != TRAIL_ISA_ARM || (here.signal && here.signal->signal.register_count))
+		return NULL;
+	struct trail_position at = {thread->stream->id, thread->place.index};
+	return flow_arm_registers(target->trail, &flow->cursor, flow->stacks, at, layout, out);
 }
 
 static struct trail_error *write_frames(struct flow_target *flow, const struct flow_thread *thread)
@@ -170,6 +166,12 @@ static struct trail_error *read_memory(struct target *target, struct thread_id i
 	if (err)
 		return err;
 
+	if (address - PPC_STAGE < PPC_STAGE_SIZE) {
+		struct trail_position at = {thread->stream->id, thread->place.index};
+		*done = size;
+		return flow_ppc_read(target->trail, &flow->cursor, at, &flow->layout, address,
+				     bytes, size);
+	}
 	uint64_t inside = address - flow_frame_table(&flow->layout);
 	if (inside >= FRAME_TABLE_SIZE_MAX) {
 		struct standing here;
@@ -394,7 +396,15 @@ void flow_target_list_memory(struct target *target, struct rsp_buffer *out)
 	if (!is_flow(target))
 		return;
 	loose_code_put_range(out, flow_frame_table(target->layout), FRAME_TABLE_SIZE_MAX);
+	if (register_layout_address_size(target->layout) == 8)
+		loose_code_put_range(out, PPC_STAGE, PPC_STAGE_SIZE);
 	flow_image_list_memory(flow_of(target)->image, out);
+}
+
+void flow_target_put_functions(struct target *target, struct json_writer *json)
+{
+	if (is_flow(target))
+		flow_image_put_functions(flow_of(target)->image, json);
 }
 
 uint64_t flow_frame_table(const struct register_layout *layout)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "analysis/stack_pieces.h"
 #include "base/array.h"
 #include "gdb/flow_walk.h"
 #include "trail/search.h"
@@ -63,16 +64,15 @@ uint64_t loose_code_distance(const struct loose_code *loose, uint64_t address)
 	return through < loose->count ? loose->blocks[through].address - address : UINT64_MAX;
 }
 
-/* -1 if the code is damaged. */
-static int byte_of(struct loose_code *loose, const struct loose_block *entry, uint64_t address)
+/* NULL if it is damaged. It lasts until the next call. */
+static const struct trail_block *block_of(struct loose_code *loose, const struct loose_block *entry)
 {
 	const struct trail_block *block = NULL;
 	struct trail_error *err = flow_enter_space(loose->trail, &loose->code, entry->space);
 	if (!err)
 		err = space_code_block(loose->code, entry->number, &block);
-	int byte = err ? -1 : block->bytes[address - entry->address];
 	trail_error_destroy(err);
-	return byte;
+	return block;
 }
 
 bool loose_code_read_byte(struct loose_code *loose, uint64_t address, uint8_t *out)
@@ -82,7 +82,8 @@ bool loose_code_read_byte(struct loose_code *loose, uint64_t address, uint8_t *o
 		const struct loose_block *entry = &loose->blocks[i];
 		if (address - entry->address >= entry->size)
 			continue;
-		int byte = byte_of(loose, entry, address);
+		const struct trail_block *block = block_of(loose, entry);
+		int byte = block ? block->bytes[address - entry->address] : -1;
 		if (byte < 0 || (agreed >= 0 && byte != agreed))
 			return false;
 		agreed = byte;
@@ -107,5 +108,27 @@ void loose_code_list(const struct loose_code *loose, struct rsp_buffer *out)
 		loose_code_put_range(out, loose->blocks[first].address,
 				     reach - loose->blocks[first].address);
 		first = i + 1;
+	}
+}
+
+void loose_code_put_functions(struct loose_code *loose, struct symbols *symbols,
+			      struct json_writer *json)
+{
+	const struct symbol_function *latest = NULL;
+	for (size_t i = 0; i < loose->count; i++) {
+		const struct trail_block *block = block_of(loose, &loose->blocks[i]);
+		const struct symbol_function *function =
+			block ? symbols_function(symbols, block->module, block_offset(block), NULL)
+			      : NULL;
+		if (!function || function == latest || (function->flags & SYMBOL_UNNAMED))
+			continue;
+		latest = function;
+		json_open_object(json, NULL);
+		json_put_string(json, "name", function->linkage_name);
+		json_put_unsigned(json, "address",
+				  block->address - (block_offset(block) - function->start));
+		json_put_unsigned(json, "size", function->end - function->start);
+		json_put_bool(json, "is_thumb", block->isa == TRAIL_ISA_THUMB);
+		json_close_object(json);
 	}
 }

@@ -2,7 +2,9 @@
 #ifndef GDB_LOOSE_CODE_H
 #define GDB_LOOSE_CODE_H
 
+#include "base/json.h"
 #include "rsp/payload.h"
+#include "symbols/symbols.h"
 #include "trail/chunks.h"
 
 struct loose_block {
@@ -37,5 +39,9 @@ bool loose_code_read_byte(struct loose_code *loose, uint64_t address, uint8_t *o
 /* All that it holds, or one range, as in a trace frame's description. */
 void loose_code_list(const struct loose_code *loose, struct rsp_buffer *out);
 void loose_code_put_range(struct rsp_buffer *out, uint64_t address, uint64_t size);
+
+/* Each of its functions that the trail has a name for, as an object; some may come twice. */
+void loose_code_put_functions(struct loose_code *loose, struct symbols *symbols,
+			      struct json_writer *json);
 
 #endif

@@ -12,6 +12,7 @@
 #include "gdb/record_save.h"
 #include "gdb/service.h"
 #include "gdb/thread_history.h"
+#include "isa/isa.h"
 #include "trail/chunks.h"
 #include "trail/threads.h"
 
@@ -106,6 +107,37 @@ static struct trail_error *tell_about(struct request *request)
 	json_put_bool(json, "is_flow", flow_target_stacks(target));
 	json_put_bool(json, "has_history", target->ops->go_to);
 	json_put_bool(json, "has_xml", request->server->client.has_xml);
+	return NULL;
+}
+
+/* For a GDB that can't parse the usual list, nor read the loader's from memory. */
+static struct trail_error *list_libraries(struct request *request)
+{
+	struct target *target = request->server->target;
+	const struct target_library *libraries = NULL;
+	size_t count = 0;
+	struct trail_error *err =
+		target->ops->libraries
+			? target->ops->libraries(target, request->thread.pid, &libraries, &count)
+			: NULL;
+	json_open_array(&request->json, "rows");
+	for (size_t i = 0; i < count; i++) {
+		json_open_object(&request->json, NULL);
+		json_put_string(&request->json, "path", libraries[i].path);
+		json_put_unsigned(&request->json, "bias", libraries[i].bias);
+		json_close_object(&request->json);
+	}
+	json_close_array(&request->json);
+	return err;
+}
+
+static struct trail_error *list_functions(struct request *request)
+{
+	struct target *target = request->server->target;
+	json_put_string(&request->json, "isa", isa_name(target->layout->isa));
+	json_open_array(&request->json, "rows");
+	flow_target_put_functions(target, &request->json);
+	json_close_array(&request->json);
 	return NULL;
 }
 
@@ -287,6 +319,8 @@ static const struct request_kind {
 	bool needs_history;
 } request_kinds[] = {
 	{"about", tell_about, false},
+	{"functions", list_functions, false},
+	{"libraries", list_libraries, false},
 	{"history", tell_history, true},
 	{"count", count_calls, true},
 	{"instructions", list_instructions, true},

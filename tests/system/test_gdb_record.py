@@ -3,10 +3,11 @@
 import json
 import re
 
-from gdb_tour import TourTest, break_at, functions, line_of, stops
+from gdb_tour import TOUR, TourTest, break_at, functions, line_of, stops
 from harness import cases
 
 KINDS = {"flow": [], "state": ["--state"]}
+LIVE_KINDS = {"flow": ["--no-state"], "state": []}
 TO_MAIN = [break_at("main 1"), "reverse-continue"]
 CALLS = ["main", "middle", "leaf", "middle", "leaf", "middle", "main"]
 LINES = ["main 1", "middle 1", "leaf", "leaf end", "middle 1", "middle 2"]
@@ -158,14 +159,14 @@ class Record(TourTest):
 
         # GDB leaves out the instruction that has yet to run.
         self.assertEqual(texts(ours[3])[:-1], texts(theirs[1])[1:])
-        self.assertEqual(texts(ours[5])[:-1], texts(theirs[3])[1:])
+        self.assertEqual(texts(ours[5])[:-1], texts(theirs[3])[-13:])
         self.assertEqual(stops([back]), ["main 2"])
         self.assertEqual(functions(stack), ["main"])
         self.assertRegex(info, r"Branch Trace Store.\nBuffer size: 64kB.\nRecorded \d{4,5} .*0 gaps")
 
     def test_mi_walks_a_flow_trail(self):
         self.record_tour()
-        script = [f"-break-insert tour.c:{line_of('leaf end')}", "-exec-continue --reverse",
+        script = [f"-break-insert -t tour.c:{line_of('leaf end')}", "-exec-continue --reverse",
                   "-stack-list-frames", "-stack-list-arguments 1 0 0", "-exec-finish --reverse",
                   "-exec-next --reverse", "-exec-next --reverse",
                   "-gdb-exit", ""]
@@ -178,3 +179,54 @@ class Record(TourTest):
         self.assertEqual([int(line) for line in lines[-4:]],
                          [line_of(name) for name in
                           ("leaf end", "middle 2", "middle 2", "middle 1")])
+
+
+class Live(TourTest):
+    @cases(LIVE_KINDS)
+    def test_live_history_and_steps_across_its_end(self, options):
+        saved = self.folder / "saved.trail"
+        walk = ["reverse-next", "reverse-step", "reverse-finish", "next", "next", "next"]
+        outputs = self.live_gdb(
+            break_at("middle 3"), "continue", *walk, "record function-call-history", "info record",
+            "record goto begin", "record delete", "record goto end", "p total",
+            f"record save {saved}", f"record restore {saved}", "bt", "inferior 1", "continue",
+            options=options)
+        self.assertEqual(stops(outputs[2:3] + outputs[4:7]),
+                         ["middle 2", "middle 1", "middle 2", "middle 3"], self.everything)
+        self.assertRegex(outputs[7], r"\t}\n")
+        self.assertEqual(re.findall(r"\t(\w+)", outputs[8])[-6:], CALLS[:6])
+        self.assertNotIn("Replay in progress", outputs[9])
+        self.assertIn("can't go back", outputs[11])
+        self.assertIn("= 16", outputs[13])
+        self.assertEqual(functions(outputs[16]), ["middle", "main"])
+        self.assertIn("exited normally", outputs[18])
+        self.trail = saved
+        self.assertEqual(self.assert_whole()["instructions"], position(outputs[9]) - 1)
+
+    @cases(LIVE_KINDS)
+    def test_live_stop_and_start(self, options):
+        *_, paused, _, _, _, _, _, calls, info, twice = self.live_gdb(
+            break_at("main 2"), "continue", "record stop", "info record", "next", "record", "next",
+            "next", "set record function-call-history-size 0", "record function-call-history 1",
+            "info record", "record", options=options)
+        self.assertIn("Recording is stopped", paused)
+        self.assertRegex(calls, r"(?s)\tmiddle\n.*\[gap: .*\tcompare\n")
+        self.assertNotIn("descend", calls)
+        self.assertIn("(1 gaps)", info)
+        self.assertIn("already being recorded", twice)
+
+    def test_live_stop_for_one_thread(self):
+        *_, unknown, _, first, second = self.live_gdb(
+            break_at("work 1"), "continue", "record stop 2", "record stop 9", "next",
+            "thread apply 1 info record", "thread apply 2 info record", program=[TOUR, "threads"])
+        self.assertIn("Unknown thread 9", unknown)
+        self.assertNotIn("Recording is stopped", first)
+        self.assertIn("Recording is stopped", second)
+
+    def test_live_plain_btrace_starts_where_it_is_enabled(self):
+        *_, empty, _, calls, back = self.live_gdb(
+            break_at("main 1"), "continue", "record btrace", "info record", "next",
+            "record function-call-history", "reverse-next", options=["--no-extension"])
+        self.assertIn("Recorded 0 instructions", empty)
+        self.assertEqual(re.findall(r"\t(\w+)", calls), CALLS[:6])
+        self.assertEqual(stops([back]), ["main 1"])

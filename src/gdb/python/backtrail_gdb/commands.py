@@ -17,6 +17,7 @@ Action = Callable[[str], None]
 pagers: Dict[type, Pager] = {kind: Pager() for kind in (Instructions, Calls, Lines)}
 # Called once the server has moved behind GDB's back.
 after_move: List[Callable[[], None]] = []
+after_pause: List[Callable[[], None]] = []
 
 
 def define(name: str, action: Action, completer: int = 0, is_prefix: bool = False) -> None:
@@ -190,9 +191,11 @@ def chosen_threads(arguments: str) -> List[Any]:
 def set_recording(arguments: str, is_on: bool) -> None:
     if arguments in ("", "all"):
         server.ask("recording", int(is_on), 1)
-        return
-    for thread in chosen_threads(arguments):
-        server.ask("recording", int(is_on), 0, thread=thread)
+    else:
+        for thread in chosen_threads(arguments):
+            server.ask("recording", int(is_on), 0, thread=thread)
+    for callback in after_pause:
+        callback()
 
 
 def stop(arguments: str) -> None:

@@ -4,11 +4,13 @@ src/gdb/flow_frames.h describes the table that it reads. It must send no packet 
 would crash GDB."""
 
 import struct
+from types import SimpleNamespace
 from typing import Any, Iterator, List, NamedTuple, Optional
 
 import gdb
 
 from . import server
+from .present import Present
 
 TABLE_AT = {4: 0xE1000000, 8: 0x42545200000000}
 TABLE_MAGIC = 0x73656D6172667462
@@ -36,12 +38,6 @@ class Row(NamedTuple):
     function: int
     entered: int
     marks: int
-
-
-class FrameId(NamedTuple):
-    sp: Any
-    pc: Any
-    special: Any
 
 
 class Table:
@@ -74,6 +70,7 @@ class Unwinder:
         self.enabled = True
         self.idle_on: Any = None  # a connection that is known to have no table
         self.table: Optional[Table] = None
+        self.present = Present()
         self.levels: List[int] = []  # GDB's for each frame so far; inlined ones lie between
 
     def find_table(self, pointer_size: int) -> Optional[Table]:
@@ -90,6 +87,15 @@ class Unwinder:
             return self.table is not None and self.table.address - int(stack_pointer) in BASES
         except gdb.error:
             return False
+
+    def identify(self, table: Table, number: int, base: int) -> Any:
+        row = table.frame(number)
+        real = None
+        if self.present.stacks and number < table.depth:
+            depth = table.depth - 1 - number
+            real = self.present.identity(depth, lambda n: table.frame(number + n).pc)
+        words = real or (base, row.function, row.entered)
+        return SimpleNamespace(**dict(zip(("sp", "pc", "special"), map(gdb.Value, words))))
 
     def __call__(self, pending: Any) -> Any:
         connection = server.connection()
@@ -112,10 +118,8 @@ class Unwinder:
             self.levels.pop()
         number = len(self.levels)
         self.levels.append(pending.level())
-        row = self.table.frame(number)
         base = self.table.address - BASES.start - 16 * (self.table.depth + 2 - number)
-        identity = FrameId(*(gdb.Value(word) for word in (base, row.function, row.entered)))
-        found = pending.create_unwind_info(identity)
+        found = pending.create_unwind_info(self.identify(self.table, number, base))
         caller = self.table.frame(number + 1).pc
         found.add_saved_register(pc_name, gdb.Value(caller).cast(pc_type))
         for name in base_names if finds_variables_by_register(caller) else ():
@@ -177,7 +181,7 @@ class Filter:
     def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
         for frame in frames:
             real = frame.inferior_frame()
-            frame = frame if real.name() else Retold(frame, function="??")
+            frame = Retold(frame, function=real.name() or "??")
             is_normal = real.type() == gdb.NORMAL_FRAME
             table, levels = self.unwinder.table, self.unwinder.levels
             if table is None or not is_normal or real.level() == 0:

@@ -7,6 +7,7 @@ from typing import Any, Dict, Optional
 import gdb
 
 from . import commands, frames, server
+from .symbol_files import SymbolFiles
 
 TRAIL_MAGIC = b"\x89TRAIL\r\n"
 # Its frame is the one in which GDB shows memory as <unavailable>: see src/gdb/record_service.c.
@@ -27,7 +28,9 @@ class Session:
         self.connection: Any = None
         self.about: Optional[server.Reply] = None
         self.has_commands = False
+        self.is_live_flow = False
         self.replaced_settings: Dict[str, Any] = {}
+        self.symbol_files = SymbolFiles()
 
     def is_flow(self) -> bool:
         return bool(self.about and self.about["is_flow"])
@@ -45,6 +48,10 @@ class Session:
             self.connection = connection
             self.about = server.try_ask("about")
             self.adapt()
+        if self.is_live_flow and connection is not None:
+            gdb.newest_frame().older()
+            if self.unwinder.table is None:
+                self.unwinder.present.note_stack()
         trace_frame = gdb.convenience_variable("trace_frame")
         if self.hides_values() and (trace_frame is None or int(trace_frame) == -1):
             gdb.execute(FLOW_FRAME, to_string=True)
@@ -54,11 +61,11 @@ class Session:
         if about and about["protocol"] != server.PROTOCOL:
             gdb.write("Backtrail's extension and server are of different releases.\n", gdb.STDERR)
             about = self.about = None
-        may_lack_registers = about and (about["is_flow"] or about["is_live"])
-        self.unwinder.idle_on = None if may_lack_registers else self.connection
+        self.choose_unwinding(bool(about and about["is_live"] and lacks_state()))
         # Through a filter, an argument that can't be read spoils the whole frame.
         self.filter.enabled = self.hides_values()
         self.restore_settings()
+        self.symbol_files.clear()
         if not about or not about["has_history"]:
             return
         gdb.set_parameter("remotetimeout", max(gdb.parameter("remotetimeout"), PATIENCE_SECONDS))
@@ -70,7 +77,18 @@ class Session:
             for name, value in FLOW_SETTINGS.items():
                 self.replaced_settings[name] = gdb.parameter(name)
                 gdb.set_parameter(name, value)
+            if not about["has_xml"]:
+                self.symbol_files.add_libraries()
+            self.symbol_files.add_functions()
             gdb.invalidate_cached_frames()
+
+    def choose_unwinding(self, is_live_flow: bool = True) -> None:
+        """A live program's past may lack state from the start, or once recording is stopped."""
+        self.is_live_flow = is_live_flow
+        self.unwinder.idle_on = None if self.is_flow() or is_live_flow else self.connection
+        self.unwinder.present.stacks.clear()
+        if is_live_flow:
+            self.unwinder.present.note_stack()
 
     def restore_settings(self) -> None:
         while self.replaced_settings:
@@ -132,6 +150,13 @@ class Session:
             raise gdb.GdbError("This trail holds no values to watch; record it with --state.")
 
 
+def lacks_state() -> bool:
+    try:
+        return not server.ask("history")["has_state"]
+    except gdb.GdbError:
+        return False
+
+
 def refuse_watching() -> None:
     """The server refuses too, but only on resuming, and never sees a software watchpoint."""
     hooks = gdb.execute("help user-defined", to_string=True)
@@ -156,6 +181,7 @@ def install(backtrail: str) -> None:
     gdb.events.stop.connect(session.notice)
     gdb.events.before_prompt.connect(session.notice)
     commands.after_move.append(session.refresh_values)
+    commands.after_pause.append(session.choose_unwinding)
     commands.define("maintenance backtrail-expect", session.expect)
     commands.define("maintenance backtrail-check-watching", session.check_watching)
     gdb.invalidate_cached_frames()

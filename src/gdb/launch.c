@@ -126,6 +126,23 @@ static struct trail_error *start_gdb(const struct target *target, const struct g
 		       : NULL;
 }
 
+static volatile sig_atomic_t running_gdb;
+
+static void pass_on(int number)
+{
+	if (running_gdb)
+		kill(running_gdb, number);
+}
+
+/* GDB then ends first, and the folder is still removed. */
+static void pass_on_endings(pid_t gdb)
+{
+	struct sigaction action = {.sa_handler = pass_on, .sa_flags = SA_RESTART};
+	running_gdb = gdb;
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+}
+
 /* GDB may exit without connecting, or disconnect and come back. */
 static struct trail_error *serve(struct target *target, const struct gdb_launch *launch,
 				 struct rsp_listener *listener, pid_t gdb, int *status)
@@ -166,7 +183,10 @@ struct trail_error *gdb_launch(struct target *target, const struct gdb_launch *l
 	signal(SIGINT, SIG_IGN);
 	signal(SIGQUIT, SIG_IGN);
 	err = err ? err : start_gdb(target, launch, &commands, &gdb);
+	if (!err && !(target->abilities & TARGET_IS_LIVE))
+		pass_on_endings(gdb);
 	err = err ? err : serve(target, launch, &listener, gdb, status);
+	running_gdb = 0;
 	rsp_listener_close(&listener);
 	nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 	return err;

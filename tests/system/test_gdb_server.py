@@ -136,6 +136,16 @@ class CommandLine(ServerTest):
                      env={"PATH": "/usr/bin:/bin", "TMPDIR": str(self.folder)}, status=7)
         self.assertEqual([path.name for path in self.folder.iterdir()], [self.trail.name])
 
+    def test_ending_it_ends_gdb_and_leaves_nothing(self):
+        self.record_bank()
+        process = self.start(self.backtrail, "gdb", "-nx", "-ex", "echo ready\\n",
+                             env={"PATH": "/usr/bin:/bin", "TMPDIR": str(self.folder)})
+        while read_line(process.stdout.fileno()) not in (b"ready\n", b""):
+            pass
+        process.terminate()
+        process.wait(PATIENCE)
+        self.assertEqual([path.name for path in self.folder.iterdir()], [self.trail.name])
+
     def test_mistakes_are_explained(self):
         self.record_bank()
         for arguments, status, message in (

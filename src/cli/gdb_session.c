@@ -76,6 +76,8 @@ int gdb_session_close(struct gdb_session *session, struct trail_error *error, in
 		status = print_error(error);
 	if (!session->target && session->failure_status)
 		status = session->failure_status;
+	if (session->target)
+		free(session->target->traced);
 	if (session->target && !session->opened.target &&
 	    (error = finish_recording(session->target))) {
 		print_error(error);

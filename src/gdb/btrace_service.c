@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/array.h"
+#include "base/cleanup.h"
 #include "gdb/btrace_blocks.h"
 #include "gdb/service.h"
 #include "gdb/thread_history.h"
@@ -25,18 +25,20 @@ struct traced_thread {
 	uint64_t read_pc;
 };
 
-struct btrace_state {
-	uint32_t buffer_bytes; /* for the next thread; 0 for the default */
-	struct traced_thread *threads;
+struct traced_threads {
 	size_t count;
-	size_t capacity;
+	struct traced_thread items[];
 };
 
-static void release(struct gdb_server *server, void *context)
+struct btrace_state {
+	uint32_t buffer_bytes; /* for the next thread; 0 for the default */
+};
+
+static void release(struct gdb_server *server, void *state)
 {
-	(void)server;
-	struct btrace_state *state = context;
-	free(state->threads);
+	(void)state;
+	if (!(server->target->abilities & TARGET_IS_LIVE))
+		free(TAKE(server->target->traced));
 }
 
 static void add_features(struct gdb_server *server, void *state, struct rsp_buffer *reply)
@@ -47,12 +49,27 @@ static void add_features(struct gdb_server *server, void *state, struct rsp_buff
 			       ";qXfer:btrace:read+;qXfer:btrace-conf:read+");
 }
 
-static struct traced_thread *find_traced(const struct btrace_state *state, struct thread_id id)
+/* The selected one. */
+static struct traced_thread *find_traced(const struct gdb_server *server)
 {
-	for (size_t i = 0; i < state->count; i++)
-		if (thread_id_equal(state->threads[i].id, id))
-			return &state->threads[i];
+	struct traced_threads *threads = server->target->traced;
+	for (size_t i = 0; threads && i < threads->count; i++)
+		if (thread_id_equal(threads->items[i].id, server->thread))
+			return &threads->items[i];
 	return NULL;
+}
+
+static bool add_traced(struct target *target, struct traced_thread traced)
+{
+	size_t count = target->traced ? target->traced->count : 0;
+	struct traced_threads *threads =
+		realloc(target->traced, sizeof(*threads) + (count + 1) * sizeof(traced));
+	if (!threads)
+		return false;
+	threads->items[count] = traced;
+	threads->count = count + 1;
+	target->traced = threads;
+	return true;
 }
 
 static struct trail_error *not_traced(void)
@@ -81,28 +98,28 @@ static struct trail_error *enable(struct gdb_server *server, void *context, stru
 									   : BUFFER_BYTES_DEFAULT};
 	if (!rsp_at_end(in))
 		return server_malformed();
-	if (find_traced(state, server->thread))
+	if (find_traced(server))
 		return error_new(TRAIL_ERROR_ARGUMENT, "it is enabled already");
 	struct trail_error *err = find_present(server, &history, &traced.read_pc);
 	if (err)
 		return err;
 	if (server->target->abilities & TARGET_IS_LIVE)
 		traced.first = traced.read_at = history.now;
-	if (!ARRAY_RESERVE(state->threads, state->capacity, state->count + 1))
+	if (!add_traced(server->target, traced))
 		return error_no_memory();
-	state->threads[state->count++] = traced;
 	rsp_put(reply, "OK");
 	return NULL;
 }
 
-static struct trail_error *disable(struct gdb_server *server, void *context, struct rsp_scanner *in,
+static struct trail_error *disable(struct gdb_server *server, void *state, struct rsp_scanner *in,
 				   struct rsp_buffer *reply)
 {
-	struct btrace_state *state = context;
-	struct traced_thread *traced = find_traced(state, server->thread);
+	(void)state;
+	struct traced_threads *threads = server->target->traced;
+	struct traced_thread *traced = find_traced(server);
 	if (!rsp_at_end(in) || !traced)
 		return traced ? server_malformed() : not_traced();
-	*traced = state->threads[--state->count];
+	*traced = threads->items[--threads->count];
 	rsp_put(reply, "OK");
 	return NULL;
 }
@@ -128,7 +145,8 @@ static struct trail_error *set_size(struct gdb_server *server, void *context,
 static struct trail_error *read_configuration(struct gdb_server *server, void *state,
 					      const char *annex, struct rsp_buffer *out)
 {
-	const struct traced_thread *traced = find_traced(state, server->thread);
+	(void)state;
+	const struct traced_thread *traced = find_traced(server);
 	if (annex[0] || !traced)
 		return not_traced();
 	rsp_printf(out,
@@ -140,7 +158,8 @@ static struct trail_error *read_configuration(struct gdb_server *server, void *s
 static struct trail_error *read_blocks(struct gdb_server *server, void *state, const char *annex,
 				       struct rsp_buffer *out)
 {
-	struct traced_thread *traced = find_traced(state, server->thread);
+	(void)state;
+	struct traced_thread *traced = find_traced(server);
 	bool is_delta = strcmp(annex, "delta") == 0;
 	bool is_news = strcmp(annex, "new") == 0;
 	if (!traced)

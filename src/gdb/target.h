@@ -161,6 +161,8 @@ struct target {
 	const struct trail *trail; /* the history, or NULL; it may change when the target moves */
 	struct symbols *symbols;   /* of `trail` */
 	struct stop stop; /* why it is where it is: set by creating, `resume` and `go_to` */
+	/* Live: GDB's branch tracing, which outlasts a connection. Free it with the target. */
+	struct traced_threads *traced;
 };
 
 /* Lists and strings are borrowed until the target's next call. */

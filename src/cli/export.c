@@ -1,21 +1,21 @@
-#include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/text.h"
+#include "cli/output_file.h"
 #include "cli/reader.h"
 #include "cli/terminal.h"
-#include "export/export.h"
+#include "export/data_traces.h"
+#include "extract/simpoint_files.h"
 
 enum {
 	FORMAT_ADDRESSES,
 	FORMAT_TFILE
 };
-static const char *const formats[] = {"addresses", "tfile", "pt", NULL};
-static struct trail_error *(*const exporters[])(struct export_job *) = {export_addresses,
-									export_tfile, export_pt};
+static const char *const formats[] = {"addresses", "tfile", "pt", "accesses",
+				      "champsim",  "bbv",   NULL};
 
 /* NULL for standard output. */
 static const char *output_path(const struct arguments *arguments)
@@ -24,34 +24,37 @@ static const char *output_path(const struct arguments *arguments)
 	return path && strcmp(path, "-") != 0 ? path : NULL;
 }
 
-static struct trail_error *open_output(const char *path, const char *trail_path, FILE **out)
+/* The phases go beside the vectors, in files with other endings. */
+static struct trail_error *export_bbv(struct export_job *job)
 {
-	struct stat output;
-	struct stat trail;
-	if (stat(path, &output) == 0 && stat(trail_path, &trail) == 0 &&
-	    output.st_dev == trail.st_dev && output.st_ino == trail.st_ino)
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "%s is the trail itself; name another file with -o", path);
-
-	/* It tells as much of the program as the trail does. */
-	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	if (descriptor < 0)
-		return error_system(errno, "can't create %s", path);
-	*out = fdopen(descriptor, "w");
-	if (*out)
-		return NULL;
-	close(descriptor);
-	return error_no_memory();
+	const struct reader *reader = job->context;
+	const char *path = output_path(reader->arguments);
+	const char *dot = path ? strrchr(text_base_name(path), '.') : NULL;
+	int stem = path ? (int)(dot ? (size_t)(dot - path) : strlen(path)) : 0;
+	char points[PATH_MAX + 16], weights[PATH_MAX + 16];
+	snprintf(points, sizeof(points), "%.*s.simpoints", stem, path ? path : "");
+	snprintf(weights, sizeof(weights), "%.*s.weights", stem, path ? path : "");
+	struct simpoint_files files = {job->out, NULL, NULL};
+	struct region_source source = {reader->trail, reader->symbols, &reader->threads};
+	struct trail_error *error = path ? output_open(points, reader->path, &files.points) : NULL;
+	error = error || !path ? error : output_open(weights, reader->path, &files.weights);
+	if (!error)
+		error = simpoint_files_write(&source,
+					     argument_number(reader->arguments, "interval", 0),
+					     &files, job->progress);
+	job->instructions = reader_selected_length(reader);
+	for (int i = 0; i < 2; i++) {
+		FILE *file = i ? files.weights : files.points;
+		struct trail_error *unwritten =
+			file ? output_close(i ? weights : points, file) : NULL;
+		trail_error_destroy(error ? unwritten : NULL);
+		error = error ? error : unwritten;
+	}
+	return error;
 }
 
-static struct trail_error *close_output(const char *path, FILE *out)
-{
-	int cause = errno;
-	bool failed = ferror(out);
-	if (fclose(out))
-		return error_system(errno, "can't write %s", path);
-	return failed ? error_system(cause ? cause : EIO, "can't write %s", path) : NULL;
-}
+static struct trail_error *(*const exporters[])(struct export_job *) = {
+	export_addresses, export_tfile, export_pt, export_accesses, export_champsim, export_bbv};
 
 static struct trail_error *read_export(struct reader *reader)
 {
@@ -68,13 +71,13 @@ static struct trail_error *read_export(struct reader *reader)
 	};
 	struct trail_error *error = format == FORMAT_TFILE ? export_tfile_check(job.trail) : NULL;
 	if (!error && path)
-		error = open_output(path, reader->path, &job.out);
+		error = output_open(path, reader->path, &job.out);
 	if (error)
 		return error;
 
 	progress_start("Exporting", reader_selected_length(reader));
 	error = exporters[format](&job);
-	struct trail_error *unwritten = path ? close_output(path, job.out) : NULL;
+	struct trail_error *unwritten = path ? output_close(path, job.out) : NULL;
 	progress_stop();
 	if (error || unwritten) {
 		trail_error_destroy(error ? unwritten : NULL);
@@ -119,6 +122,9 @@ static const struct command_option options[] = {
 	 .kind = OPTION_PATH,
 	 .value = "FILE",
 	 .help = "Write to FILE, replacing it. The default is standard output, as is -."},
+	{"interval", 0, OPTION_NUMBER, "N", .minimum = 1,
+	 .help = "For bbv: the instructions in each vector. The default is as for `extract "
+		 "--auto`."},
 	{0},
 };
 
@@ -138,7 +144,10 @@ const struct command command_export = {
 		"or the end of a stream. The format `pt` is the perf.data that Intel PT would "
 		"have made of the run, on two CPUs. The format `tfile` is the tracepoint frames "
 		"that "
-		"were saved in the trail, for GDB's `target tfile`.",
+		"were saved in the trail, for GDB's `target tfile`.\n"
+		"`accesses` is a line for each load and store, and `champsim` is a trace for that "
+		"simulator. `bbv` is SimPoint's block vectors; with -o, the phases go beside "
+		"them, in .simpoints and .weights.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples = examples,

@@ -1,96 +1,13 @@
-#include <errno.h>
-#include <string.h>
-
-#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/extract_view.h"
+#include "cli/output_file.h"
 #include "cli/reader.h"
+#include "cli/region_options.h"
 #include "cli/terminal.h"
-#include "extract/k_means.h"
-#include "record/when.h"
+#include "extract/clusters.h"
 
-enum {
-	KIND_OF_REGION = 1,
-	WAY_OF_PICKING,
-	DESTINATION,
-};
-
-static struct trail_error *parse_address(const char *text, uint64_t *out)
-{
-	char *end = NULL;
-	*out = text && strncmp(text, "0x", 2) == 0 ? strtoull(text, &end, 16) : 0;
-	return *out && !*end
-		       ? NULL
-		       : error_new(TRAIL_ERROR_ARGUMENT, "'%s' is not an address, such as 0x401130",
-				   text ? text : "");
-}
-
-static struct trail_error *parse_window(const char *text, struct region_rule *rule)
-{
-	static const char units[] = "kMG";
-	if (parse_duration(text, true, &rule->nanoseconds))
-		return NULL;
-	char *end;
-	double count = *text >= '0' && *text <= '9' ? strtod(text, &end) : 0;
-	const char *unit = count >= 1 && *end && !end[1] ? strchr(units, *end) : NULL;
-	for (const char *each = units; unit && each <= unit; each++)
-		count *= 1000;
-	if (count < 1 || count > 1e18 || (*end && !unit))
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "'%s' is neither instructions (5000, 10M) nor a time (2ms)", text);
-	rule->instructions = (uint64_t)count;
-	return NULL;
-}
-
-static struct trail_error *parse_rule(const struct arguments *arguments, struct region_rule *rule)
-{
-	const char *window = argument_text(arguments, "window");
-	const char *at = argument_text(arguments, "at");
-	char *const *between = argument_list(arguments, "between");
-	*rule = (struct region_rule){
-		.kind = at ? REGION_WINDOW_AT : REGION_WINDOW,
-		.function = argument_text(arguments, "function"),
-		.depth = argument_number(arguments, "depth", 1),
-		.only_invocation = argument_number(arguments, "invocation", 0),
-		.group = argument_number(arguments, "group", 1),
-		.splits_at_calls = argument_flag(arguments, "split"),
-	};
-	if ((rule->function || *between) && window)
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "--window goes alone, or with --at or --auto");
-	if (rule->only_invocation && rule->group > 1)
-		return error_new(TRAIL_ERROR_ARGUMENT, "--invocation takes one alone; for groups, "
-						       "use --first, --every or --random");
-	if (rule->function || *between)
-		rule->kind = rule->function ? REGION_FUNCTION : REGION_BETWEEN;
-	if (*between && (!between[1] || between[2]))
-		return error_new(TRAIL_ERROR_ARGUMENT, "--between takes two addresses: BEGIN,END");
-	if (!rule->function && !*between && !window && !argument_flag(arguments, "auto"))
-		return error_new(
-			TRAIL_ERROR_ARGUMENT,
-			at ? "--at needs the length of its --window"
-			   : "say what to extract: --auto, --function, --between or --window");
-	struct trail_error *err = window ? parse_window(window, rule) : NULL;
-	if (!err && (at || *between))
-		err = parse_address(at ? at : between[0], &rule->begin);
-	return err || !*between ? err : parse_address(between[1], &rule->end);
-}
-
-static void parse_picking(const struct arguments *arguments, struct extraction_request *request)
-{
-	static const char *const names[] = {
-		[PICK_FIRST] = "first", [PICK_EVERY] = "every", [PICK_RANDOM] = "random"};
-	bool takes_one = request->folder && !request->clusters && !argument_flag(arguments, "all");
-	request->pick = takes_one ? PICK_FIRST : PICK_ALL;
-	request->pick_number = 1;
-	for (size_t kind = PICK_FIRST; kind < ARRAY_LENGTH(names); kind++) {
-		if (argument_text(arguments, names[kind])) {
-			request->pick = (enum pick_kind)kind;
-			request->pick_number = argument_number(arguments, names[kind], 1);
-		}
-	}
-}
+#define DESTINATION FIRST_FREE_GROUP
 
 static void print_refusal(struct trail_error *error)
 {
@@ -112,7 +29,6 @@ static struct trail_error *parse_request(const struct arguments *arguments,
 	if (coverage > 100)
 		return error_new(TRAIL_ERROR_ARGUMENT, "--coverage is a percentage, from 1 to 100");
 	*request = (struct extraction_request){
-		.seed = argument_number(arguments, "seed", 1),
 		.finds_phases = argument_flag(arguments, "auto"),
 		.clusters_exactly = clusters && *clusters,
 		.coverage = (double)coverage / 100,
@@ -123,19 +39,28 @@ static struct trail_error *parse_request(const struct arguments *arguments,
 	request->clusters = clusters || request->finds_phases ? most : 0;
 	if (!argument_flag(arguments, "list"))
 		request->folder = folder ? folder : "benchmarks";
-	parse_picking(arguments, request);
-	return parse_rule(arguments, &request->rule);
+	bool takes_one = request->folder && !request->clusters && !argument_flag(arguments, "all");
+	request->picking = (struct picking){takes_one ? PICK_FIRST : PICK_ALL, .number = 1};
+	region_options_picking(arguments, &request->picking);
+	struct trail_error *error = region_options_rule(arguments, &request->rule);
+	if (!error && region_rule_is_empty(&request->rule) && !request->finds_phases)
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "say what to extract: --auto, --function, --between or --window");
+	return error;
 }
 
-static struct trail_error *write_manifest(const char *folder, const struct extraction *result)
+static struct trail_error *write_manifest(const char *folder, const char *trail_path,
+					  const struct extraction *result)
 {
 	AUTO_FREE char *path = NULL;
 	if (asprintf(&path, "%s/manifest.json", folder) < 0)
 		return error_no_memory();
-	FILE *file = fopen(path, "we");
-	if (file)
-		extraction_put_json(file, result, false);
-	return file && fclose(file) == 0 ? NULL : error_system(errno, "can't write %s", path);
+	FILE *file;
+	struct trail_error *error = output_open(path, trail_path, &file);
+	if (error)
+		return error;
+	extraction_put_json(file, result, false);
+	return output_close(path, file);
 }
 
 static struct trail_error *read_extract(struct reader *reader)
@@ -152,7 +77,7 @@ static struct trail_error *read_extract(struct reader *reader)
 	error = extraction_run(&request, &result);
 	progress_stop();
 	if (!error && request.folder && result.count)
-		error = write_manifest(request.folder, &result);
+		error = write_manifest(request.folder, reader->path, &result);
 	if (!error && reader->json)
 		extraction_put_json(stdout, &result, shows_stats);
 	else if (!error)
@@ -185,31 +110,8 @@ static const struct command_option options[] = {
 	{"list", .group = DESTINATION, .help = "Only list the regions. That needs no state."},
 	{"auto", .group = KIND_OF_REGION,
 	 .help = "Find the run's phases, and take a weighted window of each."},
-	{"function", 'f', OPTION_TEXT, "NAME", .group = KIND_OF_REGION,
-	 .help = "A region is an invocation of this function, from its entry to its return."},
-	{"between", 0, OPTION_LIST, "BEGIN,END", .group = KIND_OF_REGION,
-	 .help = "A region runs from the first address up to the second."},
-	{"at", 0, OPTION_TEXT, "ADDRESS", .group = KIND_OF_REGION,
-	 .help = "A window opens when this address runs."},
-	{"window", 0, OPTION_TEXT, "LENGTH",
-	 .help = "A region is so many instructions (10M), or so much of the recording's time "
-		 "(2ms)."},
-	{"depth", 0, OPTION_NUMBER, "N", .minimum = 1,
-	 .help = "Of nested invocations, take those N deep. The default is 1, the outermost."},
-	{"group", 0, OPTION_NUMBER, "N", .minimum = 1,
-	 .help = "Make one region of N invocations in a row."},
-	{"split", .help = "Split regions at their system calls."},
-	{"invocation", 0, OPTION_NUMBER, "N", .minimum = 1, .group = WAY_OF_PICKING,
-	 .help = "Take this one, as `report` numbers them. The default is the first."},
-	{"first", 0, OPTION_NUMBER, "N", .minimum = 1, .group = WAY_OF_PICKING,
-	 .help = "Take the first N."},
-	{"every", 0, OPTION_NUMBER, "N", .minimum = 1, .group = WAY_OF_PICKING,
-	 .help = "Take every Nth."},
-	{"random", 0, OPTION_NUMBER, "N", .minimum = 1, .group = WAY_OF_PICKING,
-	 .help = "Take N at random."},
-	{"all", .group = WAY_OF_PICKING, .help = "Take them all."},
-	{"seed", 0, OPTION_NUMBER, "N",
-	 .help = "For --random and for clustering. The default is 1."},
+	REGION_OPTIONS,
+	{"all", .group = WAY_OF_PICKING, .help = "Take them all. The default is the first."},
 	{"clusters", 0, OPTION_TEXT, "N", .is_optional = true,
 	 .help = "Cluster the regions by their blocks, pages and length, and take one of each "
 		 "kind, "

@@ -12,6 +12,21 @@
 #define DISTANCE_OF_DOUBLING 0.25
 /* Phases that fall short of this overlap get as many clusters as they may. */
 #define OVERLAP_WANTED 0.985
+/* Phases together run at most one instruction in this many. */
+#define REDUCTION 10
+#define PHASE_INSTRUCTIONS_MIN 100
+#define PHASE_INSTRUCTIONS_MAX 100000000
+
+uint64_t phase_length(const struct selection *selection, size_t phases)
+{
+	uint64_t total = 0;
+	for (size_t i = 0; i < selection->count; i++)
+		total += selection->ranges[i].to - selection->ranges[i].from;
+	uint64_t length = total / REDUCTION / phases;
+	return length < PHASE_INSTRUCTIONS_MIN	 ? PHASE_INSTRUCTIONS_MIN
+	       : length > PHASE_INSTRUCTIONS_MAX ? PHASE_INSTRUCTIONS_MAX
+						 : length;
+}
 
 /* A random projection of the square roots of the blocks' shares. Distances between those follow
  * the overlap of profiles, where the shares themselves would hear only the hottest blocks. */
@@ -61,8 +76,7 @@ static struct trail_error *measure(struct block_vectors *vectors, const struct r
 			point->at[BLOCK_DIMENSIONS + 1] =
 				(float)(DISTANCE_OF_DOUBLING * log2(1.0 + region->pages));
 		}
-		if (request->progress)
-			request->progress(length);
+		request->see(request->context, vectors, length);
 	}
 	return err;
 }

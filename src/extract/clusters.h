@@ -7,6 +7,7 @@
 
 #define CLUSTERED_REGIONS_MAX ((size_t)1 << 20)
 #define CLUSTER_CANDIDATES 8
+#define PHASES_BY_DEFAULT 30
 
 struct cluster {
 	double weight; /* its share of all the regions' instructions */
@@ -29,8 +30,13 @@ struct cluster_request {
 	bool is_exact;	/* as many as `most`, if there are so many kinds */
 	bool is_phases; /* of windows, which only their blocks tell apart */
 	uint64_t seed;
-	void (*progress)(uint64_t instructions); /* may be NULL */
+	/* Told of each region's vector, in order. */
+	void (*see)(void *context, const struct block_vectors *vectors, uint64_t instructions);
+	void *context;
 };
+
+/* The windows' length, if there may be so many phases. */
+uint64_t phase_length(const struct selection *selection, size_t phases);
 
 /* Sets each region's `cluster`. Release `out`, which starts zeroed, even after a failure. */
 struct trail_error *clustering_make(struct block_vectors *vectors, struct regions *regions,

@@ -8,11 +8,6 @@
 #include "extract/clusters.h"
 #include "extract/stops.h"
 
-/* Phases together run at most one instruction in this many. */
-#define REDUCTION 10
-#define PHASE_INSTRUCTIONS_MIN 100
-#define PHASE_INSTRUCTIONS_MAX 100000000
-
 struct extractor {
 	const struct extraction_request *request;
 	struct extraction *result;
@@ -178,12 +173,21 @@ static struct trail_error *judge(struct extractor *extractor, const struct clust
 	return err;
 }
 
+static void note_vector(void *context, const struct block_vectors *vectors, uint64_t instructions)
+{
+	const struct extractor *extractor = context;
+	(void)vectors;
+	if (extractor->request->progress)
+		extractor->request->progress(instructions);
+}
+
 static struct trail_error *take_clusters(struct extractor *extractor, struct regions *regions)
 {
 	const struct extraction_request *request = extractor->request;
 	struct capturer *capturer = extractor->capturer;
-	struct cluster_request how = {request->clusters, request->clusters_exactly,
-				      request->finds_phases, request->seed, request->progress};
+	struct cluster_request how = {request->clusters,     request->clusters_exactly,
+				      request->finds_phases, request->picking.seed,
+				      note_vector,	     extractor};
 	struct trail_error *err = NULL;
 	if (capturer && capturer->count_pages && !request->finds_phases &&
 	    regions->count <= CLUSTERED_REGIONS_MAX)
@@ -194,18 +198,6 @@ static struct trail_error *take_clusters(struct extractor *extractor, struct reg
 	end_stage(extractor, STAGE_CLUSTERING);
 	err = err ? err : take_representatives(extractor, regions, &clustering);
 	return err ? err : judge(extractor, &clustering);
-}
-
-static uint64_t phase_length(const struct extraction_request *request)
-{
-	const struct selection *selection = request->source.selection;
-	uint64_t total = 0;
-	for (size_t i = 0; i < selection->count; i++)
-		total += selection->ranges[i].to - selection->ranges[i].from;
-	uint64_t length = total / REDUCTION / request->clusters;
-	return length < PHASE_INSTRUCTIONS_MIN	 ? PHASE_INSTRUCTIONS_MIN
-	       : length > PHASE_INSTRUCTIONS_MAX ? PHASE_INSTRUCTIONS_MAX
-						 : length;
 }
 
 /* Listing needs only the flow, but counts pages if it can. */
@@ -225,13 +217,13 @@ struct trail_error *extraction_run(const struct extraction_request *request, str
 	struct region_rule rule = request->rule;
 	AUTO_REGIONS struct regions regions = {0};
 	if (request->finds_phases && !rule.instructions && !rule.nanoseconds)
-		rule.instructions = phase_length(request);
-	rule.enough = request->pick == PICK_FIRST ? request->pick_number : 0;
+		rule.instructions = phase_length(request->source.selection, request->clusters);
+	rule.enough = request->picking.kind == PICK_FIRST ? request->picking.number : 0;
 	struct trail_error *err = make_capturer(&extractor);
 	err = err ? err : regions_list(&request->source, &rule, &regions);
 	out->found = regions.count;
 	out->found_all = !regions.is_partial;
-	regions_pick(&regions, request->pick, request->pick_number, request->seed);
+	regions_pick(&regions, request->picking);
 	end_stage(&extractor, STAGE_FINDING);
 	if (!err)
 		err = request->clusters ? take_clusters(&extractor, &regions)

@@ -8,14 +8,11 @@
 
 #define BENCHMARKS_MAX 10000
 #define BENCHMARK_NAME_BYTES 128
-#define PHASES_BY_DEFAULT 30
 
 struct extraction_request {
 	struct region_source source;
 	struct region_rule rule;
-	enum pick_kind pick;
-	uint64_t pick_number;
-	uint64_t seed;
+	struct picking picking;
 	size_t clusters; /* the most; 0 for none */
 	bool clusters_exactly;
 	bool finds_phases; /* then the rule's window may have no length yet */

@@ -2,8 +2,10 @@
 
 #include "extract/random.h"
 
-void regions_pick(struct regions *regions, enum pick_kind kind, uint64_t number, uint64_t seed)
+void regions_pick(struct regions *regions, struct picking picking)
 {
+	const enum pick_kind kind = picking.kind;
+	const uint64_t number = picking.number;
 	uint64_t total = 0, seen = 0, taken = 0;
 	for (size_t i = 0; i < regions->count; i++)
 		total += regions->items[i].part <= 1;
@@ -14,7 +16,7 @@ void regions_pick(struct regions *regions, enum pick_kind kind, uint64_t number,
 			takes = kind == PICK_ALL || (kind == PICK_FIRST && seen < number) ||
 				(kind == PICK_EVERY && seen % number == 0) ||
 				(kind == PICK_RANDOM &&
-				 random_fraction(&seed) * (double)(total - seen) <
+				 random_fraction(&picking.seed) * (double)(total - seen) <
 					 (double)(number - taken));
 			seen++;
 			taken += takes;

@@ -11,7 +11,13 @@ enum pick_kind {
 	PICK_RANDOM,
 };
 
+struct picking {
+	enum pick_kind kind;
+	uint64_t number;
+	uint64_t seed;
+};
+
 /* Keeps the order. The parts of one invocation stay together. */
-void regions_pick(struct regions *regions, enum pick_kind kind, uint64_t number, uint64_t seed);
+void regions_pick(struct regions *regions, struct picking picking);
 
 #endif

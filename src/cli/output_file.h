@@ -1,0 +1,15 @@
+/* A file that a reader writes. */
+#ifndef CLI_OUTPUT_FILE_H
+#define CLI_OUTPUT_FILE_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Replaces it, unless it is the trail. It is as private as a trail. */
+struct trail_error *output_open(const char *path, const char *trail_path, FILE **out);
+
+/* Reports any earlier failure to write, too. */
+struct trail_error *output_close(const char *path, FILE *out);
+
+#endif

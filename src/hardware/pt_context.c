@@ -6,7 +6,7 @@
 void pt_stamp_anyway(struct pt_machine *machine)
 {
 	struct pt_state *state = &machine->state;
-	state->stamp_is_due = false;
+	state->stamped_tsc = state->clock.tsc;
 	uint64_t time = pt_now(machine);
 	unsigned ahead = state->flow == PT_FLOW_ON ? pt_here(machine)->first : 0;
 	if (time)
@@ -15,7 +15,7 @@ void pt_stamp_anyway(struct pt_machine *machine)
 
 void pt_stamp(struct pt_machine *machine)
 {
-	if (machine->state.stamp_is_due)
+	if (pt_stamp_is_due(&machine->state))
 		pt_stamp_anyway(machine);
 }
 

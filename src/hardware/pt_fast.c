@@ -14,12 +14,14 @@
 
 /* The parts of a machine that change with every packet, to be kept in registers. */
 struct hot {
-	const struct pt_path *paths;
+	struct pt_paths paths;
 	uint32_t node;
 	uint32_t *top;
 	uint32_t *word;
 	uint32_t *limit;
 	uint64_t instructions;
+	struct pt_path *latest;
+	struct pt_path *earlier;
 };
 
 ALWAYS_INLINE struct hot load(struct pt_machine *machine)
@@ -27,8 +29,14 @@ ALWAYS_INLINE struct hot load(struct pt_machine *machine)
 	const struct track *track = machine->track;
 	if (machine->top > machine->stack + 2 * PT_RETURNS_MAX)
 		pt_trim_stack(machine, PT_RETURNS_MAX);
-	return (struct hot){machine->graph.paths, machine->node, machine->top,
-			    track->next,	  track->limit,	 track->instructions};
+	return (struct hot){machine->graph.paths,
+			    machine->node,
+			    machine->top,
+			    track->next,
+			    track->limit,
+			    track->instructions,
+			    &machine->graph.uncached,
+			    &machine->graph.uncached};
 }
 
 ALWAYS_INLINE void store(struct pt_machine *machine, const struct hot *hot)
@@ -39,21 +47,26 @@ ALWAYS_INLINE void store(struct pt_machine *machine, const struct hot *hot)
 	machine->track->instructions = hot->instructions;
 }
 
-ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, const struct pt_path *path)
+ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, struct pt_path *path)
 {
 	if (UNLIKELY(hot->word >= hot->limit)) {
 		store(machine, hot);
 		track_make_room(machine->track);
 		*hot = load(machine);
 	}
+	__builtin_prefetch(pt_path_slot(hot->paths, path->later));
+	hot->earlier->later = path->key;
+	hot->earlier = hot->latest;
+	hot->latest = path;
+
 	uint32_t caller = hot->top[-1];
-	uint32_t returns = path->returns;
-	hot->node = path->next | (caller & -returns);
+	hot->node = path->next | (uint32_t)((int32_t)caller & path->returns);
 	hot->instructions += path->instructions;
 	size_t words = path->word_count;
-	ptrdiff_t calls = (ptrdiff_t)path->call_count - (returns & (caller != 0));
+	ptrdiff_t calls = path->call_count + (path->returns & -(caller != 0));
 	memcpy(hot->word, path->words, sizeof(path->words));
-	memcpy(hot->top, path->calls, sizeof(path->calls));
+	memcpy(hot->top, (char *)path + offsetof(struct pt_path, calls),
+	       sizeof(path->calls) + sizeof(path->later));
 	hot->word += words;
 	hot->top += calls;
 }
@@ -62,8 +75,7 @@ ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, const stru
 ALWAYS_INLINE unsigned follow(struct pt_machine *machine, struct hot *hot, unsigned bits)
 {
 	for (;;) {
-		const struct pt_path *path =
-			pt_graph_path(&machine->graph, hot->paths, hot->node, bits);
+		struct pt_path *path = pt_graph_path(&machine->graph, hot->paths, hot->node, bits);
 		unsigned rest = path->rest;
 		apply(machine, hot, path);
 		if (rest == PT_NO_BITS || UNLIKELY(rest == bits))
@@ -85,58 +97,62 @@ void pt_fast_bits(struct pt_machine *machine)
 	machine->state.bits = bits + ((uint64_t)(rest - 1) << pt_bit_count(bits));
 }
 
-/* Returns its size, or 0 if it is not for this loop. */
+ALWAYS_INLINE bool is_short_tnt(uint8_t first)
+{
+	return !(first & 1) && first > PT_OPCODE_EXTENDED;
+}
+
+/* The bytes of a TIP's address, or 0 for any other packet. */
+ALWAYS_INLINE size_t tip_address_bytes(uint8_t first)
+{
+	return (first & 0x1f) == PT_OPCODE_TIP ? pt_address_bytes(first >> 5) : 0;
+}
+
+/* Returns the size of a TIP that it took, or 0. */
 ALWAYS_INLINE size_t take_tip(struct pt_machine *machine, struct hot *hot, const uint8_t *packet)
 {
-	unsigned form = *packet >> 5;
-	size_t size = pt_address_bytes(form);
-	if (UNLIKELY(!size))
-		return 0;
 	uint64_t payload;
 	memcpy(&payload, packet + 1, sizeof(payload));
-	uint64_t address = pt_expand_address(form, payload, machine->state.parser.last_address);
+	uint64_t address = machine->state.parser.last_address;
+	size_t size = 3;
+	/* Most are the shortest, and a branch keeps the next packet from waiting for this size. */
+	if (LIKELY(*packet == (PT_OPCODE_TIP | PT_ADDRESS_LOW_16 << 5)))
+		address = pt_expand_address(PT_ADDRESS_LOW_16, payload, address);
+	else if ((size = 1 + tip_address_bytes(*packet)) > 1)
+		address = pt_expand_address(*packet >> 5, payload, address);
+	else
+		return 0;
+
 	const struct pt_slot *slot = pt_graph_slot(&machine->graph, machine->view, address);
 	uint32_t target = slot->node;
 	if (UNLIKELY(slot->address != address || slot->view != machine->view))
 		target = pt_graph_node(&machine->graph, machine->view, address);
-
-	const struct pt_path *path =
-		pt_graph_path(&machine->graph, hot->paths, hot->node, PT_NO_BITS);
+	struct pt_path *path = pt_graph_path(&machine->graph, hot->paths, hot->node, PT_NO_BITS);
 	if (UNLIKELY(!path->word_count))
 		return 0;
 	apply(machine, hot, path);
 	hot->node = target;
 	machine->state.parser.last_address = address;
 	machine->totals.addresses++;
-	return 1 + size;
-}
-
-ALWAYS_INLINE bool is_short_tnt(uint8_t first)
-{
-	return !(first & 1) && first > PT_OPCODE_EXTENDED;
-}
-
-ALWAYS_INLINE bool is_tip(uint8_t first)
-{
-	return (first & 0x1f) == PT_OPCODE_TIP;
+	return size;
 }
 
 /* Takes the MTCs, short CYCs and PADs that start here. */
-ALWAYS_INLINE const uint8_t *take_timing(struct pt_machine *machine, const uint8_t *next,
+static inline const uint8_t *take_timing(struct pt_machine *machine, const uint8_t *next,
 					 const uint8_t *end)
 {
 	struct pt_clock *clock = &machine->state.clock;
 	const struct pt_processor *processor = &machine->shared->options.processor;
 	while (next < end) {
-		if ((*next & 7) == PT_OPCODE_CYC) {
+		if (*next == PT_OPCODE_MTC) {
+			pt_clock_mtc(clock, processor, machine->shared->errata, next[1]);
+			next += 2;
+		} else if ((*next & 7) == PT_OPCODE_CYC) {
 			pt_clock_cyc(clock, processor, *next++ >> 3);
 		} else if ((*next & 3) == PT_OPCODE_CYC && !(next[1] & 1) &&
 			   next[2] != PT_EXTENSION_OVF) {
 			pt_clock_cyc(clock, processor,
 				     (uint64_t)(next[0] >> 3 | next[1] >> 1 << 5));
-			next += 2;
-		} else if (*next == PT_OPCODE_MTC) {
-			pt_clock_mtc(clock, processor, machine->shared->errata, next[1]);
 			next += 2;
 		} else if (*next == PT_OPCODE_PAD) {
 			uint64_t eight;
@@ -149,21 +165,34 @@ ALWAYS_INLINE const uint8_t *take_timing(struct pt_machine *machine, const uint8
 	return next;
 }
 
-/* The time is that of the next packet's first branch. False if that is not for this loop. */
-ALWAYS_INLINE bool stamp_ahead(struct pt_machine *machine, const struct hot *hot,
-			       const uint8_t *next)
+/* The time is that of the next packet's first branch. False if this loop won't take that. */
+static inline bool stamp_ahead(struct pt_machine *machine, uint32_t node, uint64_t instructions,
+			       uint8_t first)
 {
 	uint64_t now = pt_now(machine);
-	bool is_tnt = is_short_tnt(*next);
+	bool is_tnt = is_short_tnt(first);
 	if (UNLIKELY(now >= machine->entry_due || now >= machine->view_until || !now ||
-		     !(is_tnt || (is_tip(*next) && pt_address_bytes(*next >> 5)))))
+		     !(is_tnt | (tip_address_bytes(first) != 0))))
 		return false;
-	const struct pt_path *path = pt_graph_path(&machine->graph, hot->paths, hot->node,
-						   is_tnt ? *next >> 1 : PT_NO_BITS);
-	if (UNLIKELY(is_tnt ? path->rest == *next >> 1 : !path->word_count))
+	const struct pt_path *path = pt_graph_path(&machine->graph, machine->graph.paths, node,
+						   is_tnt ? first >> 1 : PT_NO_BITS);
+	if (UNLIKELY(!path->instructions && path->rest == (is_tnt ? first >> 1 : PT_NO_BITS)))
 		return false;
-	track_stamp(machine->track, hot->instructions + path->reach, now);
+	track_stamp(machine->track, instructions + path->reach, now);
 	return true;
+}
+
+/* Kept out of line, to leave the registers to the branches. If the loop must end, it returns
+ * `next` itself or leaves a stamp due. */
+static __attribute__((noinline)) const uint8_t *pass_time(struct pt_machine *machine, uint32_t node,
+							  uint64_t instructions,
+							  const uint8_t *next, const uint8_t *end)
+{
+	struct pt_state *state = &machine->state;
+	next = take_timing(machine, next, end);
+	if (pt_stamp_is_due(state) && next < end && stamp_ahead(machine, node, instructions, *next))
+		state->stamped_tsc = state->clock.tsc;
+	return next;
 }
 
 const uint8_t *pt_fast_packets(struct pt_machine *machine, const uint8_t *next, const uint8_t *end)
@@ -174,7 +203,7 @@ const uint8_t *pt_fast_packets(struct pt_machine *machine, const uint8_t *next, 
 	struct hot hot = load(machine);
 	while (LIKELY(next < end)) {
 		uint8_t first = *next;
-		if (LIKELY(is_short_tnt(first))) {
+		if (is_short_tnt(first)) {
 			next++;
 			unsigned rest = follow(machine, &hot, first >> 1);
 			if (LIKELY(rest == PT_NO_BITS))
@@ -182,24 +211,13 @@ const uint8_t *pt_fast_packets(struct pt_machine *machine, const uint8_t *next, 
 			machine->state.bits = rest;
 			break;
 		}
-		if (is_tip(first)) {
-			size_t size = take_tip(machine, &hot, next);
-			next += size;
-			if (LIKELY(size))
-				continue;
-			break;
-		}
-
 		const uint8_t *start = next;
-		uint64_t before = machine->state.clock.tsc;
-		next = take_timing(machine, next, end);
-		if (next == start)
+		next += take_tip(machine, &hot, next);
+		if (LIKELY(next != start))
+			continue;
+		next = pass_time(machine, hot.node, hot.instructions, next, end);
+		if (next == start || pt_stamp_is_due(&machine->state))
 			break;
-		if (machine->state.clock.tsc != before &&
-		    (next >= end || !stamp_ahead(machine, &hot, next))) {
-			machine->state.stamp_is_due = true;
-			break;
-		}
 	}
 	store(machine, &hot);
 	return next;

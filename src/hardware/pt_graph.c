@@ -4,18 +4,18 @@
 #include <sys/mman.h>
 
 #include "base/array.h"
-#include "base/cleanup.h"
+#include "base/huge_pages.h"
 #include "hardware/pt_packet.h"
 
-#define HUGE_PAGE_BYTES (2u << 20)
-#define PATH_TABLE_BYTES (sizeof(struct pt_path) << PT_PATH_TABLE_BITS)
+#define PATH_BYTES_MIN (2u << 20)
+#define PATH_BYTES_MAX (32u << 20)
 #define FIRST_SLOT_BITS 12
 #define NODES_LARGE (1u << 21)
 #define NODES_MAX (1u << (32 - PT_NAME_SHIFT))
 #define VIEWS_LARGE (1u << 16)
 
 _Static_assert(sizeof(struct pt_path) == 64, "a path is one cache line");
-_Static_assert(PT_NAME_FACTOR *PT_NAME_INVERSE == 1, "a name gives its index back");
+_Static_assert((PT_NAME_FACTOR * PT_NAME_INVERSE) == 1, "a name gives its index back");
 
 /* Zeroed, and in huge pages if it is large: these tables are read all over. */
 static void *map_table(size_t size)
@@ -23,8 +23,7 @@ static void *map_table(size_t size)
 	void *table = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (table == MAP_FAILED)
 		return NULL;
-	if (size >= HUGE_PAGE_BYTES)
-		madvise(table, size, MADV_HUGEPAGE);
+	prefer_huge_pages(table, size);
 	return table;
 }
 
@@ -33,12 +32,38 @@ static size_t slot_count(const struct pt_graph *graph)
 	return (size_t)1 << (64 - graph->slot_shift);
 }
 
+static size_t path_bytes(struct pt_paths paths)
+{
+	return paths.mask + sizeof(struct pt_path);
+}
+
+static struct pt_paths map_paths(size_t bytes)
+{
+	return (struct pt_paths){map_table(bytes), bytes - sizeof(struct pt_path)};
+}
+
+void pt_graph_grow_paths(struct pt_graph *graph)
+{
+	struct pt_paths old = graph->paths;
+	size_t count = path_bytes(old) / sizeof(struct pt_path);
+	if (graph->paths_used < count / 3 || path_bytes(old) == PATH_BYTES_MAX)
+		return;
+	struct pt_paths larger = map_paths(4 * path_bytes(old));
+	if (!larger.slots)
+		return;
+	for (size_t i = 0; i < count; i++)
+		if (old.slots[i].key)
+			*pt_path_slot(larger, old.slots[i].key) = old.slots[i];
+	munmap(old.slots, path_bytes(old));
+	graph->paths = larger;
+}
+
 struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store)
 {
 	*graph = (struct pt_graph){.store = store, .round = 1, .slot_shift = 64 - FIRST_SLOT_BITS};
-	graph->paths = map_table(PATH_TABLE_BYTES);
+	graph->paths = map_paths(PATH_BYTES_MIN);
 	graph->slots = map_table(slot_count(graph) * sizeof(*graph->slots));
-	if (!graph->paths || !graph->slots ||
+	if (!graph->paths.slots || !graph->slots ||
 	    !ARRAY_RESERVE(graph->nodes, graph->node_capacity, 1) ||
 	    !ARRAY_RESERVE(graph->views, graph->view_capacity, 1))
 		return error_no_memory();
@@ -49,8 +74,8 @@ struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *sto
 
 void pt_graph_release(struct pt_graph *graph)
 {
-	if (graph->paths)
-		munmap(graph->paths, PATH_TABLE_BYTES);
+	if (graph->paths.slots)
+		munmap(graph->paths.slots, path_bytes(graph->paths));
 	if (graph->slots)
 		munmap(graph->slots, slot_count(graph) * sizeof(*graph->slots));
 	free(graph->nodes);
@@ -65,11 +90,11 @@ bool pt_graph_is_large(const struct pt_graph *graph)
 
 void pt_graph_clear(struct pt_graph *graph)
 {
-	memset(graph->paths, 0, PATH_TABLE_BYTES);
+	memset(graph->paths.slots, 0, path_bytes(graph->paths));
 	memset(graph->slots, 0, slot_count(graph) * sizeof(*graph->slots));
 	memset(graph->recent_views, 0, sizeof(graph->recent_views));
 	graph->node_count = graph->view_count = 1;
-	graph->slots_used = 0;
+	graph->slots_used = graph->paths_used = 0;
 }
 
 static uint32_t run_out(struct pt_graph *graph)
@@ -242,7 +267,7 @@ static bool extend(struct pt_graph *graph, struct pt_path *path)
 	if (calls)
 		path->calls[path->call_count++] = pt_graph_after(graph, name);
 	if (node.kind == PT_RETURN) {
-		path->returns = path->call_count == 0;
+		path->returns = path->call_count ? 0 : -1;
 		path->next = path->returns ? 0 : path->calls[--path->call_count];
 		return taken;
 	}
@@ -251,11 +276,12 @@ static bool extend(struct pt_graph *graph, struct pt_path *path)
 	return true;
 }
 
-const struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits)
+struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits)
 {
-	uint32_t key = name + bits * PT_NAME_FACTOR;
+	uint32_t key = pt_path_key(name, bits);
 	struct pt_path path = {.key = key, .next = name, .rest = (uint8_t)bits};
-	struct pt_path *kept = &graph->paths[key >> (32 - PT_PATH_TABLE_BITS)];
+	struct pt_path *kept = pt_path_slot(graph->paths, key);
+	graph->paths_used += !kept->key;
 	*kept = path;
 	while (pt_graph_resolve(graph, path.next)) {
 		const struct pt_node *node = pt_node_of(graph, path.next);
@@ -273,5 +299,6 @@ const struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name,
 	/* The code may be there in a later round. */
 	graph->uncached = *kept;
 	kept->key = 0;
+	graph->paths_used--;
 	return &graph->uncached;
 }

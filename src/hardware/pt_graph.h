@@ -11,8 +11,7 @@
 
 #define PT_PATH_BITS_MAX 6u
 #define PT_PATH_WORDS 8u
-#define PT_PATH_CALLS 4u
-#define PT_PATH_TABLE_BITS 17
+#define PT_PATH_CALLS 3u
 
 /* A node is named by its index, shifted to make room for bits and then hashed in a way that can be
  * undone. A path's key is then one addition away. 0 is no node. */
@@ -43,9 +42,16 @@ struct pt_path {
 	uint8_t word_count;
 	uint8_t call_count;
 	uint8_t rest;
-	bool returns; /* to a call from before it, which stands for `next` */
+	int8_t returns; /* -1 if it ends by returning to a call from before it; `next` is then 0 */
 	uint32_t calls[PT_PATH_CALLS];
+	uint32_t later; /* the key of the path that came two after it last time, to prefetch */
 	uint32_t words[PT_PATH_WORDS];
+};
+
+/* A cache: a path takes the place of any other with the same slot. */
+struct pt_paths {
+	struct pt_path *slots;
+	size_t mask; /* of a slot's offset in bytes */
 };
 
 struct pt_slot {
@@ -65,7 +71,8 @@ struct pt_graph {
 	struct code_store *store;
 	struct trail_error *failure;
 	uint32_t round; /* missing code is looked for once in each */
-	struct pt_path *paths;
+	struct pt_paths paths;
+	size_t paths_used;
 	struct pt_path uncached;
 	struct pt_slot *slots; /* the nodes that start a block */
 	unsigned slot_shift;
@@ -83,6 +90,9 @@ struct pt_graph {
 struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store);
 void pt_graph_release(struct pt_graph *graph);
 
+/* Makes the cache of paths larger if it is crowded. */
+void pt_graph_grow_paths(struct pt_graph *graph);
+
 /* Once it is, clear it, which ends all names and views. */
 bool pt_graph_is_large(const struct pt_graph *graph);
 void pt_graph_clear(struct pt_graph *graph);
@@ -97,7 +107,7 @@ uint32_t pt_graph_after(struct pt_graph *graph, uint32_t name);
 /* False if its code is missing. */
 bool pt_graph_resolve(struct pt_graph *graph, uint32_t name);
 
-const struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits);
+struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits);
 
 static inline struct pt_node *pt_node_of(const struct pt_graph *graph, uint32_t name)
 {
@@ -128,12 +138,24 @@ static inline struct pt_slot *pt_graph_slot(const struct pt_graph *graph, uint32
 			     graph->slot_shift];
 }
 
-/* `paths` is the graph's, which a caller may keep in a register. */
-static inline const struct pt_path *
-pt_graph_path(struct pt_graph *graph, const struct pt_path *paths, uint32_t name, unsigned bits)
+/* The low bits keep keys apart, and the others scatter a node's paths. */
+static inline uint32_t pt_path_key(uint32_t name, unsigned bits)
 {
-	uint32_t key = name + bits * PT_NAME_FACTOR;
-	const struct pt_path *path = &paths[key >> (32 - PT_PATH_TABLE_BITS)];
+	return name + bits * (0x5bd1e9u << PT_NAME_SHIFT | 1);
+}
+
+/* Each lookup waits for the one before, so it takes a mask and no shift. */
+static inline struct pt_path *pt_path_slot(struct pt_paths paths, uint32_t key)
+{
+	return (void *)((char *)paths.slots + (key & paths.mask));
+}
+
+/* `paths` is the graph's, which a caller may keep in registers. */
+static inline struct pt_path *pt_graph_path(struct pt_graph *graph, struct pt_paths paths,
+					    uint32_t name, unsigned bits)
+{
+	uint32_t key = pt_path_key(name, bits);
+	struct pt_path *path = pt_path_slot(paths, key);
 	return __builtin_expect(path->key == key, 1) ? path
 						     : pt_graph_trace_path(graph, name, bits);
 }

@@ -33,6 +33,12 @@ static inline uint64_t pt_now(const struct pt_machine *machine)
 	return pt_time_of(&machine->shared->options.timebase, machine->state.clock.tsc);
 }
 
+/* The clock has moved, and the next branch is at its time. */
+static inline bool pt_stamp_is_due(const struct pt_state *state)
+{
+	return state->clock.tsc != state->stamped_tsc;
+}
+
 static inline struct pt_node *pt_here(const struct pt_machine *machine)
 {
 	return pt_node_of(&machine->graph, machine->node);

@@ -14,11 +14,13 @@ struct trail_error *pt_machine_create(struct pt_shared *shared, struct pt_machin
 	struct trail_error *err = pt_graph_init(&machine->graph, shared->builder->code);
 	if (!err)
 		err = track_create(shared->builder, 0, &machine->track);
-	if (err)
+	if (err) {
 		pt_machine_destroy(machine);
-	else
-		*out = machine;
-	return err;
+		return err;
+	}
+	flow_encoder_prefer_huge_pages(machine->track->encoder);
+	*out = machine;
+	return NULL;
 }
 
 void pt_machine_destroy(struct pt_machine *machine)
@@ -72,6 +74,7 @@ struct pt_state pt_machine_guess(struct pt_machine *machine, struct pt_schedule 
 	state.is_synchronized = true;
 	state.flow = PT_FLOW_ON;
 	state.isa = state.next_isa;
+	state.stamped_tsc = state.clock.tsc;
 	state.stamped = pt_time_of(&options->timebase, state.clock.tsc);
 	state.entry = pt_schedule_seek(schedule, state.stamped, &state.task);
 	if (!pt_paging_equals(state.paging, state.next_paging)) {
@@ -100,7 +103,7 @@ static bool is_ordinary(const struct pt_state *state)
 {
 	return state->flow == PT_FLOW_ON && !state->in_header && !state->is_interrupted &&
 	       state->bits == PT_NO_BITS && state->binding == PT_FUP_INTERRUPTS &&
-	       !state->stamp_is_due && !state->held_count && !state->parser.item_bytes &&
+	       !pt_stamp_is_due(state) && !state->held_count && !state->parser.item_bytes &&
 	       state->isa == state->next_isa && pt_paging_equals(state->paging, state->next_paging);
 }
 
@@ -119,6 +122,7 @@ static const uint8_t *synchronize(struct pt_machine *machine, const uint8_t *nex
 
 static void limit_graph(struct pt_machine *machine)
 {
+	pt_graph_grow_paths(&machine->graph);
 	if (!pt_graph_is_large(&machine->graph))
 		return;
 	pt_save_place(machine);
@@ -132,7 +136,7 @@ static const uint8_t *run_fast(struct pt_machine *machine, const uint8_t *next, 
 	const uint8_t *reached = pt_fast_packets(machine, next, end);
 	if (state->bits != PT_NO_BITS)
 		pt_walk_bits(machine);
-	else if (state->stamp_is_due)
+	else if (pt_stamp_is_due(state))
 		pt_check_due(machine);
 	return reached;
 }

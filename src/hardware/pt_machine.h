@@ -75,8 +75,8 @@ struct pt_state {
 
 	struct pt_clock clock;
 	uint8_t core_ratio;
-	bool stamp_is_due; /* the clock has moved, and the next branch is at its time */
-	uint64_t stamped;
+	uint64_t stamped_tsc;
+	uint64_t stamped; /* the track's time */
 };
 
 /* What all of a decoder's machines have in common. */

@@ -69,7 +69,6 @@ static void confirm_armed(struct pt_machine *machine)
 	state->clock.tsc = tsc;
 	state->next_isa = isa;
 	state->next_paging = paging;
-	state->stamp_is_due = tsc != state->armed_tsc;
 }
 
 static void take_timing(struct pt_machine *machine, struct pt_packet packet)
@@ -84,7 +83,6 @@ static void take_timing(struct pt_machine *machine, struct pt_packet packet)
 	}
 	pt_clock_apply(&state->clock, &machine->shared->options, machine->shared->errata, packet,
 		       state->in_header);
-	state->stamp_is_due |= state->clock.tsc != before;
 	if (packet.type == PT_PACKET_CBR) {
 		if (state->core_ratio && state->core_ratio != (uint8_t)packet.value)
 			pt_hold_mark(machine, packet);

@@ -260,7 +260,7 @@ static bool walk_one_bit(struct pt_machine *machine)
 void pt_walk_bits(struct pt_machine *machine)
 {
 	do {
-		if (!machine->state.stamp_is_due)
+		if (!pt_stamp_is_due(&machine->state))
 			pt_fast_bits(machine);
 	} while (machine->state.bits != PT_NO_BITS && walk_one_bit(machine));
 }

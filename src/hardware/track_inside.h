@@ -61,7 +61,7 @@ static inline void track_stamp(struct track *track, uint64_t position, uint64_t 
 	if (!end)
 		return;
 	if (points->size >= 2 * sizeof(*end) && end[-2].position == position) {
-		end[-1].time = time;
+		end[-1].time = time > end[-1].time ? time : end[-1].time;
 	} else {
 		*end = (struct piece_point){position, time};
 		points->size += sizeof(*end);

@@ -78,6 +78,9 @@ struct flow_encoder;
 struct trail_error *flow_encoder_create(struct flow_encoder **out);
 void flow_encoder_destroy(struct flow_encoder *encoder);
 
+/* Trades a few MB for speed, in an encoder that will be kept busy. */
+void flow_encoder_prefer_huge_pages(struct flow_encoder *encoder);
+
 /* Takes words until one is not a run or the chunk is full, and returns how many it took. */
 size_t flow_encoder_add(struct flow_encoder *encoder, const uint32_t *words, size_t count);
 bool flow_encoder_is_full(const struct flow_encoder *encoder);

@@ -7,6 +7,7 @@
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
+#include "base/huge_pages.h"
 #include "trail/bytes.h"
 #include "trail/flow_aliases.h"
 
@@ -83,6 +84,11 @@ void flow_encoder_destroy(struct flow_encoder *encoder)
 	for (unsigned i = 0; i < FLOW_COLUMNS; i++)
 		bytes_release(&encoder->columns[i]);
 	free(encoder);
+}
+
+void flow_encoder_prefer_huge_pages(struct flow_encoder *encoder)
+{
+	prefer_huge_pages(encoder, sizeof(*encoder));
 }
 
 bool flow_encoder_is_full(const struct flow_encoder *encoder)

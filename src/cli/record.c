@@ -12,6 +12,7 @@
 #include "cli/record_costs.h"
 #include "cli/record_summary.h"
 #include "cli/terminal.h"
+#include "gdb/user_server.h"
 #include "qemu/user_record.h"
 #include "record/when.h"
 
@@ -111,14 +112,28 @@ static struct trail_error *record_from_source(const struct arguments *arguments,
 	enum source source = argument_choice(arguments, "source", SOURCE_ANY);
 	if (source == SOURCE_ANY && !options->pid && user_record_is_needed(options->command))
 		source = SOURCE_QEMU;
-	if (source != SOURCE_QEMU && user.logs_data) {
-		*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
-		return error_new(TRAIL_ERROR_ARGUMENT,
-				 "--data and --gdb need --source qemu; natively, "
-				 "--state gives every value, and `backtrail gdbserver` serves GDB");
+	const char *address = argument_text(arguments, "gdb");
+	*out = (struct record_outcome){.status = RECORD_STATUS_FAILED};
+	if (source != SOURCE_QEMU && (user.logs_data || address))
+		return error_new(
+			TRAIL_ERROR_ARGUMENT,
+			"--data and --gdb need --source qemu; natively, --state gives every "
+			"value, and `backtrail gdbserver` serves GDB");
+	if (source != SOURCE_QEMU)
+		return record_run(options, out);
+
+	struct user_server server = {0};
+	struct trail_error *err = address ? user_server_create(address, notify, &server) : NULL;
+	if (err)
+		return err;
+	if (address) {
+		user.debugger = &server.debugger;
+		record_announce_gdb(stub_server_listener(server.server), "the program waits",
+				    argument_flag(arguments, "quiet"));
 	}
-	return source == SOURCE_QEMU ? user_record_run(options, &user, out)
-				     : record_run(options, out);
+	err = user_record_run(options, &user, out);
+	user_server_release(&server);
+	return err;
 }
 
 static int run(const struct arguments *arguments)
@@ -191,6 +206,9 @@ static const struct command_option option_table[] = {
 	{"sysroot", 0, OPTION_PATH, "DIR",
 	 .help = "Under QEMU, take the program's libraries from this folder. By default it is "
 		 "searched for."},
+	{"gdb", 0, OPTION_TEXT, "ADDRESS",
+	 .help = "Under QEMU, wait for GDB at this port, HOST:PORT or Unix socket, and serve it, "
+		 "with tracepoints."},
 	{"data", .help = "Under QEMU, also log the address and value of each load and store."},
 	{"state",
 	 .help = "Also log all that is not deterministic, so that the trail can be replayed for "

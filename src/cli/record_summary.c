@@ -38,3 +38,15 @@ void record_print_summary_json(const struct record_outcome *outcome, const struc
 	json_put_string(&json, "error", err ? trail_error_message(err) : NULL);
 	json_close_object(&json);
 }
+
+void record_announce_gdb(const struct rsp_listener *listener, const char *state, bool is_quiet)
+{
+	if (!listener->is_local)
+		print_warning(
+			"whoever can reach port %u controls QEMU, and through it this account",
+			listener->port);
+	if (listener->port && !is_quiet)
+		print_notice("listening for GDB on port %u (%s)", listener->port, state);
+	else if (!is_quiet)
+		print_notice("listening for GDB on %s (%s)", listener->path, state);
+}

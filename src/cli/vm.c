@@ -57,14 +57,14 @@ static struct trail_error *read_options(const struct arguments *arguments,
 }
 
 static struct trail_error *listen_for_gdb(const char *address, struct vm_options *options,
-					  struct vm_server **out)
+					  struct stub_server **out)
 {
 	if (options->qemu.has_stub)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "--gdb takes the place of QEMU's -s and -gdb; leave those out");
-	struct trail_error *err = vm_server_create(address, options->qemu.isa, notify, out);
+	struct trail_error *err = stub_server_create(address, notify, out);
 	if (!err)
-		options->stub_path = vm_server_stub_path(*out);
+		options->stub_path = stub_server_stub_path(*out);
 	return err;
 }
 
@@ -74,32 +74,25 @@ static void announce(const struct rsp_listener *listener, const struct vm_option
 	const char *state = options->qemu.starts_stopped
 				    ? "the guest waits"
 				    : "the guest runs; with QEMU's -S it would wait";
-	if (!listener->is_local)
-		print_warning(
-			"whoever can reach port %u controls QEMU, and through it this account",
-			listener->port);
-	if (listener->port && !is_quiet)
-		print_notice("listening for GDB on port %u (%s)", listener->port, state);
-	else if (!is_quiet)
-		print_notice("listening for GDB on %s (%s)", listener->path, state);
+	record_announce_gdb(listener, state, is_quiet);
 }
 
 static struct trail_error *record(const struct arguments *arguments, struct vm_options *options,
 				  struct record_outcome *outcome)
 {
 	const char *address = argument_text(arguments, "gdb");
-	struct vm_server *server = NULL;
+	struct stub_server *server = NULL;
 	struct vm *vm = NULL;
 	struct trail_error *err = address ? listen_for_gdb(address, options, &server) : NULL;
 	if (!err)
 		err = vm_start(options, &vm, &outcome->status);
 	if (!err && server) {
 		vm_server_start(server, vm);
-		announce(vm_server_listener(server), options, argument_flag(arguments, "quiet"));
+		announce(stub_server_listener(server), options, argument_flag(arguments, "quiet"));
 	}
 	if (!err)
 		err = vm_finish(vm, outcome);
-	vm_server_destroy(server);
+	stub_server_destroy(server);
 	if (vm)
 		vm_destroy(vm);
 	return err;

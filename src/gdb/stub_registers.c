@@ -119,7 +119,7 @@ static size_t find_either(const struct register_layout *layout, const char *one,
 }
 
 struct trail_error *stub_layout_build(stub_file_fn *read_file, void *context, enum trail_isa isa,
-				      struct register_layout *out)
+				      bool with_floats, struct register_layout *out)
 {
 	AUTO_RSP_BUFFER struct rsp_buffer xml = {0};
 	struct trail_error *err = gather(read_file, context, &xml);
@@ -132,7 +132,7 @@ struct trail_error *stub_layout_build(stub_file_fn *read_file, void *context, en
 		return malformed();
 	const char *second = find_tag(core + 1, "feature ");
 	char name[VALUE_BYTES];
-	if (second && get_attribute(second, "name", name) &&
+	if (with_floats && second && get_attribute(second, "name", name) &&
 	    (strstr(name, ".fpu") || strstr(name, ".vfp")))
 		add_feature(&layout, second);
 

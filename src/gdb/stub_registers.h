@@ -15,6 +15,6 @@ typedef struct trail_error *stub_file_fn(void *context, const char *name, struct
  * bits. A number that the description leaves out gets a slot of no size. `out->xml` is the whole
  * description, with the files that it includes put in place. */
 struct trail_error *stub_layout_build(stub_file_fn *read_file, void *context, enum trail_isa isa,
-				      struct register_layout *out);
+				      bool with_floats, struct register_layout *out);
 
 #endif

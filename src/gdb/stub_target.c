@@ -113,6 +113,11 @@ static struct trail_error *share_experiment(struct target *target, size_t size,
 	experiment->memory = NULL;
 	if (!size)
 		return NULL;
+	const struct stub_owner *owner = whole(target)->owner;
+	struct trail_error *err =
+		owner->check_tracing ? owner->check_tracing(owner->context) : NULL;
+	if (err)
+		return err;
 	int id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
 	void *memory = shmat(id, NULL, 0);
 	int failure = errno;
@@ -199,7 +204,9 @@ static void forward(struct stub_target *self, struct gdb_server *server, struct 
 		} else if (gdb->is_closed) {
 			server->sends_no_reply = true;
 		} else if (rsp_take_interrupt(gdb)) {
-			if (!gdb->is_closed)
+			if (!gdb->is_closed && self->owner->interrupt)
+				self->owner->interrupt(self->owner->context);
+			else if (!gdb->is_closed)
 				rsp_send_interrupt(&self->stub);
 		} else {
 			poll((struct pollfd[]){{self->stub.input, POLLIN, 0},
@@ -296,7 +303,8 @@ struct trail_error *stub_target_create(int stub, enum trail_isa isa, const struc
 		(struct target){.ops = &ops, .abilities = TARGET_IS_LIVE, .layout = &self->layout};
 	self->owner = owner;
 	rsp_connection_start(&self->stub, RSP_CLIENT, stub, stub);
-	struct trail_error *err = stub_layout_build(read_description, self, isa, &self->layout);
+	struct trail_error *err = stub_layout_build(read_description, self, isa,
+						    !owner->collects_only_core, &self->layout);
 	if (err)
 		destroy(&self->target);
 	else

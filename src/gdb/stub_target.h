@@ -21,6 +21,12 @@ struct stub_owner {
 	struct trail_error *(*open_trail)(void *context, struct trail **out);
 	/* Ends with {0}. Each gets `context` as its state. The stub runs all others. */
 	const struct gdb_monitor_command *commands;
+
+	/* The rest is for qemu-user. */
+	void (*interrupt)(void *context); /* its stub reads nothing while the guest runs */
+	struct trail_error *(*check_tracing)(void *context);
+	bool takes_one_client;
+	bool collects_only_core; /* no floating-point registers */
 };
 
 /* Borrows `owner` and `stub`, a connection to a stub that has stopped its guest. */

@@ -159,6 +159,11 @@ static struct trail_error *launch(struct vm *vm, int *status)
 		       : error_system(failure, "can't run %s", words[0]);
 }
 
+enum trail_isa vm_isa(const struct vm *vm)
+{
+	return vm->options->qemu.isa;
+}
+
 struct vm_settings *vm_settings(struct vm *vm)
 {
 	return vm_settings_of(vm->arena.shared);

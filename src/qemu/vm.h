@@ -26,6 +26,7 @@ struct trail_error *vm_start(const struct vm_options *options, struct vm **out, 
 
 /* Another thread may use these four until vm_destroy(). */
 struct vm_settings *vm_settings(struct vm *vm);
+enum trail_isa vm_isa(const struct vm *vm);
 
 /* The guest must be stopped. It follows the changed settings from its next instruction. */
 void vm_publish_settings(struct vm *vm);

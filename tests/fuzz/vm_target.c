@@ -49,7 +49,7 @@ static struct trail_error *give_text(void *text, const char *name, struct rsp_bu
 
 struct trail_error *layout_from_text(const char *text, struct register_layout *out)
 {
-	return stub_layout_build(give_text, (void *)text, TRAIL_ISA_ARM, out);
+	return stub_layout_build(give_text, (void *)text, TRAIL_ISA_ARM, true, out);
 }
 
 static bool try_description(const char *text)

@@ -1,6 +1,8 @@
 """`backtrail vm` on Debian's kernels. A boot costs seconds, so each test checks several things."""
 
+import base64
 import collections
+import gzip
 import json
 import re
 
@@ -100,10 +102,10 @@ class Linux(GuestTest):
 
     def test_snapshot_on_panic_with_symbols_from_another_boot(self):
         listing = self.folder / "kallsyms"
-        qemu = self.linux("arm64", "busybox grep -i ' [tw] ' /proc/kallsyms >/dev/ttyAMA0")
+        qemu = self.linux("arm64", "grep -i ' [tw] ' /proc/kallsyms | gzip | base64; echo")
         output = self.execute(*self.vm("--scope", "none", qemu=qemu)).stdout
         self.assertEqual(self.info()["instructions"], 0)
-        listing.write_bytes(output)
+        listing.write_bytes(gzip.decompress(base64.b64decode(output.split(b"\r\n\r\n")[0])))
 
         qemu = self.linux("arm64", "echo c >/proc/sysrq-trigger", *TWO_CPUS)
         result = self.execute(*self.vm("--ring", "256K", "--snapshot-on", "panic",

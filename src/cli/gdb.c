@@ -112,9 +112,12 @@ static int run_gdb(const struct arguments *arguments)
 	}
 	AUTO_FREE char *newest = NULL;
 	struct gdb_session session = {0};
-	if (request.program)
-		error = gdb_session_open_program(arguments, request.program, GDB_ON_THIS_TERMINAL,
-						 &session);
+	bool attaches = argument_flag(arguments, "attach");
+	char *process[] = {(char *)request.trail, NULL};
+	if (request.program || attaches)
+		error = gdb_session_open_program(arguments,
+						 request.program ? request.program : process,
+						 attaches, GDB_ON_THIS_TERMINAL, &session);
 	else if (request.trail || !(error = reader_find_newest(&newest)))
 		error = gdb_session_open_trail(arguments, newest ? newest : request.trail,
 					       &session);
@@ -137,7 +140,7 @@ const struct command command_gdb = {
 		"any stop. With neither, takes the newest *.trail in the current folder.\n"
 		"Options that are not listed here are passed on to GDB. Exits as GDB did.",
 	.operands = OPERANDS_PROGRAM,
-	.synopsis = "[OPTION]... [GDB-OPTION]... [TRAIL | -- PROGRAM [ARG]...]",
+	.synopsis = "[OPTION]... [GDB-OPTION]... [TRAIL | -- PROGRAM [ARG]... | --attach PID]",
 	.foreign_words = count_gdb_words,
 	.options =
 		(const struct command_option[]){

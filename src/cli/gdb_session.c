@@ -1,5 +1,6 @@
 #include "cli/gdb_session.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,11 +40,22 @@ struct trail_error *gdb_session_open_trail(const struct arguments *arguments, co
 	return error;
 }
 
+static struct trail_error *parse_process(char **words, int *out)
+{
+	char *end = NULL;
+	long pid = words[0] ? strtol(words[0], &end, 10) : 0;
+	if (pid <= 0 || pid > INT_MAX || *end || words[1])
+		return error_new(TRAIL_ERROR_ARGUMENT, "--attach needs one process id, at the end");
+	*out = (int)pid;
+	return NULL;
+}
+
 struct trail_error *gdb_session_open_program(const struct arguments *arguments, char **words,
-					     enum gdb_place place, struct gdb_session *out)
+					     bool attaches, enum gdb_place place,
+					     struct gdb_session *out)
 {
 	struct debuggee_options options = {
-		.record = {.command = words,
+		.record = {.command = attaches ? NULL : words,
 			   .output = argument_text(arguments, "output"),
 			   .logs_state = !argument_flag(arguments, "no-state"),
 			   .notify = gdb_session_notice},
@@ -57,6 +69,11 @@ struct trail_error *gdb_session_open_program(const struct arguments *arguments, 
 	if (options.record.output && strcmp(options.record.output, "-") == 0)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "the history is read back from the trail, so -o needs a file");
+	if (attaches) {
+		struct trail_error *error = parse_process(words, &options.record.pid);
+		if (error)
+			return error;
+	}
 	return live_target_create(&options, &out->target, &out->failure_status);
 }
 

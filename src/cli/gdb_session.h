@@ -10,6 +10,7 @@
 	 .help = "Start at STREAM:N, or at the process's `begin` or `end` (the default)."}, \
 		{"pid", .kind = OPTION_NUMBER, .value = "PID", .minimum = 1, \
 		 .help = "Debug this process of the trail. `backtrail info` lists them."}, \
+		{"attach", .help = "Debug and record the running process whose id comes last."}, \
 		{"no-state", .help = "Use the flow alone: record no state, or ignore a trail's."}, \
 	{ \
 		"output", 'o', OPTION_PATH, "TRAIL", \
@@ -32,9 +33,11 @@ enum gdb_place {
 struct trail_error *gdb_session_open_trail(const struct arguments *arguments, const char *path,
 					   struct gdb_session *out);
 
-/* Starts the program, stopped at its first instruction. `words` end with NULL. */
+/* Starts the program, stopped at its first instruction. `words` end with NULL. With `attaches`,
+ * they are the id of a running process instead. */
 struct trail_error *gdb_session_open_program(const struct arguments *arguments, char **words,
-					     enum gdb_place place, struct gdb_session *out);
+					     bool attaches, enum gdb_place place,
+					     struct gdb_session *out);
 
 /* Prints and consumes `error`, if any, and completes a program's trail. Returns what to exit with,
  * which is `status` if all went well. Accepts a zeroed session. */

@@ -63,8 +63,10 @@ static int run_gdbserver(const struct arguments *arguments)
 				   arguments->operand_count ? "TRAIL or PROGRAM" : "ADDRESS");
 	const char *address = arguments->operands[0];
 	char **words = arguments->operands + 1;
-	words += strcmp(words[0], "--") == 0 && words[1];
-	bool has_trail = words == arguments->operands + 1 && is_trail(words[0]);
+	bool attaches = strcmp(words[0], "--attach") == 0 && words[1];
+	words += attaches || (strcmp(words[0], "--") == 0 && words[1]);
+	attaches |= argument_flag(arguments, "attach");
+	bool has_trail = !attaches && words == arguments->operands + 1 && is_trail(words[0]);
 	if (has_trail && words[1])
 		return usage_error(arguments->command,
 				   "unexpected argument '%s'; options come before the address",
@@ -79,9 +81,11 @@ static int run_gdbserver(const struct arguments *arguments)
 	if (!error)
 		error = has_trail ? gdb_session_open_trail(arguments, words[0], &session)
 				  : gdb_session_open_program(
-					    arguments, words,
+					    arguments, words, attaches,
 					    is_on_stdio ? GDB_ON_STDIO : GDB_ELSEWHERE, &session);
-	if (!error && !has_trail)
+	if (!error && attaches)
+		print_line(stderr, STYLE_PLAIN, "Attached; pid = %s", words[0]);
+	else if (!error && !has_trail)
 		print_line(stderr, STYLE_PLAIN, "Process %s created; pid = %u", words[0],
 			   session.target->stop.thread.pid);
 	signal(SIGPIPE, SIG_IGN);
@@ -102,7 +106,7 @@ const struct command command_gdbserver = {
 		"ADDRESS is [HOST]:PORT, the path of a Unix socket, or - for standard input and "
 		"output. With no host, only this machine can connect. Port 0 picks a free one.",
 	.operands = OPERANDS_PROGRAM,
-	.synopsis = "[OPTION]... ADDRESS (TRAIL | PROGRAM [ARG]...)",
+	.synopsis = "[OPTION]... ADDRESS (TRAIL | PROGRAM [ARG]... | --attach PID)",
 	.options =
 		(const struct command_option[]){
 			{"once", .help = "Exit when the first GDB disconnects."},

@@ -227,13 +227,14 @@ struct trail_error *live_target_create(const struct debuggee_options *options, s
 		return err;
 	}
 	debuggee_program(live->debuggee, &live->program);
-	live->pid = live->tid = debuggee_pid(live->debuggee);
+	live->pid = debuggee_pid(live->debuggee);
+	live->tid = debuggee_oldest_thread(live->debuggee);
 	live->present_stop = (struct stop){.kind = STOP_STEPPED, .thread = {live->pid, live->tid}};
 	live->target = (struct target){
 		.ops = &live_ops,
 		.abilities = TARGET_REVERSES | TARGET_EVALUATES_CONDITIONS | TARGET_STEPS_RANGES |
 			     TARGET_CATCHES_SYSCALLS | TARGET_REPORTS_EXECS | TARGET_IS_LIVE |
-			     TARGET_RUNS_NON_STOP,
+			     TARGET_RUNS_NON_STOP | (options->record.pid ? TARGET_WAS_ATTACHED : 0),
 		.layout = &live->layout,
 		.stop = live->present_stop,
 	};

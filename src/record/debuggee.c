@@ -1,4 +1,7 @@
 /* Starting and ending a recording that is debugged. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/shm.h>
 
 #include "base/cleanup.h"
@@ -16,6 +19,8 @@ static struct trail_error *make_area(struct debug_link *link)
 	if (err)
 		return err;
 	link->area = area;
+	link->owner = geteuid();
+	link->area->halting = 1;
 	link->area->wishes.experiment = -1;
 	return NULL;
 }
@@ -49,6 +54,19 @@ static struct trail_error *start_recorder(struct debuggee *debuggee)
 	return error_system(failure, "can't start a thread");
 }
 
+/* What /proc won't tell stays empty, and GDB then asks the user for the file. */
+static void describe_attached(int pid, struct debug_program *out)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	if (readlink(path, out->path, sizeof(out->path) - 1) < 0)
+		out->path[0] = '\0';
+	snprintf(path, sizeof(path), "/proc/%d/auxv", pid);
+	AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+	if (read(file, out->auxv, sizeof(out->auxv)) < 0)
+		out->auxv[0] = 0;
+}
+
 struct trail_error *debuggee_start(const struct debuggee_options *options, struct debuggee **out,
 				   int *status)
 {
@@ -67,7 +85,9 @@ struct trail_error *debuggee_start(const struct debuggee_options *options, struc
 	struct debuggee *debuggee = TAKE(allocated);
 	struct debuggee_event event;
 	debuggee_wait(debuggee, &(struct debuggee_run){0}, &event);
-	if (event.kind == DEBUGGEE_STOPPED) {
+	if (event.kind != DEBUGGEE_ENDED) {
+		if (options->record.pid)
+			describe_attached(options->record.pid, &debuggee->link.area->program);
 		*out = debuggee;
 		return NULL;
 	}
@@ -76,8 +96,7 @@ struct trail_error *debuggee_start(const struct debuggee_options *options, struc
 	free(outcome.path);
 	*status = outcome.status ? outcome.status : RECORD_STATUS_FAILED;
 	return err ? err
-		   : error_new(TRAIL_ERROR_SYSTEM, "%s ended before its first instruction",
-			       options->record.command[0]);
+		   : error_new(TRAIL_ERROR_SYSTEM, "the program ended before it could be stopped");
 }
 
 uint32_t debuggee_pid(const struct debuggee *debuggee)
@@ -119,6 +138,8 @@ struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t 
 	struct trail_error *err = size ? segment_share(size, &number, &memory) : NULL;
 	if (err)
 		return err;
+	if (size)
+		segment_give(number, debuggee->link.owner);
 	if (debuggee->experiment)
 		shmdt(debuggee->experiment);
 	debuggee_wishes(debuggee)->experiment = number;
@@ -130,8 +151,9 @@ struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t 
 void debuggee_kill(struct debuggee *debuggee)
 {
 	debuggee_flush(debuggee);
+	debuggee->is_killed = true;
 	HOLD_LOCK(&debuggee->recording.lock);
-	if (debuggee->link.pid && !debuggee->recording.launched_has_ended)
+	if (debuggee->link.pid && !debuggee->link.has_ended)
 		kill(debuggee->link.pid, SIGKILL);
 }
 
@@ -151,12 +173,14 @@ void debuggee_let_go(struct debuggee *debuggee)
 		SHARED_STORE(mailbox->is_debugged, 0);
 		debuggee_release(server);
 	}
+	if (debuggee->recording.servers)
+		eventfd_write(debuggee->recording.wake_main, 1);
 }
 
 struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out)
 {
-	if (!debuggee->link.has_left)
-		debuggee_kill(debuggee);
+	if (!debuggee->link.has_left && !debuggee->is_killed)
+		(debuggee->options.pid ? debuggee_let_go : debuggee_kill)(debuggee);
 	pthread_join(debuggee->recorder, NULL);
 	pthread_sigmask(SIG_SETMASK, &debuggee->link.mask, NULL);
 	struct trail_error *err = debuggee->failure;

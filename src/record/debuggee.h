@@ -1,7 +1,7 @@
 /* A program that is debugged while it is recorded: see engine/debug_protocol.h.
  *
  * The recorder runs in threads of its own, and the functions here belong to one other. All of the
- * program's threads stop together, and are stopped except inside debuggee_run(). Only the launched
+ * program's threads stop together, and are stopped except inside debuggee_run(). Only the first
  * process is debugged, across any exec; its children are just recorded. */
 #ifndef RECORD_DEBUGGEE_H
 #define RECORD_DEBUGGEE_H
@@ -14,7 +14,7 @@
 struct debuggee;
 
 struct debuggee_options {
-	struct record_options record; /* with a command, and neither a ring nor triggers */
+	struct record_options record; /* with neither a ring nor triggers */
 	bool shares_terminal;	      /* with GDB, which passes Ctrl-C on by itself */
 	bool takes_stdio; /* so the program reads nothing, and writes to standard error */
 };
@@ -58,14 +58,14 @@ struct debuggee_run {
 	void *context;
 };
 
-/* Leaves the program before its first instruction. Call it before starting any thread: until
- * debuggee_finish(), the recorder takes the process's signals. On failure, `*status` is the one to
- * exit with. */
+/* Leaves the program before its first instruction, or where an attach found it. Call it before
+ * starting any thread: until debuggee_finish(), the recorder takes the process's signals. On
+ * failure, `*status` is the one to exit with. */
 struct trail_error *debuggee_start(const struct debuggee_options *options, struct debuggee **out,
 				   int *status);
 
-/* Kills the program unless it has ended or was let go, waits for the recording to end, and frees
- * the debuggee. `out` is filled in on failure too. */
+/* Kills a launched program unless it was let go, or lets go of one that was attached to. Then waits
+ * for the recording to end, and frees the debuggee. `out` is filled in on failure too. */
 struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out);
 
 uint32_t debuggee_pid(const struct debuggee *debuggee);
@@ -90,13 +90,15 @@ struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t 
 
 void debuggee_kill(struct debuggee *debuggee);
 
-/* The program runs on, and is still recorded. */
+/* The program runs on. It is still recorded, unless it was attached to. */
 void debuggee_let_go(struct debuggee *debuggee);
 
 /* debuggee_run.c */
 
 void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
 		  struct debuggee_event *out);
+
+uint32_t debuggee_oldest_thread(struct debuggee *debuggee);
 
 /* Oldest first. They are borrowed until the next call. */
 struct trail_error *debuggee_threads(struct debuggee *debuggee, const struct debuggee_thread **out,

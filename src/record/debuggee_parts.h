@@ -17,6 +17,7 @@ struct debuggee {
 	struct trail_error *failure; /* the recorder's */
 	struct record_outcome outcome;
 	uint32_t favoured_stream; /* takes turns, so that a busy thread can't starve the others */
+	bool is_killed;
 	uint64_t runs;
 	void *experiment;
 	struct debuggee_thread *threads;

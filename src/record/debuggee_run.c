@@ -78,8 +78,8 @@ static void count_thread(struct debuggee *debuggee, struct server *server, bool 
 
 static struct census take_census(struct debuggee *debuggee, bool is_idle)
 {
-	struct census census = {.has_ended = debuggee->recording.launched_has_ended ||
-					     debuggee->recorder_has_ended};
+	struct census census = {.has_ended =
+					debuggee->link.has_ended || debuggee->recorder_has_ended};
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		if (!census.has_ended)
 			count_thread(debuggee, server, is_idle, &census);
@@ -273,6 +273,14 @@ void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
 {
 	if (resume(debuggee, run, out))
 		debuggee_wait(debuggee, run, out);
+}
+
+uint32_t debuggee_oldest_thread(struct debuggee *debuggee)
+{
+	struct debuggee_event event;
+	HOLD_LOCK(&debuggee->recording.lock);
+	report_plainly(debuggee, &(struct debuggee_run){0}, DEBUGGEE_INTERRUPTED, &event);
+	return event.tid;
 }
 
 struct trail_error *debuggee_threads(struct debuggee *debuggee, const struct debuggee_thread **out,

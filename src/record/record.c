@@ -96,7 +96,7 @@ static void prepare_for_debugger(struct recording *recording, struct inheritance
 	const char *path = store_path(recording->store);
 	debugger->path = path ? strdup(path) : NULL;
 	recording->settings.debug_area = debugger->area_number;
-	recording->settings.shares_terminal = debugger->shares_terminal;
+	recording->settings.shares_terminal = debugger->shares_terminal && !recording->options->pid;
 	inheritance->mask = debugger->mask;
 	inheritance->is_debugged = true;
 	inheritance->output_to_stderr = inheritance->has_no_input = debugger->takes_stdio;
@@ -115,6 +115,9 @@ static struct trail_error *record(struct recording *recording, const struct prog
 	supervise_prepare(&recording->triggers, &inheritance);
 	if (recording->debugger)
 		prepare_for_debugger(recording, &inheritance);
+	if (recording->debugger && target)
+		segment_give(recording->debugger->area_number,
+			     recording->debugger->owner = target->owner);
 
 	struct segment segment;
 	pid_t launched = 0;
@@ -123,8 +126,8 @@ static struct trail_error *record(struct recording *recording, const struct prog
 	if (!err)
 		err = program ? program_launch(program, &segment, &inheritance, &launched)
 			      : attach(target, &segment, &recording->settings);
-	if (recording->debugger)
-		recording->debugger->pid = launched;
+	if (recording->debugger && !err)
+		recording->debugger->pid = program ? launched : recording->options->pid;
 	recording_wake_debugger(recording);
 	supervise(recording, launched);
 	encoder_pool_release(&recording->pool);

@@ -15,11 +15,13 @@
 struct debug_link {
 	struct debug_area *area;
 	int area_number;
+	uid_t owner; /* of the program, who must be able to attach it */
 	bool shares_terminal;
 	bool takes_stdio;
-	sigset_t mask;		 /* the caller's, for the program */
-	char *path;		 /* the trail's, once there is one */
-	_Atomic pid_t pid;	 /* once it has been launched */
+	sigset_t mask;	   /* the caller's, for the program */
+	char *path;	   /* the trail's, once there is one */
+	_Atomic pid_t pid; /* once it has been launched, or attached to */
+	_Atomic bool has_ended;
 	_Atomic bool has_left;	 /* the program is only recorded from now on */
 	_Atomic bool is_pausing; /* so an end of the state is no news */
 	_Atomic int end_signal;	 /* that the recorder was told to die of */

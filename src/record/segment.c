@@ -33,6 +33,15 @@ struct trail_error *segment_share(size_t size, int *number, void **out)
 	return NULL;
 }
 
+void segment_give(int number, uid_t owner)
+{
+	if (owner == geteuid())
+		return;
+	struct shmid_ds status = status_of(number);
+	status.shm_perm.uid = owner;
+	shmctl(number, IPC_SET, &status);
+}
+
 struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segment *out)
 {
 	int number = 0;
@@ -40,11 +49,7 @@ struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segmen
 	struct trail_error *err = segment_share(CHANNEL_BYTES, &number, &memory);
 	if (err)
 		return err;
-	if (owner != geteuid()) {
-		struct shmid_ds status = status_of(number);
-		status.shm_perm.uid = owner;
-		shmctl(number, IPC_SET, &status);
-	}
+	segment_give(number, owner);
 
 	struct channel *channel = memory;
 	channel->identity = identity;

@@ -19,6 +19,9 @@ void segment_destroy(struct segment *segment);
 /* Plain zeroed memory that the recorder's user can attach, for the caller to shmdt(). */
 struct trail_error *segment_share(size_t size, int *number, void **out);
 
+/* So that this user can attach it too. */
+void segment_give(int number, uid_t owner);
+
 /* Until it lets go, the runtime learns of the calling thread's death. */
 void segment_hold(struct segment *segment);
 void segment_let_go(struct segment *segment);

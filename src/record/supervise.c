@@ -68,6 +68,8 @@ static void note_end_of_launched(struct recording *recording, int wait_status)
 	recording->launched_has_ended = true;
 	if (!recording->options->pid)
 		recording->wait_status = wait_status;
+	if (recording->debugger && !recording->options->pid)
+		recording->debugger->has_ended = true;
 	recording_wake_debugger(recording);
 	pthread_cond_broadcast(&recording->changed);
 	for (struct server *server = recording->servers; server; server = server->next) {
@@ -110,6 +112,8 @@ static void ask_all_to_leave(struct supervisor *supervisor)
 	for (struct server *server = recording->servers; server; server = server->next)
 		SHARED_STORE(server->segment.channel->leave, 1);
 	for (struct server *server = recording->servers; server; server = server->next) {
+		if (recording->debugger)
+			bell_ring(&server->segment.channel->debug.bell);
 		struct process *process = server->process;
 		if (!process || process->kicked_in_round == supervisor->kick_round ||
 		    SHARED_LOAD(server->segment.channel->state) != CHANNEL_STARTED)
@@ -132,15 +136,23 @@ static void detach(struct supervisor *supervisor, uint64_t now)
 	stop(supervisor->recording);
 }
 
-/* A parked program would never act on it, so it is killed, and the trail is completed. */
-static bool ends_debugging(const struct recording *recording, const struct signalfd_siginfo *info)
+/* A parked program would never act on a signal to end. So it is killed, or left if it was attached
+ * to, and the trail is completed. Returns whether the signal has been dealt with. */
+static bool take_for_debugger(struct supervisor *supervisor, const struct signalfd_siginfo *info)
 {
-	const struct debug_link *debugger = recording->debugger;
-	if (!debugger || debugger->has_left || recording->launched_has_ended)
+	struct debug_link *debugger = supervisor->recording->debugger;
+	int number = (int)info->ssi_signo;
+	if (!debugger || debugger->has_left || debugger->has_ended ||
+	    (number != SIGINT && number != SIGQUIT && number != SIGTERM && number != SIGHUP))
 		return false;
-	if (info->ssi_signo == SIGINT)
-		return info->ssi_code != SI_KERNEL || !debugger->shares_terminal;
-	return info->ssi_signo == SIGTERM || info->ssi_signo == SIGHUP;
+	if (debugger->shares_terminal && info->ssi_code == SI_KERNEL && number != SIGHUP)
+		return true;
+	debugger->end_signal = number;
+	if (supervisor->launched)
+		kill(supervisor->launched, SIGKILL);
+	else
+		supervisor->kick_at = 0;
+	return true;
 }
 
 static void take_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
@@ -149,13 +161,12 @@ static void take_signal(struct supervisor *supervisor, const struct signalfd_sig
 	int number = (int)info->ssi_signo;
 	uint32_t triggers = triggers_of_signal(&recording->triggers, number);
 	int status;
+	if (take_for_debugger(supervisor, info))
+		return;
 	if (number == SIGCHLD) {
 		if (!recording->launched_has_ended &&
 		    waitpid(supervisor->launched, &status, WNOHANG) == supervisor->launched)
 			note_end_of_launched(recording, status);
-	} else if (ends_debugging(recording, info)) {
-		recording->debugger->end_signal = number;
-		kill(supervisor->launched, SIGKILL);
 	} else if (triggers && recording->store) {
 		if (!program_has_it_too(info, 0) || recording->launched_has_ended)
 			recording_fire(recording, triggers);
@@ -210,6 +221,9 @@ static int do_what_is_due(struct supervisor *supervisor)
 		supervisor->timers &= ~(1u << index);
 		recording_fire(recording, 1u << index);
 	}
+	if (recording->debugger && recording->debugger->has_left && recording->options->pid &&
+	    !recording->detaching)
+		supervisor->kick_at = 0;
 	if (now >= supervisor->kick_at)
 		detach(supervisor, now);
 	next = earlier(earlier(next, supervisor->kick_at), trim_if_due(supervisor, now));

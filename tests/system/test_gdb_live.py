@@ -10,6 +10,7 @@ import shutil
 import signal
 import termios
 import unittest
+from pathlib import Path
 
 from harness import PROGRAMS, SystemTest, cases, read_line, wait_until
 
@@ -376,6 +377,52 @@ class Interrupting(LiveTest):
         server.kill()
         # The output ends only when the program, which has it too, is gone.
         self.assertEqual(self.finish(server).stdout, b"")
+
+
+class Attaching(LiveTest):
+    def resident(self):
+        process = self.start(SUBJECT, "resident")
+        self.assertEqual(read_line(process.stdout.fileno()), b"spinning\n")
+        return process
+
+    def attach(self, process, commands):
+        result = self.execute(self.backtrail, "gdb", "-o", self.trail, *QUIET, *as_options(commands),
+                              "--attach", str(process.pid), stderr=-2, status=None)
+        self.output = result.stdout.decode()
+        if "ptrace is not permitted" in self.output:
+            self.skipTest(self.output)
+
+    def test_attach_go_back_and_leave(self):
+        process = self.resident()
+        self.attach(process, [show("$_inferior_thread_count"), "watch total", "continue",
+                              "set var $first = total", "continue", "continue", "reverse-continue",
+                              show("total - $first"), "break add"])
+        self.assert_shown(2, 1)
+        self.assertIn("detached", self.output)
+        self.read("verify")
+        self.attach(process, ["set var keeps_going = 0", "break done", "continue", "detach"])
+        self.assertEqual(self.finish(process, status=0).stdout, b"total 7\n")
+
+    def test_attach_and_see_the_end(self):
+        process = self.resident()
+        self.attach(process, ["set var keeps_going = 0", "continue"])
+        self.assertIn("exited normally", self.output)
+        self.finish(process, status=0)
+        self.assert_sound()
+
+    @cases({"terminated": signal.SIGTERM, "killed": signal.SIGKILL})
+    def test_an_attached_process_outlives_its_server(self, number):
+        process = self.resident()
+        server = self.start(self.backtrail, "gdbserver", "-o", self.trail, ":0", "--attach",
+                            str(process.pid))
+        if b"Attached" not in (said := read_line(server.stderr.fileno())):
+            self.assertIn(b"ptrace is not permitted", said)
+            self.skipTest(said.decode())
+        server.send_signal(number)
+        self.finish(server, status=128 + number)
+        wait_until(lambda: "SYSV" not in Path(f"/proc/{process.pid}/maps").read_text(), "it leaves")
+        self.attach(process, ["set var keeps_going = 0", "continue"])
+        self.assertEqual(self.finish(process, status=0).stdout, b"total 7\n")
 
 
 class NonStop(LiveTest):

@@ -7,6 +7,7 @@
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/costs.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/mappings.h"
 #include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
@@ -29,6 +30,7 @@ NORETURN static void begin_thread(struct thread *thread, uint64_t rseq_address, 
 	space_unlock();
 	if (!has_log)
 		log_start(thread, thread->channel);
+	debug_begin_thread(thread, false);
 	if (settings.logs_state && rseq_address)
 		SYS(rseq, rseq_address, rseq_size, RSEQ_FLAG_UNREGISTER, rseq_signature);
 	signal_cut_call_short(thread);
@@ -119,6 +121,8 @@ static enum attach_failure take_over(struct attachment *attachment, struct chann
 		if (!give_channel(first, (struct thread *)threads[i].state, threads[i].tid))
 			return ATTACH_NO_MEMORY;
 	}
+	if (!debug_meet_debugger(first))
+		return ATTACH_NO_CHANNEL;
 	signal_take_over(first->process, 0);
 	attachment->thread_entry = (uint64_t)begin_thread;
 	channel->costs.starting = costs_since(start);

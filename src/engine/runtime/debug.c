@@ -46,9 +46,9 @@ void debug_begin_thread(struct thread *thread, bool is_fork)
 	leave_out_of_cores((uint64_t)thread->channel, CHANNEL_BYTES);
 	if (!is_fork)
 		return;
-	debug_drop_points();
-	SYS(shmdt, debug_area);
-	debug_area = NULL;
+	space_lock();
+	debug_leave_debugger();
+	space_unlock();
 }
 
 static void describe_program(const struct thread *thread, struct debug_program *out)
@@ -60,19 +60,28 @@ static void describe_program(const struct thread *thread, struct debug_program *
 		memcpy(&out->auxv[i], &auxv[i], 2 * sizeof(*auxv));
 }
 
-void debug_begin_program(struct thread *thread)
+bool debug_meet_debugger(struct thread *thread)
 {
 	if (!thread->channel->debug.is_debugged)
-		return;
+		return true;
 	long address = SYS(shmat, settings.debug_area, NULL, 0);
 	if (sys_failed(address))
-		runtime_fail("can't reach the debugger", "its shared memory can't be attached");
+		return false;
 	debug_area = (struct debug_area *)address;
-	describe_program(thread, &debug_area->program);
-	debug_begin_thread(thread, false);
 	leave_out_of_cores(cache_start(), cache_size());
 	leave_out_of_cores(RUNTIME_START, (uint64_t)runtime_end - RUNTIME_START);
 	leave_out_of_cores((uint64_t)debug_area, sizeof(*debug_area));
+	return true;
+}
+
+void debug_begin_program(struct thread *thread)
+{
+	if (!debug_meet_debugger(thread))
+		runtime_fail("can't reach the debugger", "its shared memory can't be attached");
+	if (!debug_area)
+		return;
+	describe_program(thread, &debug_area->program);
+	debug_begin_thread(thread, false);
 	thread->debug.stop.reason = DEBUG_STARTED;
 	thread->debug.owes_exec_return = is_caught(SYS_execve);
 }
@@ -143,7 +152,7 @@ static bool obey_until_released(struct thread *thread)
 		uint32_t seen = bell_read(&mailbox->bell);
 		if (!SHARED_LOAD(mailbox->is_parked))
 			return SHARED_LOAD(mailbox->is_debugged);
-		if (channel_is_abandoned(thread->channel))
+		if (channel_is_abandoned(thread->channel) || SHARED_LOAD(thread->channel->leave))
 			return false;
 		if (SHARED_LOAD(mailbox->has_order)) {
 			debug_area->result = debug_carry_out(thread, debug_area->order);

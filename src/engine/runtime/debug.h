@@ -1,6 +1,5 @@
-/* The runtime's side of live debugging: see engine/debug_protocol.h. Without a `debug_area`,
- * only the first two are called. A child of vfork has the area, and the breakpoints in its code,
- * but is not debugged. */
+/* The runtime's side of live debugging: see engine/debug_protocol.h. A child of vfork has
+ * the `debug_area`, and the breakpoints in its code, but is not debugged. */
 #ifndef RUNTIME_DEBUG_H
 #define RUNTIME_DEBUG_H
 
@@ -10,6 +9,9 @@
 extern struct debug_area *debug_area;
 
 /* debug.c */
+
+/* For the first thread. Returns false if there is a debugger, and it can't be reached. */
+bool debug_meet_debugger(struct thread *thread);
 
 /* Once the thread has its channel. A debugged program stops before its first instruction. */
 void debug_begin_program(struct thread *thread);
@@ -50,8 +52,8 @@ void debug_update_points(struct thread *thread);
 /* Whether memory that is shared with the debugger starts there. */
 bool debug_shares(uint64_t address);
 
-/* In the child of a fork. */
-void debug_drop_points(void);
+/* In the child of a fork, or a process that goes on natively. Needs the lock. */
+void debug_leave_debugger(void);
 
 /* The thread is about to run the instruction at its pc, and may have been about to before. */
 void debug_visit(struct thread *thread, bool may_stop);

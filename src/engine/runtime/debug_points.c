@@ -71,12 +71,14 @@ void debug_update_points(struct thread *thread)
 	space_unlock();
 }
 
-void debug_drop_points(void)
+void debug_leave_debugger(void)
 {
-	space_lock();
+	if (!debug_area)
+		return;
 	points_set(NULL);
 	attach_experiment(-1);
-	space_unlock();
+	SYS(shmdt, debug_area);
+	debug_area = NULL;
 }
 
 /* Bytecode may read shared memory, which is hidden under `--state`. */

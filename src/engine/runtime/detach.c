@@ -7,6 +7,7 @@
 #include "engine/bell.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
+#include "engine/runtime/debug.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/state/state.h"
@@ -119,6 +120,7 @@ static void release_if_all_parked(struct process *process)
 	if (thread_has_space_to_itself(process)) {
 		residue_mark_left();
 		cache_destroy();
+		debug_leave_debugger();
 		channel_release_code_ring();
 	}
 	/* Ignoring a signal discards it, here for threads that parked before their kick came. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -57,8 +58,10 @@ static void spin(void)
 {
 	puts("spinning");
 	fflush(stdout);
-	while (keeps_going)
+	while (keeps_going) {
 		total++;
+		usleep(100);
+	}
 	total = 7;
 }
 
@@ -173,6 +176,18 @@ static void race(void)
 	sum_beside(tick);
 }
 
+/* Yama lets only a process's ancestors attach, unless it says otherwise. */
+static void reside(void)
+{
+	pthread_t thread;
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	pthread_barrier_init(&barrier, NULL, 2);
+	pthread_create(&thread, NULL, doze, NULL);
+	pthread_barrier_wait(&barrier);
+	spin();
+	pthread_join(thread, NULL);
+}
+
 static void wait_for(pid_t child)
 {
 	int status = 0;
@@ -205,6 +220,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} scenes[] = {
 		{"sum", sum},
+		{"resident", reside},
 		{"race", race},
 		{"spin", spin},
 		{"fill", fill},

@@ -11,6 +11,7 @@ Measure = Callable[[Bench, list[str]], list[Figure]]
 # The name for --parts, and the module whose `measure` takes the bench and the chosen workloads.
 MODULES: dict[str, str] = {
     "afl": "afl",
+    "pt": "pt",
     "tracepoints": "tracepoints",
     "gdb-flow": "gdb_flow",
     "gdb-state": "gdb_state",

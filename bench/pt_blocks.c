@@ -1,7 +1,7 @@
 /* Decodes what `export --format pt` wrote for one process with libipt's block decoder, and writes
  * nothing of it. Prints the bytes of trace, the instructions, and the CPU seconds that they took.
  *
- *   pt_blocks PERF.DATA */
+ *   pt_blocks PERF.DATA SECONDS      it stops early after that many */
 #include <intel-pt.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -79,18 +79,20 @@ static void decode(struct pt_image *image, uint8_t *trace, size_t size, struct t
 
 int main(int count, char **arguments)
 {
-	FILE *file = count == 2 ? fopen(arguments[1], "r") : NULL;
+	FILE *file = count == 3 ? fopen(arguments[1], "r") : NULL;
 	struct pt_image *image = pt_image_alloc(NULL);
 	struct pt_image_section_cache *cache = pt_iscache_alloc(NULL);
 	if (!file || !image || !cache || pt_iscache_set_limit(cache, UINT64_MAX) < 0)
-		die("give a perf.data to read");
+		die("give a perf.data to read, and the most seconds to take");
 	struct perf_file_header header;
 	read_exactly(file, &header, sizeof(header));
 	fseek(file, (long)header.data.offset, SEEK_SET);
 
 	struct totals totals = {0};
+	double patience = strtod(arguments[2], NULL);
 	static uint8_t body[UINT16_MAX];
-	for (struct perf_event_header record; fread(&record, sizeof(record), 1, file) == 1;) {
+	for (struct perf_event_header record;
+	     totals.seconds < patience && fread(&record, sizeof(record), 1, file) == 1;) {
 		read_exactly(file, body, (uint16_t)(record.size - sizeof(record)));
 		if (record.type == PERF_RECORD_MMAP2)
 			add_mapping(image, cache, body);

@@ -1,0 +1,214 @@
+"""Intel PT: exports that perf and we decode, and raw captures with no sideband."""
+
+import json
+import os
+import shutil
+from collections import defaultdict
+
+import pe_machine
+from harness import PROGRAMS, SystemTest, cases, read_addresses, wait_until
+
+# Each program is dynamic, and between them they fork, exec, start threads and take signals.
+COMMANDS = {
+    "processes": ["sh", "-c", "echo a | cat; date"],
+    "threads": ["sh", "-c", "seq 3000 | xz -T3 -0 --block-size=4KiB"],
+    "signals": [PROGRAMS / "signals"],
+    "odd_control": [PROGRAMS / "odd_control"],
+}
+
+
+class PtTest(SystemTest):
+    def importing(self, *arguments):
+        return [self.backtrail, "import", "-o", self.trail, *arguments]
+
+    def by_thread(self):
+        """Each thread's addresses, by its tid."""
+        info = self.info()
+        return {thread["tid"]: self.addresses("--stream", str(thread["id"]))
+                for thread in info.get("threads") or info["streams"] if thread["instructions"]}
+
+    def assert_same(self, got, expected):
+        """unittest would take minutes to describe how two long lists differ."""
+        same = next((i for i, pair in enumerate(zip(got, expected)) if pair[0] != pair[1]), None)
+        self.assertEqual((same, len(got)), (None, len(expected)))
+
+
+class Export(PtTest):
+    def export(self, command):
+        self.record(*command)
+        self.data = self.folder / "perf.data"
+        self.read("export", "--format", "pt", "-o", self.data)
+        return self.by_thread()
+
+    def assert_same_threads(self, got, expected):
+        self.assertEqual(got.keys(), expected.keys())
+        for tid in expected:
+            self.assert_same(got[tid], expected[tid])
+
+    def perf_script(self, *arguments, **options):
+        if not shutil.which("perf"):
+            self.skipTest("perf is not installed")
+        result = self.execute("perf", "script", "--itrace=i1ie", "-F", "tid,ip", *arguments,
+                              env={"PATH": os.defpath, "HOME": str(self.folder)}, **options)
+        self.assertNotIn(b"error", result.stdout)
+        words = result.stdout.split()
+        threads = defaultdict(list)
+        for tid, address in zip(words[::2], words[1::2]):
+            threads[int(tid)].append(int(address, 16))
+        return threads
+
+    def test_perf_decodes_processes_and_threads(self):
+        expected = self.export(["sh", "-c", f"{PROGRAMS}/signals; "
+                                "seq 100 | xz -T2 -0 --block-size=128 >/dev/null"])
+        self.assertGreaterEqual(len(expected), 5)
+        self.assert_same_threads(self.perf_script("-i", self.data), expected)
+
+    @cases(COMMANDS)
+    def test_import_gives_it_back(self, command):
+        expected = self.export(command)
+        self.execute(*self.importing(self.data))
+        self.assert_same_threads(self.by_thread(), expected)
+
+    def test_many_rounds_through_a_pipe(self):
+        self.record("lua5.4", "-e", "local t = {} for i = 1, 2e5 do t[i % 99] = tostring(i) end")
+        expected = self.info()["instructions"], self.functions()
+        piped = self.read("export", "--format", "pt").stdout
+        self.assertGreater(len(piped), 4 << 20)
+        self.execute(*self.importing("--jobs", "3", "-"), input=piped)
+        self.assertEqual(self.assert_whole()["instructions"], expected[0])
+        for name, function in self.functions().items():
+            self.assertEqual((name, function["self"], function["calls"]),
+                             (name, expected[1][name]["self"], expected[1][name]["calls"]))
+
+    def test_perf_decodes_a_part_from_a_pipe(self):
+        self.record("true")
+        part = ["--from", "1:20001", "--to", "1:60000"]
+        piped = self.read("export", "--format", "pt", *part).stdout
+        (decoded,) = self.perf_script("-i", "-", input=piped).values()
+        self.assert_same(decoded, self.addresses(*part))
+
+    def test_code_from_no_file_is_warned_of(self):
+        self.record(PROGRAMS / "jit")
+        data = self.folder / "perf.data"
+        self.assert_says(self.read("export", "--format", "pt", "-o", data), "from no file")
+        self.execute(*self.importing(data))
+        self.assertGreater(self.info()["gaps"], 0)
+
+
+class Raw(PtTest):
+    def link(self, name, image):
+        (self.folder / "code.s").write_text(image.assembly())
+        self.execute("as", "-o", "code.o", "code.s")
+        self.execute("ld", "-m", "i386pep", "--dll", "--export-all-symbols", "-e", "0",
+                     "--image-base", hex(pe_machine.PROGRAM_BASE), "-o", name, "code.o")
+
+    def setUp(self):
+        super().setUp()
+        self.machine = pe_machine.Machine(seed=7)
+        self.link("kernel.sys", pe_machine.KERNEL)
+        self.images = ["--image", f"kernel.sys@{pe_machine.KERNEL_BASE:#x}"]
+        for name, process in zip(self.machine.NAMES, self.machine.processes):
+            self.link(f"{name}.exe", process.image)
+            guest = f",vmcs={process.vmcs:#x}" if process.vmcs else ""
+            self.images += ["--image", f"{name}.exe,cr3={process.cr3:#x}{guest}"]
+
+    def finished_trace(self, turns=100):
+        self.machine.run(turns)
+        cpu = self.machine.cpus[0]
+        cpu.stop()
+        return bytes(cpu.trace), cpu.ran
+
+    def assert_exact(self):
+        info = self.assert_whole()
+        for stream, cpu in enumerate(self.machine.cpus, 1):
+            self.assert_same(self.addresses("--stream", str(stream)), cpu.ran)
+        self.assertEqual(sorted((thread["pid"], thread["name"]) for thread in info["threads"]),
+                         [(1, "alpha.exe"), (2, "beta.exe"), (3, "gamma.exe")])
+        report = self.read("report", "--json")
+        self.assertEqual(report.stderr, b"")
+        calls = {item["name"]: item["calls"] for item in json.loads(report.stdout)["functions"]}
+        for pid, process in enumerate(self.machine.processes, 1):
+            self.assert_same(self.addresses("--pid", str(pid)), process.ran)
+            for name, entry in list(process.image.entries.items())[1:]:
+                self.assertEqual((name, calls.get(name, 0)), (name, process.calls[entry]))
+
+    def test_three_pe_processes_live_through_pipes(self):
+        paths = [self.folder / "cpu0", self.folder / "cpu1"]
+        for path in paths:
+            os.mkfifo(path)
+        importer = self.start(*self.importing(*self.images, "--pt-clock", "mhz=3000", *paths))
+        with paths[0].open("wb", 0) as first, paths[1].open("wb", 0) as second:
+            for _ in range(3):
+                sent = [len(cpu.trace) if cpu.ran else 0 for cpu in self.machine.cpus]
+                self.machine.run(60)
+                for pipe, cpu, start in zip((first, second), self.machine.cpus, sent):
+                    pipe.write(cpu.trace[start:])
+                total = sum(len(cpu.ran) for cpu in self.machine.cpus)
+                wait_until(lambda: self.instructions_so_far() == total, "the trail has it all")
+        self.finish(importer, status=0)
+        self.assert_exact()
+
+    def instructions_so_far(self):
+        result = self.read("info", "--json", status=None)
+        return json.loads(result.stdout)["instructions"] if result.returncode == 0 else 0
+
+    def test_a_raw_dump_serves_as_an_image(self):
+        trace, ran = self.finished_trace()
+        (self.folder / "memory").write_bytes(pe_machine.KERNEL.bytes)
+        self.images[1] = f"memory@{pe_machine.KERNEL_BASE + pe_machine.TEXT}"
+        self.execute(*self.importing(*self.images, "-"), input=trace)
+        self.assert_same(self.addresses(), ran)
+        self.assertEqual(self.read("report").stderr, b"")
+
+    def test_a_process_with_no_image_is_gaps(self):
+        trace, ran = self.finished_trace()
+        self.execute(*self.importing(*self.images[:-4], "-"), input=trace)
+        self.assertGreater(self.info()["gaps"], 0)
+        self.assertIn(b"no image holds 0x1400", self.read("info").stdout)
+        alpha = set(self.machine.processes[0].image.instructions) | set(
+            pe_machine.KERNEL.instructions)
+        self.assertLessEqual(set(self.addresses()), alpha)
+        self.assertGreater(len(self.addresses("--pid", "1")), len(ran) / 5)
+
+    def write_ring(self, trace):
+        size = len(trace) * 2 // 3
+        wrap = len(trace) - size
+        (self.folder / "ring").write_bytes(trace[size:] + trace[wrap:size])
+        return wrap
+
+    def test_a_ring_decodes_to_its_newest_byte(self):
+        trace, ran = self.finished_trace(400)
+        wrap = self.write_ring(trace)
+        self.execute(*self.importing(*self.images, "--wrap", hex(wrap), "ring"))
+        self.assertGreater(self.assert_whole()["instructions"], len(ran) / 2)
+        self.assert_same(self.addresses(), ran[-self.info()["instructions"]:])
+
+    def test_a_ring_is_unwrapped_by_its_times(self):
+        trace, ran = self.finished_trace(400)
+        self.write_ring(trace)
+        self.assert_says(self.execute(*self.importing(*self.images, "ring")), "--wrap")
+        self.assertEqual(self.info()["gaps"], 1)
+        got = self.addresses()
+        self.assertGreater(len(got), len(ran) / 2)
+        self.assertIn(got.tobytes(), read_addresses(ran).tobytes())
+
+    @cases({
+        "address": (["--image", "alpha.exe@zero"], "no number"),
+        "file": (["--image", "absent@0x1000"], "can't open absent"),
+        "dump": (["--image", "code.s"], "FILE@ADDRESS"),
+        "cr3": (["--image", "cr3=0x1000"], "must follow a file"),
+        "cpu": (["--cpu", "skylake"], "6/85/4"),
+        "clock": (["--pt-clock", "mtc=16"], "mtc=3"),
+        "wrap": (["--wrap", "999999999"], "give an offset"),
+    })
+    def test_refuses_a_bad(self, case):
+        (self.folder / "trace").write_bytes(self.finished_trace(4)[0])
+        result = self.execute(*self.importing(*case[0], "trace"), status=None)
+        self.assertNotEqual(result.returncode, 0)
+        self.assert_says(result, case[1])
+        self.assertFalse(self.trail.exists())
+
+    def test_refuses_a_pipe_with_no_psb(self):
+        result = self.execute(*self.importing("-"), input=b"not a trace" * 100, status=None)
+        self.assertNotEqual(result.returncode, 0)
+        self.assert_says(result, "no PSB")

@@ -1,5 +1,6 @@
 /* Where a thread's thread-local variables are, with glibc on x86-64. The C library describes its
  * own structures for debuggers, in symbols that GDB looks up for us. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -110,14 +111,15 @@ static struct trail_error *handle_address(struct gdb_server *server, void *state
 		return err;
 	size_t base = register_find(target->layout, "fs_base");
 	if (base == target->layout->count || !values.is_known[base])
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "thread-local variables need an x86-64 trail from `record --state`");
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"thread-local variables need an x86-64 trail from `record --state`");
 	uint64_t pointer = register_get(target->layout, &values, base);
 	uint64_t block = pointer ? find_block(server, state, pointer, link_map) : 0;
 	if (!block)
 		return error_new(TRAIL_ERROR_RANGE,
 				 "the thread has no storage for that module's variables yet");
-	rsp_printf(reply, "%llx", (unsigned long long)(block + offset));
+	rsp_printf(reply, "%" PRIx64, block + offset);
 	return NULL;
 }
 

@@ -88,22 +88,28 @@ static void describe(const union socket_address *address, struct rsp_listener *o
 	}
 }
 
+static struct trail_error *give_up(int descriptor, const char *action, const char *address)
+{
+	struct trail_error *err = error_system(errno, "can't %s %s", action, address);
+	cleanup_close(&descriptor);
+	return err;
+}
+
 struct trail_error *rsp_listen(const char *address, struct rsp_listener *out)
 {
 	struct endpoint at = {0};
 	struct trail_error *err = resolve(address, &at);
 	if (err)
 		return err;
-	AUTO_CLOSE int descriptor = socket(at.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int descriptor = socket(at.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	/* Linux gives a Unix socket's file the mode that the socket had before bind(). */
 	if (descriptor < 0 || fchmod(descriptor, 0600) != 0 ||
 	    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
 	    bind(descriptor, &at.address.any, at.size) != 0 || listen(descriptor, 1) != 0 ||
 	    getsockname(descriptor, &at.address.any, &at.size) != 0)
-		return error_system(errno, "can't listen on %s", address);
+		return give_up(descriptor, "listen on", address);
 	*out = (struct rsp_listener){.descriptor = descriptor};
 	describe(&at.address, out);
-	descriptor = -1;
 	return NULL;
 }
 
@@ -140,11 +146,10 @@ struct trail_error *rsp_connect(const char *address, int *out)
 	struct trail_error *err = resolve(address, &at);
 	if (err)
 		return err;
-	AUTO_CLOSE int descriptor = socket(at.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int descriptor = socket(at.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (descriptor < 0 || connect(descriptor, &at.address.any, at.size) != 0)
-		return error_system(errno, "can't connect to %s", address);
+		return give_up(descriptor, "connect to", address);
 	send_at_once(descriptor);
 	*out = descriptor;
-	descriptor = -1;
 	return NULL;
 }

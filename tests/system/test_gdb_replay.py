@@ -55,7 +55,8 @@ class Moving(ReplayTest):
         self.record_bank(program=program)
         self.debug("break sums", "reverse-continue", *walk)
         # Libraries lie at another distance from the program.
-        near = [[re.sub(r"^-?\d{7,}", "far", text) for text in run] for run in (self.shown(), native)]
+        near = [[re.sub(r"^-?\d{7,}", "far", text) for text in run]
+                for run in (self.shown(), native)]
         self.assertEqual(*near)
 
     @cases(LEVELS)
@@ -103,12 +104,12 @@ class Stopping(ReplayTest):
     @cases(LEVELS)
     def test_conditions_are_evaluated_in_the_server(self, program):
         self.record_bank(program=program)
-        outputs = self.debug("break ledger_post if $rsi == 4 || balance == 30", "set debug remote 1",
-                             "reverse-continue", "set debug remote 0", show("$rsi"),
+        outputs = self.debug("break ledger_post if $rsi == 4 || balance == 30",
+                             "reverse-continue", show("$rsi"),
                              "set debug remote 1", "reverse-continue", "set debug remote 0",
                              show("$rsi"), "continue", show("$rsi"))
         self.assert_shown(25, 4, 25)
-        self.assertEqual(outputs[6].count("Sending packet: $bc#"), 1)
+        self.assertEqual(outputs[4].count("Sending packet: $bc#"), 1)
 
     @cases(LEVELS)
     def test_watchpoint_in_both_directions(self, program):
@@ -192,8 +193,8 @@ class Threads(ReplayTest):
     def test_the_selected_thread_steps(self):
         self.record_bank("threads")
         outputs = self.debug("tbreak all_arrived", "reverse-continue", "thread 1",
-                             "monitor position", "info threads", "reverse-stepi", "monitor position",
-                             "stepi", "monitor position")
+                             "monitor position", "info threads", "reverse-stepi",
+                             "monitor position", "stepi", "monitor position")
         before, back, again = (outputs[i].strip().split(":") for i in (3, 6, 8))
         self.assertEqual((back, again), (["1", str(int(before[1]) - 1)], before))
 

@@ -1,5 +1,6 @@
 """`backtrail gdbserver` as IDEs use it, and the command lines of both commands."""
 
+import random
 import re
 import socket
 
@@ -16,7 +17,8 @@ class Remote:
 
     def ask(self, payload, after=b""):
         self.socket.sendall(b"$%s#%02x%s" % (payload, sum(payload) % 256, after))
-        while not (found := re.search(rb"\$([^#]*)#..", self.received)):
+        # Console output may come first.
+        while not (found := re.search(rb"\$(?!O[0-9a-f]*#)([^#]*)#..", self.received)):
             more = self.socket.recv(65536)
             if not more:
                 raise AssertionError(f"the server hung up after {payload[:50]}")
@@ -85,6 +87,28 @@ class Serving(ServerTest):
         self.assertIn(b"watch:", remote.ask(b"bc"))
 
 
+class Mutants(ServerTest):
+    @cases({"state": ["--state"], "flow": []})
+    def test_a_real_target_survives_mutated_packets(self, options):
+        self.record_bank("threads", options=options)
+        remote = self.connect()
+        thread = re.search(rb"thread:(\w+)", remote.ask(b"?"))[1]
+        pc = b"%x" % int.from_bytes(bytes.fromhex(remote.ask(b"p10").decode()), "little")
+        samples = [b"bs", b"bc", b"c", b"g", b"Hc" + thread, b"Hc0", b"Hg" + thread, b"m%s,40" % pc,
+                   b"vCont;r0,%s:%s;c" % (pc, thread), b"Z0,%s,1;X6,260010221727" % pc,
+                   b"Z4,%s,100" % pc, b"z4,%s,100" % pc, b"QCatchSyscalls:1;ca", b"vRun;",
+                   b"qGetTLSAddr:%s,8,%s" % (thread, pc), b"qXfer:siginfo:read::0,80",
+                   b"qXfer:exec-file:read::0,80", b"vFile:pread:1,100,0",
+                   b"vFile:open:%s,0,0" % b"/proc/1/maps".hex().encode()]
+        generator = random.Random(1)
+        for _ in range(300):
+            packet = bytearray(generator.choice(samples))
+            if generator.random() < 0.5:
+                packet[generator.randrange(len(packet))] = generator.choice(b"0189af,;:-p.")
+            remote.ask(bytes(packet))
+        self.assertRegex(remote.ask(b"?"), b"^T..")
+
+
 class Machine(ServerTest):
     def order(self, command, until=r"\^done"):
         self.gdb_process.stdin.write(command.encode() + b"\n")
@@ -102,8 +126,8 @@ class Machine(ServerTest):
     def test_as_an_ide_does(self, program):
         self.record_bank("threads", program=program)
         port = self.serve("--once", "--at", "begin")
-        self.gdb_process = self.start("gdb", "-nx", "--interpreter=mi", "-iex", "set sysroot", "-iex",
-                                      "set debug-file-directory /nonexistent", program)
+        self.gdb_process = self.start("gdb", "-nx", "--interpreter=mi", "-iex", "set sysroot",
+                                      "-iex", "set debug-file-directory /nonexistent", program)
         self.order("-gdb-set mi-async on")
         self.order(f"-target-select remote 127.0.0.1:{port}", until=r"\^connected")
         self.assertIn('"reverse"', self.order("-list-target-features"))

@@ -3,7 +3,8 @@
 #define EXTRACT_BLOCK_VECTORS_H
 
 #include "analysis/pair_map.h"
-#include "extract/run_scan.h"
+#include "analysis/run_scan.h"
+#include "extract/region.h"
 
 /* Instructions that run straight on from one address, through branches that are not taken. */
 struct vector_block {

@@ -2,7 +2,7 @@
 #ifndef EXTRACT_OCCURRENCES_H
 #define EXTRACT_OCCURRENCES_H
 
-#include "extract/run_scan.h"
+#include "analysis/run_scan.h"
 
 #define OCCURRENCE_ADDRESSES_MAX 2
 

@@ -3,15 +3,10 @@
 #define EXTRACT_REGION_H
 
 #include "analysis/selection.h"
+#include "analysis/span.h"
 #include "analysis/stack.h"
 
 #define REGIONS_MAX ((size_t)1 << 24)
-
-struct region_span {
-	uint32_t stream;
-	uint64_t first;
-	uint64_t end; /* the position after its last instruction */
-};
 
 struct region {
 	struct region_span span;
@@ -69,10 +64,5 @@ struct trail_error *regions_add(struct regions *regions, struct region region);
 void regions_release(struct regions *regions);
 
 #define AUTO_REGIONS __attribute__((cleanup(regions_release)))
-
-static inline uint64_t region_length(struct region_span span)
-{
-	return span.end - span.first;
-}
 
 #endif

@@ -2,7 +2,8 @@
 #ifndef EXTRACT_REGION_FINDERS_H
 #define EXTRACT_REGION_FINDERS_H
 
-#include "extract/run_scan.h"
+#include "analysis/run_scan.h"
+#include "extract/region.h"
 
 struct region_finder {
 	const struct region_source *source;

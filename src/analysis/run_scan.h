@@ -1,8 +1,8 @@
 /* Going through spans of flow at the speed of table lookups. */
-#ifndef EXTRACT_RUN_SCAN_H
-#define EXTRACT_RUN_SCAN_H
+#ifndef ANALYSIS_RUN_SCAN_H
+#define ANALYSIS_RUN_SCAN_H
 
-#include "extract/region.h"
+#include "analysis/span.h"
 #include "trail/chunks.h"
 
 /* Some consecutive instructions of a block. */
@@ -21,7 +21,8 @@ struct run_slice {
 	size_t step_count;
 	uint64_t position;
 	uint32_t space;
-	uint64_t table; /* changes whenever `pieces` does; never 0 */
+	const uint32_t *passages; /* for each piece, as in struct flow; or NULL */
+	uint64_t table;		  /* changes whenever `pieces` does; never 0 */
 };
 
 typedef struct trail_error *run_visitor(void *context, const struct run_slice *slice);

@@ -1,4 +1,4 @@
-#include "extract/run_scan.h"
+#include "analysis/run_scan.h"
 
 #include <inttypes.h>
 
@@ -107,9 +107,11 @@ struct trail_error *run_scan_span(struct run_scan *scan, struct region_span span
 			break;
 		struct run_piece edge = cut_step(scan, at, span.end);
 		struct run_slice slice = {&edge,	 1, NULL, 1, at, scan->chunk->space,
-					  ++scan->tables};
+					  NULL, ++scan->tables};
 		size_t first = scan->step;
 		if (edge.count < scan->pieces[scan->flow.steps[first]].count) {
+			if (scan->flow.passages && !edge.first)
+				slice.passages = &scan->flow.passages[scan->flow.steps[first]];
 			at += edge.count;
 		} else {
 			move_in_chunk(scan, span.end);
@@ -117,6 +119,7 @@ struct trail_error *run_scan_span(struct run_scan *scan, struct region_span span
 			slice.piece_count = scan->flow.run_count;
 			slice.steps = scan->flow.steps + first;
 			slice.step_count = scan->step - first;
+			slice.passages = scan->flow.passages;
 			slice.table = scan->table;
 			at = scan->position;
 		}

@@ -58,6 +58,9 @@ static struct trail_error *(*const exporters[])(struct export_job *) = {
 
 static struct trail_error *read_export(struct reader *reader)
 {
+	struct trail_error *unfit = reader_require_flow(reader);
+	if (unfit)
+		return unfit;
 	const char *path = output_path(reader->arguments);
 	size_t format = argument_choice(reader->arguments, "format", 0);
 	struct export_job job = {

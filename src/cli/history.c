@@ -211,7 +211,8 @@ static struct trail_error *read_history(struct reader *reader)
 	const struct arguments *arguments = reader->arguments;
 	enum history_view view = chosen_view(arguments);
 	bool is_chosen = view != HISTORY_INSTRUCTIONS || argument_flag(arguments, "insns");
-	if (argument_flag(arguments, "samples") || (!is_chosen && samples_are_all(reader->trail)))
+	if (argument_flag(arguments, "samples") ||
+	    (!is_chosen && !(trail_info(reader->trail)->parts & TRAIL_PART_FLOW)))
 		return history_read_samples(reader);
 	struct trail_error *error = view == HISTORY_EVENTS ? NULL : reader_require_flow(reader);
 	if (error)
@@ -237,7 +238,8 @@ static struct trail_error *read_history(struct reader *reader)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "no function that ran%s matches '%s'; it may have been inlined. "
 				 "'backtrail report --limit 0' lists those that ran",
-				 reader->narrowed ? " in the selection" : "", listing.query.function);
+				 reader->narrowed ? " in the selection" : "",
+				 listing.query.function);
 	if (!reader->follows || !reader->json)
 		finish(&listing, &listing.outcome);
 	return NULL;
@@ -259,8 +261,9 @@ static int run_history(const struct arguments *arguments)
 	if (!argument_flag(arguments, "follow"))
 		return reader_run(arguments, read_history);
 	if (wants_values(arguments))
-		return usage_error(arguments->command,
-				   "--args and --data replay a finished trail, so they can't --follow");
+		return usage_error(
+			arguments->command,
+			"--args and --data replay a finished trail, so they can't --follow");
 	return reader_run_following(arguments, read_history);
 }
 
@@ -274,7 +277,8 @@ static const struct command_option options[] = {
 	{"samples", .group = 1,
 	 .help = "List samples, with their callers and branch records. This is the default for a "
 		 "trail that has nothing else."},
-	{"merge", .help = "In a trace of CPUs, list each turn that a thread had, in order of time."},
+	{"merge",
+	 .help = "In a trace of CPUs, list each turn that a thread had, in order of time."},
 	FOLLOW_OPTION,
 	{"args",
 	 .help = "With --calls, show arguments and results. It replays, so it needs a trail from "

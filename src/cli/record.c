@@ -10,6 +10,7 @@
 #include "cli/crash_search.h"
 #include "cli/crash_view.h"
 #include "cli/record_costs.h"
+#include "cli/record_hardware.h"
 #include "cli/record_summary.h"
 #include "cli/terminal.h"
 #include "gdb/user_server.h"
@@ -104,6 +105,8 @@ static struct trail_error *record_from_source(const struct arguments *arguments,
 					      const struct record_options *options,
 					      struct record_outcome *out)
 {
+	if (record_uses_hardware(arguments))
+		return record_with_hardware(arguments, options, out);
 	struct user_options user = {
 		.qemu = argument_text(arguments, "qemu"),
 		.sysroot = argument_text(arguments, "sysroot"),
@@ -157,6 +160,9 @@ static int run(const struct arguments *arguments)
 	};
 	const char *complaint = read_quantities(arguments, &options);
 	complaint = complaint ? complaint : read_state_options(arguments, &options);
+	if (!record_uses_hardware(arguments) &&
+	    (argument_flag(arguments, "filter") || argument_flag(arguments, "buffer")))
+		complaint = "--filter and --buffer are for trace hardware, such as --source pt";
 	if (complaint)
 		return usage_error(arguments->command, "%s", complaint);
 	FILE *stats_file = stats && *stats ? fopen(stats, "we") : stderr;
@@ -198,9 +204,15 @@ static const struct command_option option_table[] = {
 	 .help = "Attach to this running process, until Ctrl-C, --timeout or its end."},
 	{"timeout", 0, OPTION_TEXT, "TIME",
 	 .help = "Detach after this long, such as 30s, and leave the program running natively."},
-	{"source", 0, OPTION_CHOICE, "NAME", (const char *const[]){"native", "qemu", NULL},
+	{"source", 0, OPTION_CHOICE, "NAME",
+	 (const char *const[]){"native", "qemu", "pt", "bts", "coresight", NULL},
 	 .help = "What runs the program. The default is native for x86-64, and qemu for other "
-		 "instruction sets."},
+		 "instruction sets. The rest are trace hardware: Intel PT, BTS and Arm CoreSight."},
+	{"filter", 0, OPTION_LIST, "CODE",
+	 .help = "With trace hardware, record only this: a FUNCTION of the program, a ./FILE, "
+		 "FUNCTION@FILE, or START/SIZE@FILE in the file's offsets."},
+	{"buffer", 0, OPTION_TEXT, "SIZE",
+	 .help = "With trace hardware, the kernel's buffer for each CPU. The default is 16M."},
 	{"qemu", 0, OPTION_PATH, "PROGRAM",
 	 .help = "Use this build of qemu-user, not the one on the PATH."},
 	{"sysroot", 0, OPTION_PATH, "DIR",

@@ -31,7 +31,8 @@ size_t coresight_frames_find_start(const uint8_t *bytes, size_t size)
 
 static inline void put(struct coresight_frames *frames, uint8_t byte)
 {
-	if (frames->id && frames->id < CORESIGHT_IDS)
+	if (frames->id && frames->id < CORESIGHT_IDS &&
+	    (!frames->only || frames->id == frames->only))
 		put_byte(&frames->bytes[frames->id], byte);
 }
 
@@ -96,6 +97,15 @@ static bool may_have_sync(const uint8_t *frame)
 	return may;
 }
 
+/* Whether it is all another unit's data. */
+static bool is_unwanted(const struct coresight_frames *frames, const uint8_t *frame)
+{
+	const uint64_t id_bits = 0x0001000100010001;
+	uint64_t halves[2];
+	memcpy(halves, frame, sizeof(halves));
+	return frames->only && frames->id != frames->only && !((halves[0] | halves[1]) & id_bits);
+}
+
 struct trail_error *coresight_frames_feed(struct coresight_frames *frames, const uint8_t *bytes,
 					  size_t size)
 {
@@ -103,7 +113,8 @@ struct trail_error *coresight_frames_feed(struct coresight_frames *frames, const
 	for (const uint8_t *end = bytes + size; bytes < end && !err;) {
 		if (!frames->frame_size && end - bytes >= CORESIGHT_FRAME_SIZE &&
 		    !may_have_sync(bytes)) {
-			take_frame(frames, bytes);
+			if (!is_unwanted(frames, bytes))
+				take_frame(frames, bytes);
 			frames->syncs = 0;
 			bytes += CORESIGHT_FRAME_SIZE;
 		} else if (take_byte(frames, *bytes++) && frames->restart) {

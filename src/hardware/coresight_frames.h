@@ -14,7 +14,8 @@ struct coresight_frames {
 	struct trail_error *(*restart)(void *context);
 	void *context;
 
-	uint8_t id; /* 0 until a frame gives one */
+	uint8_t only; /* unless 0, the one unit whose bytes are wanted */
+	uint8_t id;   /* 0 until a frame gives one */
 	uint8_t frame[CORESIGHT_FRAME_SIZE];
 	size_t frame_size;
 	unsigned syncs; /* in a row */

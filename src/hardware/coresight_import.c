@@ -1,4 +1,4 @@
-/* CoreSight from a snapshot folder. Each source is a stream. */
+/* CoreSight from a snapshot folder. Each source that has trace is a stream. */
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -16,8 +16,9 @@ struct decoding {
 	struct builder *builder;
 	struct space *shared; /* every core's memory, for what a core's own dumps lack */
 	struct resumptions resumptions;
-	struct coresight *sources[SNAPSHOT_DEVICES_MAX];
-	struct coresight *by_id[CORESIGHT_IDS]; /* those of the buffer that is being read */
+	uint32_t stream_count;
+	struct trail_error *warning;
+	struct coresight *source; /* the one that is being decoded */
 	struct coresight_frames frames;
 	uint8_t piece[PIECE_BYTES];
 };
@@ -30,13 +31,12 @@ static void identify(void *owner, struct coresight_context context, struct task 
 	task->guest = context.has_vmid ? context.vmid : task->guest;
 }
 
-static struct trail_error *start_source(struct decoding *decoding, size_t index,
-					struct trail_error **warning)
+static struct trail_error *start_source(struct decoding *decoding,
+					const struct snapshot_source *source)
 {
-	const struct snapshot_source *source = &decoding->snapshot.sources[index];
 	struct coresight_setup setup = {decoding->builder,
 					&decoding->resumptions,
-					(uint32_t)index + 1,
+					decoding->stream_count + 1,
 					true,
 					identify,
 					NULL};
@@ -44,40 +44,22 @@ static struct trail_error *start_source(struct decoding *decoding, size_t index,
 	struct trail_error *err = space_create(decoding->builder, decoding->shared, &task.space);
 	if (!err)
 		err = coresight_snapshot_load(&decoding->snapshot, source->core, decoding->builder,
-					      task.space, warning);
+					      task.space, &decoding->warning);
 	err = err ? err : import_load_images(decoding->import, decoding->builder, task.space);
-	err = err ? err : coresight_create(&source->unit, &setup, &decoding->sources[index]);
+	err = err ? err : coresight_create(&source->unit, &setup, &decoding->source);
 	if (!err)
-		coresight_enter(decoding->sources[index], &task, 0);
-	return err;
-}
-
-static struct trail_error *start_sources(struct decoding *decoding)
-{
-	const struct coresight_snapshot *snapshot = &decoding->snapshot;
-	struct trail_error *warning = NULL;
-	struct trail_error *err = space_create(decoding->builder, NULL, &decoding->shared);
-	for (size_t i = 0; i < snapshot->device_count && !err; i++)
-		err = coresight_snapshot_load(snapshot, &snapshot->devices[i], decoding->builder,
-					      decoding->shared, &warning);
-	for (size_t i = 0; i < snapshot->source_count && !err; i++)
-		err = start_source(decoding, i, &warning);
-	if (warning)
-		import_warn(decoding->import, "%s; its code is missing",
-			    trail_error_message(warning));
-	trail_error_destroy(warning);
+		coresight_enter(decoding->source, &task, 0);
 	return err;
 }
 
 static struct trail_error *take_bytes(void *context, uint8_t id, const uint8_t *bytes, size_t size)
 {
-	struct coresight *source = ((struct decoding *)context)->by_id[id];
-	return source ? coresight_feed(source, bytes, size) : NULL;
+	const struct decoding *decoding = context;
+	return id == decoding->frames.only ? coresight_feed(decoding->source, bytes, size) : NULL;
 }
 
-/* `only` is NULL if the buffer has frames. */
-static struct trail_error *read_file(struct decoding *decoding, const char *name,
-				     struct coresight *only, bool *seeks_start)
+static struct trail_error *read_file(struct decoding *decoding, const char *name, bool has_frames,
+				     bool *seeks_start)
 {
 	AUTO_FREE char *path = coresight_snapshot_path(&decoding->snapshot, name);
 	struct capture capture;
@@ -92,19 +74,20 @@ static struct trail_error *read_file(struct decoding *decoding, const char *name
 		size_t start =
 			*seeks_start ? coresight_frames_find_start(decoding->piece, size) : 0;
 		*seeks_start = start == size;
-		err = only ? coresight_feed(only, decoding->piece, size)
-			   : coresight_frames_feed(&decoding->frames, decoding->piece + start,
-						   size - start);
+		err = !has_frames ? coresight_feed(decoding->source, decoding->piece, size)
+				  : coresight_frames_feed(&decoding->frames,
+							  decoding->piece + start, size - start);
 	}
 	capture_close(&capture);
 	return err;
 }
 
 /* Its files are one after another. */
-static struct trail_error *read_buffer(struct decoding *decoding, size_t first_source)
+static struct trail_error *read_buffer(struct decoding *decoding,
+				       const struct snapshot_source *source)
 {
 	const struct coresight_snapshot *snapshot = &decoding->snapshot;
-	const char *section = snapshot->sources[first_source].buffer;
+	const char *section = source->buffer;
 	const char *format = ini_get(&snapshot->metadata, section, "format");
 	const char *files = ini_get(&snapshot->metadata, section, "file");
 	bool is_port = format && strcasecmp(format, "dstream_coresight") == 0;
@@ -115,42 +98,51 @@ static struct trail_error *read_buffer(struct decoding *decoding, size_t first_s
 			"[%s] in %s needs a file, and a format of coresight or source_data",
 			section, snapshot->folder);
 
-	memset(decoding->by_id, 0, sizeof(decoding->by_id));
-	for (size_t i = first_source; i < snapshot->source_count; i++)
-		if (snapshot->sources[i].buffer == section &&
-		    snapshot->sources[i].unit.trace_id < CORESIGHT_IDS)
-			decoding->by_id[snapshot->sources[i].unit.trace_id] = decoding->sources[i];
+	decoding->frames.only = (uint8_t)source->unit.trace_id;
 	coresight_frames_reset(&decoding->frames);
 
 	AUTO_FREE char *names = strdup(files);
 	struct trail_error *err = names ? NULL : error_no_memory();
 	for (char *rest = names, *name; !err && (name = strsep(&rest, ","));)
 		if (*(name += strspn(name, " ")))
-			err = read_file(decoding, name,
-					has_frames ? NULL : decoding->sources[first_source],
-					&is_port);
+			err = read_file(decoding, name, has_frames, &is_port);
+	return err;
+}
+
+/* One after another, so that a source with nothing to show takes no stream's number. */
+static struct trail_error *decode_source(struct decoding *decoding,
+					 const struct snapshot_source *source)
+{
+	uint64_t size = writer_size(decoding->import->writer);
+	struct trail_error *err = start_source(decoding, source);
+	if (err)
+		return err;
+	struct track *track = coresight_track(decoding->source);
+	err = read_buffer(decoding, source);
+	err = err ? err : coresight_stop(decoding->source, NULL);
+	err = err ? err : track_flush(track);
+	import_add_totals(decoding->import, track_totals(track));
+	coresight_destroy(TAKE(decoding->source));
+	decoding->stream_count += writer_size(decoding->import->writer) > size;
 	return err;
 }
 
 static struct trail_error *decode(struct decoding *decoding)
 {
 	const struct coresight_snapshot *snapshot = &decoding->snapshot;
-	struct trail_error *err = start_sources(decoding);
-	for (size_t i = 0; i < snapshot->source_count && !err; i++) {
-		bool is_new = true;
-		for (size_t j = 0; j < i; j++)
-			is_new &= snapshot->sources[j].buffer != snapshot->sources[i].buffer;
-		err = is_new ? read_buffer(decoding, i) : NULL;
-	}
-	for (size_t i = 0; i < snapshot->source_count && decoding->sources[i]; i++) {
-		struct track *track = coresight_track(decoding->sources[i]);
-		struct trail_error *unwritten = coresight_stop(decoding->sources[i], NULL);
-		unwritten = unwritten ? unwritten : track_flush(track);
-		trail_error_destroy(err ? unwritten : NULL);
-		err = err ? err : unwritten;
-		import_add_totals(decoding->import, track_totals(track));
-		coresight_destroy(decoding->sources[i]);
-	}
+	struct trail_error *err = space_create(decoding->builder, NULL, &decoding->shared);
+	for (size_t i = 0; i < snapshot->device_count && !err; i++)
+		err = coresight_snapshot_load(snapshot, &snapshot->devices[i], decoding->builder,
+					      decoding->shared, &decoding->warning);
+	for (size_t i = 0; i < snapshot->source_count && !err; i++)
+		err = decode_source(decoding, &snapshot->sources[i]);
+	if (decoding->warning)
+		import_warn(decoding->import, "%s; its code is missing",
+			    trail_error_message(decoding->warning));
+	trail_error_destroy(decoding->warning);
+	if (!err && !decoding->stream_count)
+		import_warn(decoding->import, "no buffer in %s has a point to start decoding from",
+			    snapshot->folder);
 	return err;
 }
 

@@ -12,6 +12,7 @@
 #include "symbols/image.h"
 
 #define VDSO "[vdso]"
+#define IMPOSTORS_NAMED 5u
 
 struct known_image {
 	const char *path;
@@ -25,6 +26,8 @@ struct perf_images {
 	struct space *shared; /* the user's images, over the kernel's space */
 	struct perf_kernel kernel;
 	void *known;
+	bool needs_code;
+	unsigned impostors;
 	bool is_foreign; /* the capture was made on another machine */
 };
 
@@ -35,6 +38,7 @@ struct trail_error *perf_images_create(struct perf_world *world, bool needs_code
 	if (!images)
 		return error_no_memory();
 	struct utsname here;
+	images->needs_code = needs_code;
 	images->world = images->kernel.world = world;
 	images->is_foreign = world->facts->host && uname(&here) == 0 &&
 			     strcmp(world->facts->host, here.nodename) != 0;
@@ -154,7 +158,7 @@ static struct trail_error *search_for(struct perf_images *images,
 	if (err || search.found)
 		return err;
 
-	if (impostor)
+	if (impostor && images->needs_code && images->impostors++ < IMPOSTORS_NAMED)
 		import_warn(images->world->import,
 			    "%s is not the file that ran (its %s differs); give that with --symfs",
 			    impostor, mapping->build_id.size ? "build id" : "inode");

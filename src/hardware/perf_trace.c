@@ -39,6 +39,7 @@ struct perf_trace {
 	struct perf_decoder *decoder;
 	bool is_per_thread;
 	bool has_data;
+	bool lacks_data;
 	bool has_kernel; /* it is traced too */
 	uint64_t round;
 	uint32_t stream_count;
@@ -368,6 +369,7 @@ static struct trail_error *decode_fragments(struct perf_trace *trace, bool is_en
 		    !perf_buffers_reach(&queue->buffers, all[done].offset + all[done].size,
 					trace->decoder->kind->unit))
 			break;
+		trace->lacks_data |= !queue->public.stream && all[done].size;
 		if (queue->public.stream)
 			err = perf_buffers_decode_fragment(&queue->buffers, trace->decoder,
 							   &queue->public, &all[done].public,
@@ -404,6 +406,9 @@ struct trail_error *perf_trace_decode(struct perf_trace *trace, enum perf_moment
 	}
 	for (size_t i = 0; is_end && i < trace->queue_count && !err; i++)
 		err = kind->finish(trace->decoder, &trace->queues[i]->public);
+	if (is_end && (trace->lacks_data || !trace->has_data))
+		import_warn(trace->world->import, "%s lacks %s", trace->world->setup.name,
+			    trace->has_data ? "all the trace of some CPUs" : "any trace");
 	return err || !is_end ? err : kind->finish(trace->decoder, NULL);
 }
 

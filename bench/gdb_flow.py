@@ -10,14 +10,14 @@ from results import Figure
 
 LONG_INSTRUCTIONS = 10_000_000_000
 PLACES_PER_REPEAT = 15
-# GDB can step by lines only where it has them: in the C library, if libc6-dbg is installed.
-STEPPED_FUNCTION = "realloc"
+# `reverse-next` goes back over a call to this. It needs lines, which libc6-dbg gives its caller.
+STEPPED_FUNCTION = "_int_realloc"
 NEVER_CALLED = "getpwnam"
 
-# Each is timed in a place of its own, after a jump there, so that nothing is at hand already.
+# Each is timed at random places in the trail.
 TIMED = {
     "`reverse-stepi`": "reverse-stepi",
-    "`reverse-next`": "reverse-next",
+    "`reverse-next` over a call": "reverse-next",
     "a page of `record instruction-history /s`": "record instruction-history /s -",
     "a page of `record function-call-history /cli`": "record function-call-history /cli -",
     "a page of `record list`": "record list -",
@@ -42,7 +42,7 @@ for command in {commands!r}:
     for _ in range({places}):
         gdb.execute(f"record goto {{random.randrange({count} // 10, {count})}}", to_string=True)
         if command == "reverse-next":
-            for step in ("tbreak {stepped}", "reverse-continue", "next 3"):
+            for step in ("tbreak {stepped}", "reverse-continue", "finish"):
                 gdb.execute(step, to_string=True)
         before = position()
         seconds, output = timed(command)

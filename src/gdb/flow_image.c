@@ -7,6 +7,7 @@
 #include "analysis/stack_pieces.h"
 #include "base/array.h"
 #include "base/text.h"
+#include "gdb/flow_frames.h"
 #include "gdb/flow_walk.h"
 #include "gdb/loose_code.h"
 #include "gdb/register_isas.h"
@@ -20,6 +21,10 @@
  * this many of a process's chunks are read, spread evenly; other files show as they are met. */
 #define SAMPLED_CHUNKS 256u
 #define VDSO_PAGE_SIZE 4096u
+
+/* If the loader never ran, it is said to be here, out of the way: GDB would guess it at the pc. */
+#define NO_LOADER_32 (FRAME_TABLE_32 + 2 * (STACK_DEPTH_MAX * FRAME_ROW_SIZE))
+#define NO_LOADER_64 (NO_LOADER_32 - FRAME_TABLE_32 + FRAME_TABLE_64)
 
 struct placement {
 	uint32_t module;
@@ -367,14 +372,16 @@ void flow_image_auxv(const struct flow_image *image, const struct register_layou
 			put_pair(layout, out, AT_PHNUM, program->shape.header_count);
 		}
 	}
+	uint64_t loader = register_layout_address_size(layout) == 8 ? NO_LOADER_64 : NO_LOADER_32;
 	for (size_t i = 0; i < image->count; i++) {
 		const struct placement *placement = &image->placements[i];
 		if (placement->is_shown && is_loader(path_of(image, i)))
-			put_pair(layout, out, AT_BASE, placement->bias);
+			loader = placement->bias;
 		if (placement->is_shown && placement->is_vdso)
 			put_pair(layout, out, AT_SYSINFO_EHDR,
 				 placement->bias + placement->shape.low);
 	}
+	put_pair(layout, out, AT_BASE, loader);
 	put_pair(layout, out, AT_NULL, 0);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gdb/service.h"
+#include "trail/threads.h"
 
 static struct trail_error *selected_position(struct gdb_server *server, struct trail_position *out)
 {
@@ -25,6 +26,8 @@ static struct trail_error *run_position(struct gdb_server *server, void *state,
 	(void)arguments;
 	struct trail_position position = {0};
 	struct trail_error *err = selected_position(server, &position);
+	if (!err)
+		position = trail_position_on_cpu(server->target->trail, position);
 	if (!err)
 		client_print(&server->client, "%" PRIu32 ":%" PRIu64, position.stream,
 			     position.index);

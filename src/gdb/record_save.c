@@ -1,9 +1,7 @@
 #include "gdb/record_save.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "export/cut.h"
@@ -61,42 +59,31 @@ static struct trail_error *write_copy(const struct trail *trail, int descriptor,
 	return err;
 }
 
-static struct trail_error *check_path(const char *path, const char *trail_path)
+static struct trail_error *write_file(const struct target *target, bool cuts, FILE **out)
 {
-	struct stat old;
-	struct stat trail;
-	if (stat(path, &old) < 0)
-		return NULL;
-	if (!S_ISREG(old.st_mode))
-		return error_new(TRAIL_ERROR_ARGUMENT, "%s is no ordinary file; name another",
-				 path);
-	if (stat(trail_path, &trail) == 0 && old.st_dev == trail.st_dev &&
-	    old.st_ino == trail.st_ino)
-		return error_new(TRAIL_ERROR_ARGUMENT, "%s is the trail itself; name another file",
-				 path);
-	return NULL;
+	const char *name = "a temporary copy of the trail";
+	FILE *file = tmpfile();
+	if (!file)
+		return error_system(errno, "can't create %s", name);
+	struct trail_error *err = cuts ? write_cut(target, fileno(file), name)
+				       : write_copy(target->trail, fileno(file), name);
+	if (err)
+		fclose(file);
+	else
+		*out = file;
+	return err;
 }
 
-struct trail_error *record_save(const struct target *target, const char *path)
+struct trail_error *record_save(const struct target *target, FILE **out, bool *is_cut)
 {
-	const struct trail_info *info = trail_info(target->trail);
-	struct trail_error *err = check_path(path, info->path);
-	if (err)
-		return err;
-	char *name = NULL;
-	if (asprintf(&name, "%s.XXXXXX", path) < 0)
-		return error_no_memory();
-	AUTO_FREE char *unfinished = name;
-	int descriptor = mkostemp(unfinished, O_CLOEXEC);
-	if (descriptor < 0)
-		return error_system(errno, "can't create %s", path);
-
-	err = history_is_limited(target) || info->damaged
-		      ? write_cut(target, descriptor, path)
-		      : write_copy(target->trail, descriptor, path);
-	if ((close(descriptor) < 0 || (!err && rename(unfinished, path) < 0)) && !err)
-		err = error_system(errno, "can't write %s", path);
-	if (err)
-		unlink(unfinished);
+	bool cuts = history_is_limited(target);
+	struct trail_error *err = write_file(target, cuts, out);
+	if (err && !cuts && trail_error_code(err) == TRAIL_ERROR_CORRUPT) {
+		trail_error_destroy(err);
+		cuts = true;
+		err = write_file(target, cuts, out);
+	}
+	if (!err)
+		*is_cut = cuts;
 	return err;
 }

@@ -1,8 +1,7 @@
 /* What the extension's record commands ask of the server. A request is `qBacktrail.NAME`, and is
  * about the thread whose id follows. A reply is a JSON object, in hex. Numbers in requests are hex,
  * and the end of a range is left out. */
-#include <inttypes.h>
-#include <string.h>
+#include <errno.h>
 
 #include "base/cleanup.h"
 #include "gdb/extension.h"
@@ -29,6 +28,7 @@ struct record_state {
 	struct stack_windows *stacks;
 	struct function_segments *segments;
 	uint32_t segments_stream;
+	FILE *saved;
 };
 
 struct request {
@@ -40,8 +40,15 @@ struct request {
 	struct json_writer json;
 };
 
+static void forget_saved(struct record_state *state)
+{
+	if (state->saved)
+		fclose(TAKE(state->saved));
+}
+
 static void forget_trail(struct record_state *state)
 {
+	forget_saved(state);
 	stack_windows_destroy(state->stacks);
 	segments_destroy(state->segments);
 	*state = (struct record_state){0};
@@ -87,15 +94,6 @@ static uint64_t get_field(struct request *request)
 {
 	rsp_expect(request->in, ",");
 	return rsp_get_number(request->in);
-}
-
-static struct trail_error *get_path(struct request *request, struct rsp_buffer *out)
-{
-	rsp_expect(request->in, ",");
-	rsp_get_hex_text(request->in, out);
-	bool is_sound = rsp_at_end(request->in) && out->size && !out->failed &&
-			strlen(out->data) == out->size;
-	return is_sound ? NULL : server_malformed();
 }
 
 static struct trail_error *tell_about(struct request *request)
@@ -153,7 +151,8 @@ static struct trail_error *tell_history(struct request *request)
 					   range.to, &gaps)
 			: NULL;
 	struct json_writer *json = &request->json;
-	json_put_string(json, "path", trail_info(trail)->path);
+	AUTO_FREE char *path = realpath(trail_info(trail)->path, NULL);
+	json_put_string(json, "path", path ? path : trail_info(trail)->path);
 	json_put_bool(json, "has_state", trail_info(trail)->parts & TRAIL_PART_STATE);
 	json_put_unsigned(json, "first", range.from);
 	json_put_unsigned(json, "end", range.to);
@@ -164,7 +163,6 @@ static struct trail_error *tell_history(struct request *request)
 		trail_position_on_cpu(trail, (struct trail_position){range.stream, history->now}));
 	json_put_unsigned(json, "gaps", gaps.all);
 	json_put_bool(json, "is_paused", history->is_paused);
-	json_put_bool(json, "is_limited", history_is_limited(request->server->target));
 	return err;
 }
 
@@ -276,9 +274,32 @@ static struct trail_error *delete_rest(struct request *request)
 
 static struct trail_error *save(struct request *request)
 {
-	AUTO_RSP_BUFFER struct rsp_buffer path = {0};
-	struct trail_error *err = get_path(request, &path);
-	return err ? err : record_save(request->server->target, path.data);
+	forget_saved(request->state);
+	bool is_cut = false;
+	struct trail_error *err =
+		record_save(request->server->target, &request->state->saved, &is_cut);
+	json_put_bool(&request->json, "is_cut", is_cut);
+	return err;
+}
+
+/* `qBacktrailSaved:OFFSET` gives "D" and some of the bytes in hex; none at the end. */
+static struct trail_error *read_saved(struct gdb_server *server, void *context,
+				      struct rsp_scanner *in, struct rsp_buffer *reply)
+{
+	(void)server;
+	struct record_state *state = context;
+	off_t offset = (off_t)rsp_get_bounded(in, INT64_MAX);
+	if (!rsp_at_end(in) || !state->saved)
+		return server_malformed();
+	char bytes[RSP_PACKET_MAX / 2 - 1];
+	ssize_t size = pread(fileno(state->saved), bytes, sizeof(bytes), offset);
+	if (size < 0)
+		return error_system(errno, "can't read the copy of the trail");
+	rsp_put(reply, "D");
+	rsp_put_hex(reply, bytes, (size_t)size);
+	if (size == 0)
+		forget_saved(state);
+	return NULL;
 }
 
 static struct trail_error *set_recording(struct request *request)
@@ -389,6 +410,7 @@ const struct gdb_service gdb_service_record = {
 	.state_size = sizeof(struct record_state),
 	.release = release,
 	.packets = (const struct gdb_packet[]){{"qBacktrail.", answer, 0},
+					       {"qBacktrailSaved", read_saved, 0},
 					       {"QTFrame:pc:e1000000", select_flow_frame, 0},
 					       {"QTFrame:fffffffe", select_flow_frame, 0},
 					       {0}},

@@ -7,6 +7,7 @@
 #include "analysis/crash.h"
 #include "base/cleanup.h"
 #include "isa/linux.h"
+#include "trail/threads.h"
 
 struct trail_error *target_find_thread(struct target *target, struct thread_id id,
 				       struct target_thread *out)
@@ -23,7 +24,8 @@ struct trail_error *target_find_thread(struct target *target, struct thread_id i
 			return NULL;
 		}
 	}
-	return error_new(TRAIL_ERROR_RANGE, "thread %" PRIu32 " is not alive at this point", id.tid);
+	return error_new(TRAIL_ERROR_RANGE, "thread %" PRIu32 " is not alive at this point",
+			 id.tid);
 }
 
 static bool ended_its_process(const struct trail *trail, const struct trail_stream *stream)
@@ -31,8 +33,9 @@ static bool ended_its_process(const struct trail *trail, const struct trail_stre
 	struct trail_events *events = NULL;
 	const struct trail_event *event;
 	bool has_ended = false;
-	struct trail_error *err = trail_events_create(
-		trail, (struct trail_position){stream->id, stream->end}, TRAIL_BEFORE_EVENTS, &events);
+	struct trail_error *err =
+		trail_events_create(trail, (struct trail_position){stream->id, stream->end},
+				    TRAIL_BEFORE_EVENTS, &events);
 	while (!err && !(err = trail_events_next(events, &event)) && event) {
 		const struct syscall_info *call =
 			event->kind == TRAIL_EVENT_SYSCALL
@@ -46,11 +49,25 @@ static bool ended_its_process(const struct trail *trail, const struct trail_stre
 	return has_ended;
 }
 
+/* A machine's first process tells nothing, so there it is the last to run, idling aside. */
+static const struct trail_stream *chosen_process(const struct trail *trail,
+						 const struct selection *selection)
+{
+	const struct trail_stream *chosen = trail_stream_find(trail, selection->ranges[0].stream);
+	for (size_t i = 0; trail_has_cpus(trail) && i < selection->count; i++) {
+		const struct trail_stream *stream =
+			trail_stream_find(trail, selection->ranges[i].stream);
+		if (stream->pid && (!chosen->pid || stream->end_time > chosen->end_time))
+			chosen = stream;
+	}
+	return chosen;
+}
+
 /* The one that made the process exit, or else the one that lasted longest. */
 static const struct trail_stream *last_thread(const struct trail *trail,
 					      const struct selection *selection)
 {
-	const struct trail_stream *first = trail_stream_find(trail, selection->ranges[0].stream);
+	const struct trail_stream *first = chosen_process(trail, selection);
 	const struct trail_stream *last = first;
 	for (size_t i = 0; i < selection->count; i++) {
 		const struct trail_stream *stream =
@@ -74,12 +91,12 @@ struct trail_error *target_start_position(const struct trail *trail, struct targ
 		return err;
 	}
 	AUTO_FREE struct selection_range *ranges =
-		calloc(trail_stream_count(trail) + 1, sizeof(*ranges));
+		calloc(trail_thread_count(trail) + 1, sizeof(*ranges));
 	if (!ranges)
 		return error_no_memory();
 	struct selection selection = {ranges, 0};
 	const struct trail_stream *stream;
-	for (size_t i = 0; (stream = trail_stream_at(trail, i)); i++)
+	for (size_t i = 0; (stream = trail_thread_at(trail, i)); i++)
 		if ((!start.pid || stream->pid == start.pid) && stream->instructions)
 			ranges[selection.count++] =
 				(struct selection_range){stream->id, stream->first, stream->end};
@@ -96,7 +113,8 @@ struct trail_error *target_start_position(const struct trail *trail, struct targ
 		return NULL;
 	}
 	const struct selection_range *crashed = crash_find(trail, &selection);
-	stream = crashed ? trail_stream_find(trail, crashed->stream) : last_thread(trail, &selection);
+	stream = crashed ? trail_stream_find(trail, crashed->stream)
+			 : last_thread(trail, &selection);
 	*out = (struct trail_position){stream->id, stream->end};
 	return NULL;
 }

@@ -46,7 +46,7 @@ class TourTest(SystemTest):
         output = self.finish(process).stdout.decode(errors="replace")
         self.assertFalse(re.search("Python Exception|Traceback|internal-error", output), output)
         self.everything = output
-        _, *outputs, _ = output.split(f"{DIVIDER}\n")
+        outputs = output.split(f"{DIVIDER}\n")[1:-1]
         self.assertEqual(len(outputs), len(commands), output)
         return outputs
 

@@ -1,12 +1,15 @@
 """Real GDB on trails with no state."""
 
 import re
+import shutil
 import signal
 
 import cross
 from gdb_tour import OPTIMISED_TOUR, TOUR, TourTest, break_at, functions, line_of, stops
 from harness import BUILD, PROGRAMS, cases
 
+FLOW_CHUNK = b"\xb7trk\x05\x00"
+CHUNK_HEADER_SIZE = 72
 WALK = [
     break_at("main 4"), ("reverse-continue", "main 4"), ("reverse-next", "main 3"),
     ("reverse-next", "main 2"), ("reverse-next", "main 1"), ("step", "middle 1"),
@@ -149,6 +152,26 @@ class Flow(TourTest):
         _, _, stack = self.gdb(break_at("ascend"), "reverse-continue", "bt")
         self.assertRegex(stack, rf"#0 +descend .*:{line_of('ascend')}\n#1 +<calls that were not")
 
+    def test_modules_that_were_left_out(self):
+        self.record_tour(options=["--module", "tour"])
+        _, _, stack, *_ = self.assert_walks(
+            "tbreak compare", ("reverse-continue", "compare"), "bt", break_at("main 4"),
+            ("continue", "main 4"), ("reverse-next", "main 3"), ("reverse-next", "main 2"))
+        self.assertEqual(functions(stack), ["compare", "main"])
+
+    def test_damage_is_a_gap(self):
+        self.record_tour("long")
+        content = bytearray(self.trail.read_bytes())
+        chunks = [match.start() for match in re.finditer(FLOW_CHUNK, content)]
+        content[chunks[len(chunks) // 2] + CHUNK_HEADER_SIZE] ^= 0xff
+        self.trail.write_bytes(content)
+        saved = self.folder / "saved.trail"
+        stack, *_ = self.assert_walks(
+            "bt", break_at("main 1"), ("reverse-continue", "main 1"), f"record save {saved}")
+        self.assertIn("<calls that were not recorded>", stack)
+        self.trail = saved
+        self.assertEqual(self.info()["gaps"], 1)
+
     def test_functions_with_no_symbols(self):
         self.record_tour(program=PROGRAMS / "tour_stripped")
         *_, stack, _, outer = self.gdb(
@@ -175,6 +198,27 @@ class Flow(TourTest):
         for unknown in (outputs[0], outputs[9]):
             self.assertRegex(unknown, "Cannot access|unavailable")
         self.assertIn(r"third \x1b[31m", outputs[-1])
+
+    def test_x86_32(self):
+        if not shutil.which("qemu-i386"):
+            self.skipTest("qemu-i386 is not installed")
+        self.record(PROGRAMS / "work_32")
+        _, _, stack, _, _, _, before, pointer = self.gdb(
+            "tbreak halve", "reverse-continue", "bt", "reverse-finish", "next", "next",
+            "reverse-next", "p $esp")
+        self.assertEqual(functions(stack), ["halve", "step", "work", "_start"])
+        self.assertRegex(before, r"\d+\t.*(step\(round, value\)|})")
+        self.assertIn("<unavailable>", pointer)
+
+    def test_a_gdb_with_no_xml_is_sent_no_document(self):
+        """It would hang up on one while connecting."""
+        self.record_tour()
+        packets = ["qSupported:multiprocess+", "qXfer:btrace-conf:read::0,fff"]
+        script = "".join(f"${text}#{sum(text.encode()) % 256:02x}+" for text in packets)
+        replies = self.execute(self.backtrail, "gdbserver", "--once", "-", self.trail,
+                               input=script.encode()).stdout.decode().split("$")
+        self.assertIn("Qbtrace:bts+", replies[1])
+        self.assertRegex(replies[2], "^E")
 
     @cases(cross.ISAS)
     def test_another_isa(self, isa):

@@ -133,9 +133,10 @@ class Record(TourTest):
         self.record_tour()
         requests = ["nothing:p0.0", "instructions:p0.0,1,ffffff", "instructions:p0.0,0,5",
                     "calls:p0.0,0,5,0", "calls:p0.0,ffffffffffffffff,3,0", "lines:p0.0,1,9,0,0",
-                    "goto:p0.0,100000000,1", "save:p0.0,00", "history:p1.1", "history:"]
+                    "goto:p0.0,100000000,1", "history:p1.1", "history:"]
         packets = [f"qBacktrail.{request}" for request in requests]
-        packets += ["Qbtrace:off", "Qbtrace-conf:bts:size=z", "qXfer:btrace:read:all:0,fff"]
+        packets += ["qBacktrailSaved:0", "Qbtrace:off",
+                    "Qbtrace-conf:bts:size=z", "qXfer:btrace:read:all:0,fff"]
         *replies, after = self.gdb(*(f"maint packet {packet}" for packet in packets), "info record")
         for reply in replies:
             self.assertIn('received: "E', reply)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from typing import Any, Callable, Dict, List
+import tempfile
+from typing import Any, Callable, Dict, Iterator, List, Set
 
 import gdb
 
@@ -15,6 +16,8 @@ POSITION = re.compile(r"(\d+):(\d+)", re.ASCII)
 Action = Callable[[str], None]
 
 pagers: Dict[type, Pager] = {kind: Pager() for kind in (Instructions, Calls, Lines)}
+# Those that `record restore` left, which `record save` must spare too.
+earlier_trails: Set[str] = set()
 # Called once the server has moved behind GDB's back.
 after_move: List[Callable[[], None]] = []
 after_pause: List[Callable[[], None]] = []
@@ -28,7 +31,10 @@ def define(name: str, action: Action, completer: int = 0, is_prefix: bool = Fals
             # As with `list`, Return repeats only a command that turns the page.
             if re.sub(r"/\S*", "", arguments).strip() not in ("", "+", "-") or name in ONCE:
                 self.dont_repeat()
-            action(arguments.strip())
+            try:
+                action(arguments.strip())
+            except gdb.error as error:
+                raise gdb.GdbError(str(error)) from None
 
     Defined(name, gdb.COMMAND_RUNNING, completer or gdb.COMPLETE_NONE, is_prefix)
 
@@ -110,7 +116,7 @@ def go_to(arguments: str) -> None:
     elif facts["first"] == facts["end"]:
         raise gdb.GdbError("No trace.")
     else:
-        stream, index = 0, named.get(arguments) or evaluate(arguments)
+        stream, index = 0, named.get(arguments) or int(gdb.parse_and_eval(arguments))
     if position and not (0 < stream < 1 << 32 and index < 1 << 64):
         raise gdb.GdbError(f"No such position: {arguments}.")
     if not position and not facts["first"] <= index <= facts["end"]:
@@ -129,13 +135,6 @@ def go_to(arguments: str) -> None:
     gdb.execute("frame 0")
 
 
-def evaluate(expression: str) -> int:
-    try:
-        return int(gdb.parse_and_eval(expression))
-    except gdb.error as error:
-        raise gdb.GdbError(str(error)) from None
-
-
 def forget_target_state() -> None:
     gdb.execute("maintenance flush register-cache", to_string=True)
     gdb.execute("maintenance flush dcache", to_string=True)
@@ -146,16 +145,40 @@ def file_argument(arguments: str, default: str) -> str:
     return os.path.abspath(os.path.expanduser(arguments or default))
 
 
+def is_same_file(path: str, other: str) -> bool:
+    return os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)
+
+
+def replace_file(path: str, pieces: Iterator[bytes]) -> None:
+    """Only its owner may read the new one, and it takes the old one's place only once whole."""
+    descriptor, unfinished = tempfile.mkstemp(prefix=".backtrail-", dir=os.path.dirname(path))
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(pieces)
+        os.replace(unfinished, path)
+    except BaseException:
+        os.unlink(unfinished)
+        raise
+
+
 def save(arguments: str) -> None:
     """Write the history of every thread as a new trail.
     Usage: record save [FILE]
     The default is gdb_record.PID.trail. The trail that is being read is never changed."""
     facts = server.ask("history")
     path = file_argument(arguments, f"gdb_record.{gdb.selected_inferior().pid}.trail")
-    server.ask("save", os.fsencode(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise gdb.GdbError(f"{path} is no ordinary file; name another.")
+    if any(is_same_file(path, trail) for trail in {facts["path"], *earlier_trails}):
+        raise gdb.GdbError(f"{path} is the trail itself; name another file.")
+    is_cut = server.ask("save")["is_cut"]
+    try:
+        replace_file(path, server.saved_trail())
+    except OSError as error:
+        raise gdb.GdbError(f"Can't write {path}: {error.strerror}.") from None
     say(f"Saved the history in {path}.")
-    if facts["is_limited"] and facts["has_state"]:
-        say('After "record delete" that is a cut, which holds no state.')
+    if is_cut and facts["has_state"]:
+        say('It is only a part of the trail, so it holds no state.')
 
 
 def delete(arguments: str) -> None:

@@ -1,7 +1,7 @@
 """Asking Backtrail's server. src/gdb/record_service.c is the other end."""
 
 import json
-from typing import Any, Dict, Optional, Union
+from typing import Any, Dict, Iterator, Optional
 
 import gdb
 
@@ -17,7 +17,15 @@ def connection() -> Any:
     return found if isinstance(found, gdb.RemoteTargetConnection) else None
 
 
-def try_ask(name: str, *fields: Union[int, bytes], thread: Any = None) -> Optional[Reply]:
+def send(packet: str) -> str:
+    reply: str = (connection().send_packet(packet) or b"").decode(errors="replace")
+    if reply.startswith("E"):
+        message = printable(reply[2:]) if reply.startswith("E.") else "the server failed"
+        raise gdb.GdbError(f"Backtrail: {message}.")
+    return reply
+
+
+def try_ask(name: str, *fields: int, thread: Any = None) -> Optional[Reply]:
     """Gives None if GDB is not connected to Backtrail."""
     thread = thread or gdb.selected_thread()
     if connection() is None or thread is None:
@@ -27,16 +35,11 @@ def try_ask(name: str, *fields: Union[int, bytes], thread: Any = None) -> Option
     if thread.is_exited():
         raise gdb.GdbError("The selected thread does not exist here; see `info threads`.")
     pid, lwp, tid = thread.ptid
-    numbers = (field.hex() if isinstance(field, bytes) else f"{field:x}" for field in fields)
-    packet = ",".join([f"qBacktrail.{name}:p{pid:x}.{lwp or tid:x}", *numbers])
-    reply = connection().send_packet(packet).decode(errors="replace")
-    if reply.startswith("E"):
-        message = printable(reply[2:]) if reply.startswith("E.") else "the server failed"
-        raise gdb.GdbError(f"Backtrail: {message}.")
+    reply = send(f"qBacktrail.{name}:p{pid:x}.{lwp or tid:x}" + "".join(f",{n:x}" for n in fields))
     return json.loads(bytes.fromhex(reply)) if reply else None
 
 
-def ask(name: str, *fields: Union[int, bytes], thread: Any = None) -> Reply:
+def ask(name: str, *fields: int, thread: Any = None) -> Reply:
     """About the selected thread, unless another is named."""
     reply = try_ask(name, *fields, thread=thread)
     if reply is None and gdb.selected_thread() is not None:
@@ -47,6 +50,14 @@ def ask(name: str, *fields: Union[int, bytes], thread: Any = None) -> Reply:
     if reply is None:
         raise gdb.GdbError("No recording is currently active.")
     return reply
+
+
+def saved_trail() -> Iterator[bytes]:
+    """The bytes of what the request "save" made."""
+    offset = 0
+    while piece := bytes.fromhex(send(f"qBacktrailSaved:{offset:x}")[1:]):
+        yield piece
+        offset += len(piece)
 
 
 def printable(text: str) -> str:

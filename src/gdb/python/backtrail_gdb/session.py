@@ -18,6 +18,13 @@ PATIENCE_SECONDS = 3600
 # Only the selected thread moves. GDB would make up the value that a function returned, and print an
 # error for each that an argument had on entry.
 FLOW_SETTINGS = {"scheduler-locking": "on", "print finish": "off", "print entry-values": "no"}
+# The server refuses a watchpoint too, but only on resuming, and never sees a software one.
+HOOKS = {
+    "watch": "check-watching",
+    "rwatch": "check-watching",
+    "awatch": "check-watching",
+    "tfind": "leave-flow-frame",
+}
 
 
 class Session:
@@ -72,7 +79,7 @@ class Session:
         if not self.has_commands:
             self.has_commands = True
             commands.install(self.restore)
-            refuse_watching()
+            add_hooks()
         if about["is_flow"]:
             for name, value in FLOW_SETTINGS.items():
                 self.replaced_settings[name] = gdb.parameter(name)
@@ -133,6 +140,8 @@ class Session:
         except OSError as error:
             raise gdb.GdbError(f"{path}: {error.strerror}.") from None
 
+        if self.about and self.about["has_history"]:
+            commands.earlier_trails.add(server.ask("history")["path"])
         if self.about and not self.about["is_live"]:
             gdb.execute("disconnect", to_string=True)
         elif gdb.selected_inferior().connection is not None:
@@ -142,6 +151,12 @@ class Session:
         with gdb.with_parameter("confirm", False):
             command = shlex.join([self.backtrail, "gdbserver", "--once", "-", path])
             gdb.execute(f"target remote | {command}")
+
+    def leave_flow_frame(self, arguments: str) -> None:
+        """Select no trace frame, so that "tfind" starts with the first."""
+        trace_frame = gdb.convenience_variable("trace_frame")
+        if trace_frame is not None and int(trace_frame) < -1:
+            gdb.execute("tfind none", to_string=True)
 
     def check_watching(self, arguments: str) -> None:
         """Fail if the trail holds no values to watch."""
@@ -157,12 +172,12 @@ def lacks_state() -> bool:
         return False
 
 
-def refuse_watching() -> None:
-    """The server refuses too, but only on resuming, and never sees a software watchpoint."""
-    hooks = gdb.execute("help user-defined", to_string=True)
-    for name in ("watch", "rwatch", "awatch"):
-        if f"hook-{name} " not in hooks:
-            gdb.execute(f"define hook-{name}\nmaintenance backtrail-check-watching\nend")
+def add_hooks() -> None:
+    """The user's own stay as they are."""
+    known = gdb.execute("help user-defined", to_string=True)
+    for name, command in HOOKS.items():
+        if f"hook-{name} " not in known:
+            gdb.execute(f"define hook-{name}\nmaintenance backtrail-{command}\nend")
 
 
 installed: Optional[Session] = None
@@ -184,5 +199,6 @@ def install(backtrail: str) -> None:
     commands.after_pause.append(session.choose_unwinding)
     commands.define("maintenance backtrail-expect", session.expect)
     commands.define("maintenance backtrail-check-watching", session.check_watching)
+    commands.define("maintenance backtrail-leave-flow-frame", session.leave_flow_frame)
     gdb.invalidate_cached_frames()
     session.notice()

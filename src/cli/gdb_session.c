@@ -74,7 +74,11 @@ struct trail_error *gdb_session_open_program(const struct arguments *arguments, 
 		if (error)
 			return error;
 	}
-	return live_target_create(&options, &out->target, &out->failure_status);
+	struct trail_error *error =
+		live_target_create(&options, &out->target, &out->failure_status);
+	if (!error && argument_flag(arguments, "stop-at-exit"))
+		out->target->abilities |= TARGET_STOPS_AT_EXIT;
+	return error;
 }
 
 static struct trail_error *finish_recording(struct target *target)

@@ -11,6 +11,8 @@
 		{"pid", .kind = OPTION_NUMBER, .value = "PID", .minimum = 1, \
 		 .help = "Debug this process of the trail. `backtrail info` lists them."}, \
 		{"attach", .help = "Debug and record the running process whose id comes last."}, \
+		{"stop-at-exit", .help = "With a program: stop just before it exits, so that you " \
+					 "can still go back."}, \
 		{"no-state", .help = "Use the flow alone: record no state, or ignore a trail's."}, \
 	{ \
 		"output", 'o', OPTION_PATH, "TRAIL", \

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -152,6 +153,28 @@ static void report_owed_stop(struct gdb_server *server, struct rsp_buffer *reply
 	server_put_stop(server, &stop, reply);
 }
 
+/* GDB forgets a process that has exited, and so can't go back from there. */
+static struct trail_error *resume_target(struct gdb_server *server, struct resumption how)
+{
+	struct target *target = server->target;
+	struct stop_points points = server->points;
+	bool catches_exit = target->abilities & TARGET_STOPS_AT_EXIT &&
+			    !(points.catches_syscalls && points.syscalls[SYS_exit_group]);
+	points.catches_syscalls |= catches_exit;
+	points.syscalls[SYS_exit_group] |= catches_exit;
+	how.points = catches_exit ? &points : &server->points;
+	struct trail_error *err = target->ops->resume(target, &how, &server->client);
+	if (!err && catches_exit && target->stop.kind == STOP_SYSCALL &&
+	    target->stop.number == SYS_exit_group) {
+		target->stop.kind = STOP_HISTORY_END;
+		client_print(&server->client,
+			     "[process %" PRIu32
+			     " is about to exit; go back, or continue to let it]",
+			     target->stop.thread.pid);
+	}
+	return err;
+}
+
 /* GDB can't recover from an error here, so a failure is printed, and comes as a stop with no
  * signal. */
 static void resume(struct gdb_server *server, struct resumption how, struct rsp_buffer *reply)
@@ -169,12 +192,11 @@ static void resume(struct gdb_server *server, struct resumption how, struct rsp_
 		trail_error_destroy(err);
 		err = target_find_thread(target, (struct thread_id){0}, &thread);
 	}
-	how.points = &server->points;
 	server->moves++;
 	bool is_refused = !err && server->owes_interrupt && !how.signal && !how.actions;
 	if (!err && !is_refused) {
 		how.thread = thread.id;
-		err = target->ops->resume(target, &how, &server->client);
+		err = resume_target(server, how);
 	}
 	struct stop stop =
 		is_refused ? (struct stop){STOP_INTERRUPTED, .thread = thread.id} : target->stop;

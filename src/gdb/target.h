@@ -152,6 +152,7 @@ enum target_ability {
 	TARGET_IS_LIVE = 1 << 6,       /* GDB kills it on quitting; its files are this machine's */
 	TARGET_WAS_ATTACHED = 1 << 7,  /* live, but GDB detaches on quitting */
 	TARGET_RUNS_NON_STOP = 1 << 8, /* it takes `actions` */
+	TARGET_STOPS_AT_EXIT = 1 << 9, /* live: the user asked for a stop before the process goes */
 };
 
 struct target {

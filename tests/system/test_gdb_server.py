@@ -160,6 +160,12 @@ class CommandLine(ServerTest):
                      env={"PATH": "/usr/bin:/bin", "TMPDIR": str(self.folder)}, status=7)
         self.assertEqual([path.name for path in self.folder.iterdir()], [self.trail.name])
 
+    def test_a_live_program_can_stop_at_its_exit(self):
+        self.converse([self.backtrail, "gdb", "--stop-at-exit"],
+                      ["continue", "tbreak square", "reverse-continue", show("n"), "continue",
+                       "continue", "continue"], ["--", BANK])
+        self.assert_told("about to exit", "<7>", "exited normally")
+
     def test_ending_it_ends_gdb_and_leaves_nothing(self):
         self.record_bank()
         process = self.start(self.backtrail, "gdb", "-nx", "-ex", "echo ready\\n",

@@ -519,7 +519,10 @@ static void take_signal(struct tracker *tracker, const struct cue *cue, uint64_t
 	bool lost = previous->exit == EXIT_RETURN && !frame_returns_to(frame, pc) &&
 		    (fatal || (point.traits & PIECE_WILD)) && !after_hidden &&
 		    !(point.traits & PIECE_HIDDEN);
-	if (lost) {
+	if (cue->signal.is_unplaced) {
+		/* The turn is made when the handler has returned. */
+		lost = previous->exit == EXIT_RETURN;
+	} else if (lost) {
 		note_stray_return(tracker, pc, position);
 	} else {
 		tracker_follow(tracker, &point, position);
@@ -556,6 +559,9 @@ bool cue_from_event(const struct trail_event *event, struct cue *out)
 	case TRAIL_EVENT_SIGNAL:
 		out->signal.pc = event->signal.pc;
 		out->signal.fatal = !event->signal.handler;
+		out->signal.is_unplaced =
+			!event->signal.pc && !event->signal.register_count &&
+			!linux_signal_is_fault(event->signal.number, event->signal.code);
 		out->signal.unfetched =
 			event->signal.number == SIGSEGV &&
 			(event->signal.address == event->signal.pc || event->signal.pc >> 47);

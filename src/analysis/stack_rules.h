@@ -18,7 +18,8 @@ struct cue {
 		struct {
 			uint64_t pc;
 			bool fatal;
-			bool unfetched; /* there is no code at `pc` */
+			bool is_unplaced; /* the source does not know `pc` */
+			bool unfetched;	  /* there is no code at `pc` */
 		} signal;
 		struct {
 			uint64_t loaded;

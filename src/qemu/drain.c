@@ -193,12 +193,35 @@ static void advance_time(struct flow_drain *flow, uint64_t clock)
 	stream_advance_time(&flow->stream, clock > flow->epoch ? clock - flow->epoch : 0);
 }
 
+static bool is_boolean(const bool *value)
+{
+	return *(const uint8_t *)value <= 1;
+}
+
+static bool is_sound(const struct trail_event *event)
+{
+	switch (event->kind) {
+	case TRAIL_EVENT_EXEC:
+		return is_boolean(&event->exec.restated);
+	case TRAIL_EVENT_EXIT:
+		return is_boolean(&event->exit.process);
+	case TRAIL_EVENT_GAP:
+		return is_boolean(&event->gap.in_flow);
+	case TRAIL_EVENT_ACCESS:
+		return false; /* those have a record of their own */
+	default:
+		return event->kind != 0;
+	}
+}
+
 static bool take_event(struct flow_drain *flow, const struct drained_record *record)
 {
 	struct trail_event event;
 	if (record->size < sizeof(event))
 		return false;
 	memcpy(&event, record->bytes, sizeof(event));
+	if (!is_sound(&event))
+		return false;
 	size_t text_offset = sizeof(event);
 	if (event.kind == TRAIL_EVENT_SIGNAL) {
 		event.signal.registers = (const void *)(record->bytes + sizeof(event));
@@ -223,6 +246,8 @@ static bool take_access(struct flow_drain *flow, const struct drained_record *re
 	if (record->size < sizeof(access))
 		return false;
 	memcpy(&access, record->bytes, sizeof(access));
+	if (!is_boolean(&access.is_write))
+		return false;
 	if (!ARRAY_RESERVE(flow->accesses, flow->access_capacity, flow->access_count + 1))
 		return store_fail(flow->stream.store, error_no_memory());
 	flow->accesses[flow->access_count++] = (struct trail_event){

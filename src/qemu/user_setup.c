@@ -110,13 +110,21 @@ static enum user_role role_of(const struct syscall_info *call)
 		const char *name;
 		enum user_role role;
 	} roles[] = {
-		{"clone", ROLE_CLONE},	       {"fork", ROLE_FORK},
-		{"vfork", ROLE_FORK},	       {"execve", ROLE_EXECVE},
-		{"execveat", ROLE_EXECVEAT},   {"exit", ROLE_EXIT},
-		{"exit_group", ROLE_EXIT},     {"mmap", ROLE_MMAP},
-		{"mmap2", ROLE_MMAP},	       {"munmap", ROLE_MUNMAP},
-		{"mremap", ROLE_MREMAP},       {"prctl", ROLE_PRCTL},
-		{"sigreturn", ROLE_SIGRETURN}, {"rt_sigreturn", ROLE_SIGRETURN},
+		{"clone", ROLE_CLONE},
+		{"fork", ROLE_FORK},
+		{"vfork", ROLE_FORK},
+		{"execve", ROLE_EXECVE},
+		{"execveat", ROLE_EXECVEAT},
+		{"exit", ROLE_EXIT},
+		{"exit_group", ROLE_EXIT},
+		{"mmap", ROLE_MMAP},
+		{"mmap2", ROLE_MMAP},
+		{"munmap", ROLE_MUNMAP},
+		{"mremap", ROLE_MREMAP},
+		{"prctl", ROLE_PRCTL},
+		{"rt_sigaction", ROLE_SIGACTION},
+		{"sigreturn", ROLE_SIGRETURN},
+		{"rt_sigreturn", ROLE_SIGRETURN},
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
 		if (strcmp(call->name, roles[i].name) == 0)

@@ -35,12 +35,18 @@ static bool take_record(struct flow_drain *flow, const struct drained_record *re
 static const struct drain_hooks hooks = {user_code_locate, user_code_take_record, take_record,
 					 take_event};
 
+/* NULL unless the plugin has claimed it, and it is news to us. */
 static struct shared_log *claimed_log(const struct user_tasks *tasks, uint32_t number)
 {
-	struct shared_log *logs = tasks->arena->shared->logs;
-	bool is_valid = number < tasks->arena->log_count &&
-			SHARED_LOAD(logs[number].state) != SHARED_LOG_FREE;
-	return is_valid ? &logs[number] : NULL;
+	if (number >= tasks->arena->log_count)
+		return NULL;
+	struct shared_log *log = &tasks->arena->shared->logs[number];
+	bool is_new = SHARED_LOAD(log->state) != SHARED_LOG_FREE;
+	for (const struct user_task *task = tasks->first; task; task = task->next)
+		is_new &= task->flow.log != log;
+	for (const struct user_image *image = tasks->images; image; image = image->next)
+		is_new &= image->code.drain.log != log;
+	return is_new ? log : NULL;
 }
 
 static struct user_image *add_image(struct user_tasks *tasks, struct shared_log *log,

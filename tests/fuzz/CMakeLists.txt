@@ -49,6 +49,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   target_link_libraries(fuzz_packets PRIVATE bt_gdb)
   add_recorder_fuzzer(vm symbols/kallsyms.c qemu/vm_scope.c gdb/stub_registers.c)
   target_link_libraries(fuzz_vm PRIVATE bt_gdb)
+  add_recorder_fuzzer(qemu_user qemu/drain.c qemu/guests.c qemu/user_code.c qemu/user_tasks.c)
+  target_link_libraries(fuzz_qemu_user PRIVATE bt_qemu)
   file(GLOB pt_sources RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
     ${PROJECT_SOURCE_DIR}/src/hardware/pt*.c)
   list(REMOVE_ITEM pt_sources hardware/pt_import.c)

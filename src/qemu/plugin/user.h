@@ -69,6 +69,7 @@ bool user_signals_install(void);
 void user_signals_arrive(uint64_t address);
 void user_signals_note_leaving(void); /* before a longjmp */
 bool user_signals_saw_fault(void);    /* since the last arrival */
+void user_signals_note_action(uint64_t number, uint64_t action);
 void user_signals_note_return(void);
 void user_signals_end_thread(void);
 

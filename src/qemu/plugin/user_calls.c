@@ -106,6 +106,9 @@ static void note_success(uint64_t result)
 		user_forget_regions(call.arguments[0], call.arguments[1]);
 		user_forget_regions(result, call.arguments[2]);
 		break;
+	case ROLE_SIGACTION:
+		user_signals_note_action(call.arguments[0], call.arguments[1]);
+		break;
 	case ROLE_PRCTL:
 		if (call.arguments[0] == PR_SET_NAME) {
 			user_read_string(call.arguments[1], user_thread.name, USER_NAME_BYTES);

@@ -23,11 +23,12 @@ struct awaited_event {
 };
 
 static void (*qemu_handler)(int number, siginfo_t *info, void *context);
+static uint64_t handlers[NSIG]; /* the guest's, where registers can't tell */
 
 static __thread int last_tested;
 static __thread int being_delivered;
 static __thread volatile uint64_t caught; /* a bit for each, and none for a fault */
-static __thread int8_t caught_codes[NSIG];
+static __thread int16_t caught_codes[NSIG];
 static __thread volatile int fault_number;
 static __thread volatile struct cause fault;
 static __thread const siginfo_t *volatile fault_info; /* while QEMU's handler has it */
@@ -58,7 +59,7 @@ static void catch_signal(int host, siginfo_t *info, void *context)
 		fault_number = host;
 		fault_info = info;
 	} else {
-		caught_codes[host] = (int8_t)info->si_code;
+		caught_codes[host] = (int16_t)info->si_code;
 		caught |= bit_of(host);
 	}
 	qemu_handler(host, info, context);
@@ -176,6 +177,23 @@ static bool follows_its_instruction(int host)
 	       (user.guest->isa == TRAIL_ISA_X86_64 || user.guest->isa == TRAIL_ISA_X86_32);
 }
 
+void user_signals_note_action(uint64_t number, uint64_t action)
+{
+	if (!user.sees_registers && action && number < NSIG)
+		user_read_word(action, &handlers[number]);
+}
+
+/* Without registers. */
+static uint64_t infer_next_instruction(void)
+{
+	if (!is_awaiting)
+		return user_certain_successor();
+	if (awaited->event.kind != TRAIL_EVENT_SIGNAL || user.guest->isa == TRAIL_ISA_PPC64)
+		return USER_NOWHERE;
+	uint64_t handler = handlers[awaited->event.signal.number];
+	return user.guest->isa == TRAIL_ISA_ARM ? handler & ~(uint64_t)1 : handler;
+}
+
 /* Ends the flow where the signal struck, and describes it but for its handler. */
 static void describe(int host, struct awaited_event *out)
 {
@@ -205,7 +223,7 @@ static void describe(int host, struct awaited_event *out)
 		cause = find_cause(host, was_cut, blamed);
 	}
 	if (pc == USER_NOWHERE)
-		pc = user_certain_successor();
+		pc = infer_next_instruction();
 	user_arrive(pc);
 	out->event = (struct trail_event){
 		.kind = TRAIL_EVENT_SIGNAL,

@@ -19,7 +19,15 @@ SCRIPTS = Path(__file__).resolve().parents[1] / "scripts"
 LOOP_SOURCE = Path(__file__).resolve().with_name("vm_loop.c")
 BOOTS = [("arm64", "gzip"), ("arm64", "lua"), ("armhf", "sqlite")]
 BOOT_SIZE = 2
-LOGGED_SIZE = 1
+# QEMU's log takes over 10 s for each, and the smallest usual inputs would take minutes.
+LOGGED = {
+    "gzip": "busybox head -c 100000 /usr/bin/lua5.4 | /bin/gzip",
+    "lua": "/usr/bin/lua5.4 -e 'local t = {} for i = 1, 5000 do t[i] = tostring(i * 48271 % 65521)"
+           " end table.sort(t)'",
+    "sqlite": "/usr/bin/sqlite3 :memory: 'WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1"
+              " FROM c WHERE i < 6000) SELECT i FROM c ORDER BY i * 48271 % 65521'",
+}
+LOG_SECONDS_MAX = 300
 TRACEPOINT_HITS = 200000
 BREAKPOINT_HITS = 200
 STEPS = 2000
@@ -140,7 +148,7 @@ def next_stage(process: "subprocess.Popen[bytes]", starts: bool = True) -> float
     if starts:
         process.stdin.write(b"\n")
     if not any(line.startswith(b"paused") for line in process.stdout):
-        raise BenchError("the guest ended early")
+        raise BenchError("the guest ended early, or had time only for its timer")
     return time.perf_counter() - started
 
 
@@ -158,12 +166,13 @@ def log_figures(bench: Bench, workloads: list[str]) -> list[Figure]:
     program runs once before, so that its code is translated. The trail's bytes count both runs."""
     print("bench: QEMU's log of a guest", file=sys.stderr)
     guest = Guest(bench, "arm64")
-    stages = [guest.shell_line(name, LOGGED_SIZE) for name in workloads for _ in range(2)]
+    stages = [f"{LOGGED[name]} >/tmp/out" for name in workloads for _ in range(2)]
     qemu = guest.qemu("pause() { echo paused; read -r _; }; pause\n"
                       + "".join(f"{line} && pause\n" for line in stages))
     log, monitor = bench.runner.folder / "qemu.log", bench.runner.folder / "monitor"
     logged = {}
-    with running([*qemu, "-D", log, "-monitor", f"unix:{monitor},server=on,wait=off"]) as process:
+    with running(["timeout", str(LOG_SECONDS_MAX), *qemu, "-D", log,
+                  "-monitor", f"unix:{monitor},server=on,wait=off"]) as process:
         next_stage(process, starts=False)
         for name in workloads:
             next_stage(process)

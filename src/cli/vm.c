@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cli/command.h"
 #include "cli/record_summary.h"
@@ -36,12 +37,14 @@ static struct trail_error *read_options(const struct arguments *arguments,
 					struct vm_options *options)
 {
 	const char *scope = argument_text(arguments, "scope");
+	uint64_t blocks = argument_number(arguments, "max-blocks", VM_BLOCKS_PER_SPACE);
 	*options = (struct vm_options){
 		.record = {.command = arguments->operands,
 			   .output = argument_text(arguments, "output"),
 			   .snapshot_on = argument_list(arguments, "snapshot-on"),
 			   .notify = notify},
 		.logs_data = argument_flag(arguments, "data"),
+		.blocks_per_space = (uint32_t)MIN(blocks, VM_BLOCKS_PER_SPACE_MAX),
 		.symfs = argument_list(arguments, "symfs"),
 		.vmlinux = argument_text(arguments, "vmlinux"),
 		.kallsyms = argument_text(arguments, "kallsyms"),
@@ -148,6 +151,9 @@ static const struct command_option option_table[] = {
 		 "or at a time (30s). The default is panic,exit. Implies --ring 64M."},
 	{"max-snapshots", 0, OPTION_NUMBER, "N", .minimum = 1,
 	 .help = "Take at most this many, besides one at the very end. The default is 10."},
+	{"max-blocks", 0, OPTION_NUMBER, "N", .minimum = 10,
+	 .help = "Have QEMU translate its code afresh after this many distinct blocks, which "
+		 "bounds the plugin's memory. The default is a million, or about 300 MB."},
 	{0},
 };
 

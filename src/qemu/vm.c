@@ -223,6 +223,7 @@ static struct trail_error *prepare(struct vm *vm)
 		.hashes_pages = vm->drain.symfs != NULL,
 		.awaits_panic = vm->drain.snapshots_on_panic,
 		.may_change = vm->options->stub_path != NULL,
+		.blocks_per_space = vm->options->blocks_per_space,
 		.experiment_id = -1,
 		.generation = 1,
 	};
@@ -299,6 +300,7 @@ static int follow(struct vm *vm)
 		uint32_t seen = bell_read(work);
 		uint32_t ticket = vm->flushes_wanted;
 		vm_drain_run(&vm->drain);
+		vm_drain_renew_space(&vm->drain);
 		take_signals(vm);
 		tell_of_tasks(vm);
 		uint64_t now = monotonic_now();

@@ -6,13 +6,17 @@
 #include "qemu/vm_protocol.h"
 #include "record/record.h"
 
+#define VM_BLOCKS_PER_SPACE 1000000u
+#define VM_BLOCKS_PER_SPACE_MAX (SHARED_BLOCKS_MAX / 2)
+
 struct vm_options {
 	/* Uses `command`, `output`, `ring_bytes`, `snapshot_limit`, `snapshot_on` and `notify`. */
 	struct record_options record;
 	struct vm_command qemu;
 	struct vm_scope scope;
 	bool logs_data;
-	char *const *symfs; /* ends with NULL */
+	uint32_t blocks_per_space; /* then the plugin starts afresh */
+	char *const *symfs;	   /* ends with NULL */
 	const char *vmlinux;
 	const char *kallsyms;
 	const char *stub_path; /* a Unix socket for QEMU's GDB server to listen on; or NULL */

@@ -93,6 +93,24 @@ void vm_drain_flush(struct vm_drain *drain)
 		vm_kernel_store_names(drain->kernel, drain->store);
 }
 
+void vm_drain_renew_space(struct vm_drain *drain)
+{
+	struct vm_settings *settings = vm_settings_of(drain->arena->shared);
+	if (!SHARED_LOAD(settings->wants_new_space))
+		return;
+	vm_drain_run(drain);
+	vm_drain_flush(drain);
+	struct space *space = &drain->code.space;
+	space->block_count = 0;
+	space_start(space);
+	for (size_t i = 0; i < VM_CPUS_MAX; i++) {
+		if (drain->cpus[i])
+			store_enter_space(drain->store, drain->cpus[i]->stream.id, space->id);
+	}
+	SHARED_STORE(settings->wants_new_space, false);
+	bell_ring(&settings->space_made);
+}
+
 void vm_drain_snapshot(struct vm_drain *drain, const char *why)
 {
 	vm_drain_run(drain);

@@ -31,6 +31,10 @@ uint64_t vm_drain_run(struct vm_drain *drain);
 
 /* Hands all that was taken to the store, so that a reader can follow the trail. */
 void vm_drain_flush(struct vm_drain *drain);
+
+/* Goes on in a new space, if the plugin waits for one. */
+void vm_drain_renew_space(struct vm_drain *drain);
+
 void vm_drain_snapshot(struct vm_drain *drain, const char *why);
 
 /* Once QEMU has ended. */

@@ -53,6 +53,7 @@ struct vm_settings {
 	bool hashes_pages;
 	bool awaits_panic;
 	bool may_change;
+	uint32_t blocks_per_space;
 	int experiment_id; /* a System V segment with a struct agent_experiment; or -1 */
 	uint32_t experiment_serial;
 	uint32_t register_count;
@@ -64,6 +65,8 @@ struct vm_settings {
 	_Alignas(128) enum vm_tasks tasks;
 	uint32_t noticed_generation;
 	struct bell noticed;
+	bool wants_new_space; /* it waits until the recorder has made one, and cleared this */
+	struct bell space_made;
 	uint32_t cpu_count;
 	bool has_matched; /* some process has been in a task or process scope */
 	bool has_run;	  /* QEMU has translated code, which it does not under KVM */

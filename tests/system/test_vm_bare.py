@@ -88,6 +88,15 @@ class BareMetal(GuestTest):
                          self.without_timer(board, self.single_steps(board, qemu + COUNTED)))
         self.assert_exceptions_fit(board)
 
+    @cases({"aarch64": "aarch64", "arm": "arm"})
+    def test_starting_afresh_loses_nothing(self, board):
+        qemu = self.bare_metal(board) + COUNTED
+        self.execute(*self.vm(qemu=qemu))
+        expected, size = self.addresses(), self.info()["bytes"]
+        self.execute(*self.vm("--max-blocks", "25", qemu=qemu))
+        self.assert_same(self.addresses(), expected)
+        self.assertGreater(self.assert_whole()["bytes"], size * 1.2)
+
     @cases(EACH_BOARD)
     def test_kernel_and_user_scopes_divide_all(self, board):
         qemu = self.bare_metal(board) + COUNTED

@@ -54,7 +54,8 @@ class Linux(GuestTest):
     def test_whole_boot_with_programs_at_random_addresses(self):
         self.install("arm64", "service.c", "service")
         qemu = self.linux("arm64", "service 1; service 2; service 3", *TWO_CPUS)
-        output = self.execute(*self.vm("--symfs", self.root, qemu=qemu)).stdout
+        output = self.execute(*self.vm("--symfs", self.root, "--max-blocks", "40000",
+                                       qemu=qemu)).stdout
         info = self.assert_whole()
         self.assertEqual(len(info["streams"]), 2)
         listed = {(thread["pid"], thread["name"]) for thread in info["threads"]}

@@ -120,6 +120,20 @@ struct plugin_block *blocks_define(const struct shared_block *head, const uint8_
 	return block;
 }
 
+uint32_t blocks_count(void)
+{
+	return SHARED_LOAD(table.count);
+}
+
+void blocks_forget(void)
+{
+	HOLD_LOCK(&table.lock);
+	for (; table.count; table.count--)
+		free(*place_of(table.count - 1));
+	if (table.buckets)
+		memset(table.buckets, 0, table.bucket_count * sizeof(struct plugin_block *));
+}
+
 void blocks_log_record(unsigned kind, const void *head, size_t head_size, const void *tail,
 		       size_t tail_size)
 {

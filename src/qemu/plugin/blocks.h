@@ -23,6 +23,11 @@ struct plugin_block *blocks_define(const struct shared_block *head, const uint8_
 
 const struct plugin_block *blocks_find(uint32_t number);
 
+uint32_t blocks_count(void);
+
+/* Frees them all, for a new space to number its own from 0. No other thread may be running. */
+void blocks_forget(void);
+
 /* Adds another kind of record to the code log. */
 void blocks_log_record(unsigned kind, const void *head, size_t head_size, const void *tail,
 		       size_t tail_size);

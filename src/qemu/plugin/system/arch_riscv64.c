@@ -61,6 +61,9 @@ static bool read_exception(struct cpu *cpu, uint64_t address, unsigned level, bo
 	bool is_interrupt = (int64_t)cause < 0;
 	if (offset && (!is_interrupt || offset != cause * 4))
 		return false;
+	/* Firmware starts a kernel at its vector, with these as they were at reset. */
+	if (!cause && !cpu_read(cpu, EPC + bank))
+		return false;
 	uint64_t status = cpu_read(cpu, MSTATUS);
 	*out = (struct exception){
 		.type = TRAIL_EXCEPTION_INTERRUPT,

@@ -2,6 +2,7 @@
 
 #include "qemu/plugin/system/arch.h"
 #include "qemu/plugin/system/panic.h"
+#include "qemu/plugin/system/renewal.h"
 #include "qemu/plugin/system/scope.h"
 #include "qemu/plugin/system/tracepoints.h"
 
@@ -136,7 +137,10 @@ static void read_transition(struct cpu *cpu, struct placement *now, struct trans
 	} else {
 		if (now->mode.level)
 			find_exceptions(cpu, now, how);
-		how->returns = cpu->last->returns_from_exception;
+		/* Linux on x86 returns to the very next instruction, only to serialize the CPU. */
+		bool is_to_self = now->mode.isa == TRAIL_ISA_X86_64 && now->mode.level &&
+				  now->address == placement_end(cpu->last) && !how->count;
+		how->returns = cpu->last->returns_from_exception && !is_to_self;
 	}
 	if (!is_recording(cpu))
 		how->returns = cpu->has_started && !now->mode.level && cpu->zone & ZONE_KERNEL;
@@ -176,6 +180,12 @@ static void start_block(struct cpu *cpu, const struct placement *block)
 	cpu->board->finished = block->lacks_marker;
 }
 
+static bool define(struct placement *block)
+{
+	renewal_request_if_due();
+	return placement_define(block, machine.kernel_anchor);
+}
+
 /* Between two blocks of which at least one may be recorded. */
 static void cross(struct cpu *cpu, struct placement *now)
 {
@@ -190,8 +200,7 @@ static void cross(struct cpu *cpu, struct placement *now)
 	if (scope_follow(cpu, was_recording))
 		how = (struct transition){0};
 	bool is_included = scope_includes(cpu, zone);
-	bool records = is_included && now->mode.isa &&
-		       (now->word || placement_define(now, machine.kernel_anchor));
+	bool records = is_included && now->mode.isa && (now->word || define(now));
 	scope_log_context(cpu, now, is_included || (was_recording && (how.returns || how.count)));
 	if (how.returns && (was_recording || records))
 		log_returns(cpu, &how, now);

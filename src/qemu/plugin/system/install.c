@@ -9,6 +9,7 @@
 #include "qemu/plugin/system/arch.h"
 #include "qemu/plugin/system/flow.h"
 #include "qemu/plugin/system/panic.h"
+#include "qemu/plugin/system/renewal.h"
 #include "qemu/plugin/system/scope.h"
 #include "qemu/plugin/system/tracepoints.h"
 
@@ -239,19 +240,6 @@ static void on_resume(api_id id, unsigned index)
 	tracepoints_follow_settings();
 }
 
-static void on_flush(api_id id)
-{
-	(void)id;
-	FOR_EACH_CPU(cpu)
-	{
-		if (cpu->last != &placement_nowhere && cpu->last != &cpu->kept) {
-			cpu->kept = *cpu->last;
-			cpu->last = &cpu->kept;
-		}
-	}
-	translations_drop();
-}
-
 static void on_end(api_id id, void *data)
 {
 	(void)id;
@@ -266,7 +254,7 @@ static void register_callbacks(api_id id)
 	qemu_plugin_register_vcpu_idle_cb(id, on_idle);
 	qemu_plugin_register_vcpu_resume_cb(id, on_resume);
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
-	qemu_plugin_register_flush_cb(id, on_flush);
+	qemu_plugin_register_flush_cb(id, renewal_finish);
 	qemu_plugin_register_atexit_cb(id, on_end, NULL);
 }
 
@@ -296,7 +284,7 @@ int system_install(const struct api_info *info, int argc, char **argv)
 	machine.settings->cpu_count = (uint32_t)info->system.max_vcpus;
 	machine.scoreboard = qemu_plugin_scoreboard_new(sizeof(struct board));
 	blocks_use_log(&plugin.arena->logs[0]);
-	tracepoints_start(register_callbacks);
+	renewal_start(register_callbacks);
 	register_callbacks(plugin.id);
 	return machine.settings->may_change && !start_awaiting_settings() ? -1 : 0;
 }

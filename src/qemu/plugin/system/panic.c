@@ -3,12 +3,19 @@
 #include "qemu/plugin/system/arch.h"
 
 #define SEARCH_PAGES_MAX 16384
+#define RETRY_AFTER 200 /* translations */
 #define MESSAGE_BYTES 256
 
 /* It starts with KERN_EMERG. */
 static const char format[] = "\0010Kernel panic - not syncing: %s\n";
 
 static uint64_t format_address;
+
+/* Early page tables may map only the start of the kernel, so a search that failed is repeated. */
+static struct {
+	uint64_t around; /* 0 unless it failed */
+	unsigned translations;
+} retry;
 
 /* Returns false if the page is not mapped. */
 static bool search_page(struct cpu *cpu, uint64_t page, uint64_t *found)
@@ -36,6 +43,7 @@ void panic_expect(struct cpu *cpu, uint64_t inside_kernel)
 		goes_up = goes_up && search_page(cpu, middle + i * VM_PAGE_BYTES, &found);
 		goes_down = goes_down && search_page(cpu, middle - (i + 1) * VM_PAGE_BYTES, &found);
 	}
+	SHARED_STORE(retry.around, found ? 0 : inside_kernel);
 	SHARED_STORE(format_address, found);
 	SHARED_STORE(machine.settings->knows_panic, found != 0);
 }
@@ -50,6 +58,9 @@ static void look_ahead(struct cpu *cpu)
 void panic_note_translation(struct cpu *cpu, const struct translation *translation)
 {
 	uint8_t ending = translation->first.ending;
+	uint64_t around = SHARED_LOAD(retry.around);
+	if (around && __atomic_add_fetch(&retry.translations, 1, __ATOMIC_RELAXED) == RETRY_AFTER)
+		panic_expect(cpu, around);
 	if (!format_address ||
 	    (ending != TRAIL_ENDING_CALL && ending != TRAIL_ENDING_INDIRECT_CALL))
 		return;

@@ -233,6 +233,22 @@ bool placement_define(struct placement *placement, uint64_t kernel_anchor)
 	return true;
 }
 
+struct translation *placement_save_code(const struct placement *placement)
+{
+	struct translation *copy =
+		translations_allocate(sizeof(*copy) + placement->count + placement->size);
+	if (!copy)
+		return NULL;
+	copy->page_hash = placement->pieces[0]->head.tag;
+	uint8_t *lengths = copy->data, *bytes = lengths + placement->count;
+	for (unsigned i = 0; i * TRAIL_BLOCK_INSTRUCTIONS_MAX < placement->count; i++) {
+		const struct plugin_block *piece = placement->pieces[i];
+		lengths = mempcpy(lengths, piece->data, piece->head.count);
+		bytes = mempcpy(bytes, piece->data + piece->head.count, piece->head.size);
+	}
+	return copy;
+}
+
 void placement_mark_as_vector(struct placement *placement)
 {
 	if (placement->may_be_vector)

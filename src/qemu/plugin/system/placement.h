@@ -104,6 +104,9 @@ struct placement *placement_at(struct translation *translation, uint64_t address
 bool placement_define(struct placement *placement, uint64_t kernel_anchor);
 void placement_mark_as_vector(struct placement *placement);
 
+/* For one that is defined: a translation from which it can be defined again. */
+struct translation *placement_save_code(const struct placement *placement);
+
 /* For one that is defined: the number of the instruction at `address`, or -1. */
 int placement_instruction_at(const struct placement *placement, uint64_t address);
 uint64_t placement_address_of(const struct placement *placement, unsigned instruction);

@@ -2,6 +2,7 @@
 
 #include <sys/shm.h>
 
+#include "qemu/plugin/system/renewal.h"
 #include "trail/lock.h"
 
 /* A callback's data: the instruction's number in its block, and its offset. */
@@ -15,7 +16,6 @@ struct hooks {
 
 static struct {
 	pthread_mutex_t lock;
-	void (*reinstall)(api_id id);
 	uint32_t settings_seen;
 	uint32_t serial;
 	struct agent_experiment *experiment; /* NULL if there is none */
@@ -28,11 +28,6 @@ struct hit {
 	struct cpu *cpu;
 	uint64_t pc;
 };
-
-void tracepoints_start(void (*reinstall)(api_id id))
-{
-	tracing.reinstall = reinstall;
-}
 
 /* Every CPU takes up new settings before its next block, so none still uses the old segment. */
 static void attach_experiment(const struct vm_settings *settings)
@@ -71,7 +66,7 @@ void tracepoints_follow_settings(void)
 	if (!is_covered) {
 		tracing.hooks = hooks;
 		tracing.has_hooks = true;
-		qemu_plugin_reset(plugin.id, tracing.reinstall);
+		renewal_request();
 	}
 	SHARED_STORE(tracing.settings_seen, settings->generation);
 }

@@ -4,9 +4,6 @@
 
 #include "qemu/plugin/system/cpu.h"
 
-/* `reinstall` is called after QEMU has dropped all translations and all callbacks. */
-void tracepoints_start(void (*reinstall)(api_id id));
-
 /* On a CPU's thread: has QEMU translate everything again, if other addresses are now traced. */
 void tracepoints_follow_settings(void);
 

@@ -20,6 +20,7 @@ struct live_target {
 	struct stop present_stop;
 	bool owes_signal; /* GDB went back from it, and so has forgotten to pass it on */
 	struct trail_target history;
+	bool has_unwinder; /* the extension's has looked for the flow's frames */
 	bool history_has_state;
 	bool history_is_fresh;
 	uint32_t *travellers; /* the threads that went back; with state, one takes all along */

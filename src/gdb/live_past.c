@@ -124,6 +124,11 @@ static struct trail_error *set_out(struct live_target *live, struct thread_id th
 		err = live->history_has_state
 			      ? replay_target_go_to_end(history->target, end)
 			      : history->target->ops->go_to(history->target, end, NULL);
+	/* Or else each new flow target would advise loading the extension. */
+	if (!err && !live->history_has_state && live->has_unwinder)
+		err = history->target->ops->read_memory(history->target, thread,
+							flow_frame_table(&live->layout), &(char){0},
+							1, &(size_t){0});
 	if (err)
 		return err;
 	live->travellers[live->traveller_count++] = thread.tid;

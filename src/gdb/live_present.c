@@ -117,9 +117,10 @@ static void describe_stop(struct live_target *live, const struct debug_stop *giv
 	out->kind = given->reason < ARRAY_LENGTH(kinds) ? kinds[given->reason] : STOP_STEPPED;
 	out->number = given->number;
 	out->address = given->address;
-	out->point_kind = given->access == RANGE_WRITE	? POINT_WRITE
-			  : given->access == RANGE_READ ? POINT_READ
-							: POINT_ACCESS;
+	out->point_kind = !given->access		 ? POINT_BREAK
+			  : given->access == RANGE_WRITE ? POINT_WRITE
+			  : given->access == RANGE_READ	 ? POINT_READ
+							 : POINT_ACCESS;
 	if (given->reason != DEBUG_STARTED)
 		return;
 	debuggee_program(live->debuggee, &live->program);
@@ -142,6 +143,9 @@ static struct stop describe_event(struct live_target *live, const struct debugge
 		break;
 	case DEBUGGEE_NONE_RUNS:
 		stop.kind = client && client->has_no_resumed ? STOP_NO_RESUMED : STOP_STEPPED;
+		break;
+	case DEBUGGEE_SUSPENDED: /* with no signal, or GDB would pass it on */
+		stop.kind = STOP_SIGNAL;
 		break;
 	default:
 		stop.kind = STOP_INTERRUPTED;
@@ -183,5 +187,7 @@ struct trail_error *present_resume(struct live_target *live, const struct resump
 	live->is_gone = event.kind == DEBUGGEE_ENDED;
 	live->target.stop = live->present_stop = describe_event(live, &event, client);
 	live->tid = live->target.stop.thread.tid;
+	if (event.kind == DEBUGGEE_SUSPENDED)
+		client_print(client, "[The program was stopped by SIGSTOP]");
 	return NULL;
 }

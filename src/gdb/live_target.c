@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "gdb/flow_target.h"
 #include "gdb/frame_registers.h"
 #include "gdb/live_parts.h"
 
@@ -33,6 +34,7 @@ static struct trail_error *read_memory(struct target *target, struct thread_id t
 {
 	struct live_target *live = live_of(target);
 	struct target *past = live->history.target;
+	live->has_unwinder |= address == flow_frame_table(&live->layout);
 	return past_has_thread(live, thread)
 		       ? past->ops->read_memory(past, thread, address, bytes, size, done)
 		       : debuggee_read(live->debuggee, live->tid, address, bytes, size, done);

@@ -30,6 +30,7 @@ struct debuggee_thread {
 enum debuggee_event_kind {
 	DEBUGGEE_STOPPED,
 	DEBUGGEE_INTERRUPTED,
+	DEBUGGEE_SUSPENDED, /* by SIGSTOP, which is over by now */
 	DEBUGGEE_ENDED,
 	DEBUGGEE_NONE_RUNS, /* the one thread that could has exited */
 };

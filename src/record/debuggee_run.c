@@ -7,6 +7,7 @@
 #include "engine/bell.h"
 #include "record/attach.h"
 #include "record/debuggee_parts.h"
+#include "record/target.h"
 #include "trail/lock.h"
 
 /* How long a thread that can't stop, such as one inside vfork, holds up the report of another. */
@@ -27,6 +28,7 @@ struct waiting {
 	const struct debuggee_run *run;
 	uint64_t halting_since; /* 0 while they may run */
 	bool is_interrupted;
+	bool was_suspended;
 	bool has_sent_signal;
 };
 
@@ -134,12 +136,19 @@ static void report_plainly(struct debuggee *debuggee, const struct debuggee_run 
 	}
 }
 
+/* The signal that has stopped the process, or 0. Only that of a child can be known. */
+static int suspending_signal(const struct debuggee *debuggee)
+{
+	siginfo_t info = {0};
+	waitid(P_PID, (id_t)debuggee->link.pid, &info, WSTOPPED | WNOHANG | WNOWAIT);
+	return info.si_pid ? info.si_status : 0;
+}
+
 /* A process that is stopped by job control, or has left the runtime, takes no kick. */
 static void insist(struct debuggee *debuggee, struct waiting *waiting, bool is_late)
 {
 	pid_t pid = debuggee->link.pid;
-	siginfo_t info = {0};
-	if (waitid(P_PID, (id_t)pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
+	if (debuggee->options.pid ? task_state(pid) == 'T' : suspending_signal(debuggee))
 		kill(pid, SIGCONT);
 	if (!is_late || !waiting->is_interrupted || waiting->has_sent_signal)
 		return;
@@ -162,6 +171,11 @@ static bool look(struct debuggee *debuggee, struct waiting *waiting, bool is_idl
 	}
 	if (census.is_ending || !debuggee->link.pid)
 		return false;
+	if (is_idle && suspending_signal(debuggee) == SIGSTOP) {
+		waiting->was_suspended = true;
+		SHARED_STORE(area->halting, 1);
+		take_census(debuggee, true);
+	}
 	if (!SHARED_LOAD(area->halting)) {
 		report_plainly(debuggee, waiting->run, DEBUGGEE_NONE_RUNS, out);
 		return census.held && !census.running;
@@ -175,7 +189,9 @@ static bool look(struct debuggee *debuggee, struct waiting *waiting, bool is_idl
 	if (!census.held || (census.running && !is_late))
 		return false;
 	if (!report_stop(debuggee, waiting->run, true, out))
-		report_plainly(debuggee, waiting->run, DEBUGGEE_INTERRUPTED, out);
+		report_plainly(debuggee, waiting->run,
+			       waiting->was_suspended ? DEBUGGEE_SUSPENDED : DEBUGGEE_INTERRUPTED,
+			       out);
 	return true;
 }
 

@@ -145,6 +145,12 @@ class Present(LiveTest):
         self.debug(["handle SIGUSR1 nostop noprint", "continue"], "signals")
         self.assert_total(2 * signal.SIGUSR1)
 
+    def test_a_program_that_stops_itself(self):
+        self.debug(["continue", "bt", "set var total = 3", "continue"], "suspend")
+        self.assertRegex(self.output, r"(?s)SIGSTOP.*raise")
+        self.assert_total(3)
+        self.assert_sound()
+
     def test_crash(self):
         self.debug(["continue", show("total"), "continue"], "crash")
         self.assert_shown(6)
@@ -253,6 +259,13 @@ class Past(LiveTest):
         self.assertIn("No more reverse-execution history", self.output)
         self.assert_total(55)
 
+    def test_flow_has_a_stack_and_no_stale_values(self):
+        self.debug(["break add", "continue", "continue", "reverse-finish", "bt", show("total"),
+                    "record goto end", show("total")], "sum", options=["--no-state"])
+        self.assertRegex(self.output, r"#0 .* count .*\n#1 .* sum .*\n#2 .* main ")
+        self.assertNotIn("extension", self.output)
+        self.assert_shown(1)
+
     def test_the_debuggers_write_is_in_the_history(self):
         self.debug(["break add if amount == 3", "continue", "set var total = 100", "delete",
                     "break done", "continue", "break add if amount == 4", "reverse-continue",
@@ -291,6 +304,29 @@ class Pausing(LiveTest):
         self.assertEqual(self.functions()["add"]["calls"], 6)
         if not options:
             self.read("verify")
+
+    @cases(MODES)
+    def test_chosen_threads(self, options):
+        self.debug(["break ready", "continue", "record stop 2-3", "break done", "continue",
+                    "record start", show("total"), "delete", "stepi 20", "reverse-stepi 5",
+                    "continue"], "threads", options=options)
+        self.assert_shown(30)
+        self.assert_total(30)
+        self.assertEqual((self.info()["gaps"], self.functions()["add"]["calls"]), (2, 5))
+
+    def test_children_born_in_a_pause_are_not_recorded(self):
+        self.debug(["break ready", "continue", "record stop", "break done", "continue", "record",
+                    "continue"], "children")
+        self.assert_total(115)
+        self.assertNotIn("add", self.functions())
+        self.read("verify")
+
+    def test_exec_in_a_pause(self):
+        self.debug(["record stop", "break ready", "continue", "record", "break done", "continue",
+                    "watch total", "reverse-continue", show("total"), "delete", "continue"], "exec")
+        self.assert_shown(45)
+        self.assert_total(55)
+        self.read("verify")
 
     def test_state_begins_again_with_threads(self):
         self.debug(["break ready", "continue", "record stop", "break add", "continue", "continue",

@@ -17,6 +17,7 @@ COMMANDS = {
                                  "shared_instructions", "sharing_process")},
     **{scene: ["subject_O2", scene] for scene in ("threads", "disturb", "children", "exec")},
 }
+PAUSED = ["threads", "disturb", "shared_instructions", "smc_views", "signal_syscall"]
 ALL_SIGNALS = b"QPassSignals:" + b";".join(b"%x" % number for number in range(1, 0x97))
 RSP, RIP = 7, 16
 DIGITS = 16
@@ -104,10 +105,16 @@ class Pest:
             self.resume(b"c")
         self.ask(b"QCatchSyscalls:0")
 
-    def pester(self):
+    def pause(self):
+        switch = b"qBacktrail.recording:%s,%d,1"
+        self.test.assertNotRegex(self.ask(switch % (self.thread, 0)), b"^E")
+        self.skip_calls()
+        self.test.assertNotRegex(self.ask(switch % (self.thread, 1)), b"^E")
+
+    def pester(self, pauses):
         """Returns the reply that told of the end."""
         moves = [self.step_and_retrace, self.step_range, self.watch_stack, self.run_to_call,
-                 self.skip_calls, self.interrupt]
+                 self.skip_calls, self.interrupt] + [self.pause] * pauses
         try:
             for _ in range(ROUNDS):
                 self.random.choice(moves)()
@@ -120,6 +127,14 @@ class Pest:
 class Pestered(SystemTest):
     @cases(COMMANDS)
     def test_program(self, command):
+        self.pester(command, pauses=False)
+        self.assert_whole()
+
+    @cases({name: COMMANDS[name] for name in PAUSED})
+    def test_with_pauses(self, command):
+        self.pester(command, pauses=True)
+
+    def pester(self, command, pauses):
         command = [PROGRAMS / command[0], *command[1:]]
         native = self.execute(*command)
         server = self.start(self.backtrail, "gdbserver", "--once", "-o", self.trail, ":0", *command,
@@ -127,8 +142,7 @@ class Pestered(SystemTest):
         read_line(server.stderr.fileno())
         remote = Remote(int(read_line(server.stderr.fileno()).split()[-1]))
         with remote.socket:
-            end = Pest(self, remote).pester()
+            end = Pest(self, remote).pester(pauses)
         result = self.finish(server, None, status=0)
         self.assertEqual((end, result.stdout), (b"W00", native.stdout), self.describe(result))
-        self.assert_whole()
         self.read("verify")

@@ -236,6 +236,8 @@ int main(int argc, char **argv)
 		execl(argv[0], argv[0], "sum", NULL);
 	if (strcmp(name, "count") == 0)
 		count(atol(argv[2]));
+	if (strcmp(name, "suspend") == 0)
+		raise(SIGSTOP);
 	if (strcmp(name, "input") == 0)
 		total = getchar();
 	for (size_t i = 0; i < sizeof(scenes) / sizeof(*scenes); i++) {

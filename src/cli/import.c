@@ -119,6 +119,7 @@ static int run_import(const struct arguments *arguments)
 		.images = argument_list(arguments, "image"),
 		.cpu = argument_text(arguments, "cpu"),
 		.pt_clock = argument_text(arguments, "pt-clock"),
+		.pt_filters = argument_list(arguments, "pt-filter"),
 		.wraps = argument_list(arguments, "wrap"),
 		.stop = interrupt_flag(),
 		.symfs = argument_text(arguments, "symfs"),
@@ -152,12 +153,16 @@ static const struct command_option options[] = {
 		 "file named after the capture."},
 	{"image", 0, OPTION_LIST, "FILE@ADDRESS",
 	 .help = "Take code from this file. The address is an ELF or PE file's load base, or the "
-		 "start of a raw dump."},
+		 "start of a raw dump. For raw PT, add ,cr3=N or ,vmcs=N to put it in one address "
+		 "space or guest."},
 	{"cpu", 0, OPTION_TEXT, "F/M/S",
 	 .help = "The family, model and stepping of the traced processor, for Intel PT's errata."},
 	{"pt-clock", 0, OPTION_TEXT, "SETTINGS",
 	 .help = "How raw PT was timed: any of mtc=N, ratio=N/D, nominal=N and mhz=N, with "
 		 "commas."},
+	{"pt-filter", 0, OPTION_LIST, "START/SIZE",
+	 .help = "An address filter that PT was traced with. Only Skylake's erratum SKL014 needs "
+		 "it."},
 	{"wrap", 0, OPTION_LIST, "OFFSET",
 	 .help = "For each dump of a ring buffer, where its next byte would have gone. The default "
 		 "is to tell from its times."},

@@ -19,6 +19,7 @@ struct import_options {
 	char *const *images; /* as the user wrote them: FILE@ADDRESS */
 	const char *cpu;     /* FAMILY/MODEL/STEPPING */
 	const char *pt_clock;
+	char *const *pt_filters;
 	char *const *wraps;	  /* for each capture, where a ring's next byte would have gone */
 	const volatile int *stop; /* once it is set, end as if the pipes had */
 	const char *symfs;

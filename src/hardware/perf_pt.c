@@ -88,7 +88,9 @@ static struct trail_error *prepare(struct perf_decoder *decoder, struct bytes_in
 							    (uint32_t)conversion.multiplier,
 							    (uint32_t)conversion.shift, reference};
 	pt->options.threads = world->import->options->jobs;
-	return describe_processor(pt, config);
+	struct trail_error *refusal =
+		pt_parse_filters(world->import->options->pt_filters, &pt->options);
+	return refusal ? refusal : describe_processor(pt, config);
 }
 
 /* Who ran before the first record that says. */

@@ -38,7 +38,7 @@ struct pt_processor {
 
 #define PT_FILTERS_MAX 4
 
-/* An address filter that was in force. Only two errata need them. */
+/* An address filter that was in force. Only the erratum SKL014 needs them. */
 struct pt_filter {
 	uint64_t first;
 	uint64_t last;

@@ -260,6 +260,8 @@ struct trail_error *import_pt(struct import *import)
 	if (!err && options->pt_clock)
 		err = pt_parse_clock(options->pt_clock, &raw->options);
 	if (!err)
+		err = pt_parse_filters(options->pt_filters, &raw->options);
+	if (!err)
 		err = plan_inputs(raw);
 	return err ? err : decode_with_images(raw, &specs);
 }

@@ -7,6 +7,7 @@
 
 #define CYC_BYTES_MAX 10u
 #define HEADER_BYTES_MAX 1024u
+#define PSB_REMNANT_BYTES_MIN 6u
 #define MNT_THIRD_BYTE 0x88
 #define TMA_RESERVED UINT64_C(0xfe00ff0000)
 
@@ -105,16 +106,22 @@ static struct pt_packet parse_typed(enum pt_packet_type type, const uint8_t *byt
 	return type == PT_PACKET_CFE ? with_fup(packet, bytes[2]) : packet;
 }
 
+static struct pt_packet parse_psb(const uint8_t *bytes, size_t size)
+{
+	if (size < PT_PSB_BYTES)
+		return incomplete;
+	unsigned length = 0;
+	while (length < PT_PSB_BYTES && memcmp(bytes + length, PT_PSB, 2) == 0)
+		length += 2;
+	return length < PSB_REMNANT_BYTES_MIN ? bad : fixed(PT_PACKET_PSB, bytes, size, length, 0);
+}
+
 static struct pt_packet parse_irregular(const struct pt_parser *parser, const uint8_t *bytes,
 					size_t size)
 {
 	switch (bytes[1]) {
 	case PT_EXTENSION_PSB:
-		if (size < PT_PSB_BYTES)
-			return incomplete;
-		if (memcmp(bytes, PT_PSB, PT_PSB_BYTES) != 0)
-			return bad;
-		return fixed(PT_PACKET_PSB, bytes, size, PT_PSB_BYTES, 0);
+		return parse_psb(bytes, size);
 	case PT_EXTENSION_TNT: {
 		struct pt_packet packet = fixed(PT_PACKET_TNT, bytes, size, 2, 6);
 		return packet.size && !packet.value ? bad : packet;

@@ -82,7 +82,7 @@ enum pt_packet_type {
 	PT_PACKET_MTC,
 	PT_PACKET_CYC,
 	PT_PACKET_CBR,
-	PT_PACKET_PSB,
+	PT_PACKET_PSB, /* too short if the packet before it was cut off, and swallowed its start */
 	PT_PACKET_PSBEND,
 	PT_PACKET_OVF,
 	PT_PACKET_TNT,

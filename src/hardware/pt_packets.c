@@ -390,6 +390,10 @@ void pt_take_packet(struct pt_machine *machine, struct pt_packet packet)
 		take_timing(machine, packet);
 		return;
 	}
+	if (packet.type == PT_PACKET_PSB && packet.size < PT_PSB_BYTES) {
+		pt_desynchronize(machine, "the trace is damaged: a packet is cut off");
+		state->is_synchronized = true;
+	}
 	if (packet.type == PT_PACKET_PSB || packet.type == PT_PACKET_OVF)
 		take_timing(machine, packet);
 	machine->totals.addresses += packet.has_address && packet.type >= PT_PACKET_TIP &&

@@ -80,3 +80,25 @@ struct trail_error *pt_parse_clock(const char *text, struct pt_options *options)
 	}
 	return NULL;
 }
+
+struct trail_error *pt_parse_filters(char *const *items, struct pt_options *options)
+{
+	for (; items && *items; items++) {
+		AUTO_FREE char *copy = strdup(*items);
+		if (!copy)
+			return error_no_memory();
+		char *rest = copy;
+		uint64_t start = 0;
+		uint64_t size = 0;
+		if (options->filter_count == PT_FILTERS_MAX ||
+		    !take_number(&rest, 0, UINT64_MAX, &start) ||
+		    !take_number(&rest, 1, UINT64_MAX - start, &size) || rest)
+			return error_new(
+				TRAIL_ERROR_ARGUMENT,
+				"--pt-filter %s: give at most %d ranges, as in 0x401000/0x2000",
+				*items, PT_FILTERS_MAX);
+		options->filters[options->filter_count++] =
+			(struct pt_filter){start, start + size - 1};
+	}
+	return NULL;
+}

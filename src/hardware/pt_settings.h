@@ -10,4 +10,7 @@ struct trail_error *pt_parse_cpu(const char *text, struct pt_processor *processo
 /* mtc=N,ratio=N/D,nominal=N,mhz=N in any order and number, as for --pt-clock. */
 struct trail_error *pt_parse_clock(const char *text, struct pt_options *options);
 
+/* Each is START/SIZE, as for --pt-filter. `items` ends with NULL, or is NULL. */
+struct trail_error *pt_parse_filters(char *const *items, struct pt_options *options);
+
 #endif

@@ -199,6 +199,7 @@ class Raw(PtTest):
         "cr3": (["--image", "cr3=0x1000"], "must follow a file"),
         "cpu": (["--cpu", "skylake"], "6/85/4"),
         "clock": (["--pt-clock", "mtc=16"], "mtc=3"),
+        "filter": (["--pt-filter", "0x1000"], "0x401000/0x2000"),
         "wrap": (["--wrap", "999999999"], "give an offset"),
     })
     def test_refuses_a_bad(self, case):

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/machine.h"
 #include "cli/terminal.h"
+#include "qemu/user_record.h"
 #include "record/record.h"
 
 struct diagnosis {
@@ -17,6 +18,19 @@ static struct finding probe_native(void)
 	struct finding finding = {.present = !error};
 	(void)snprintf(finding.detail, sizeof(finding.detail), "%s",
 		       error ? trail_error_message(error) : "it needs no root, hardware or ptrace");
+	trail_error_destroy(error);
+	return finding;
+}
+
+static struct finding probe_qemu(void)
+{
+	struct finding finding = machine_find_qemu(getenv("PATH"));
+	struct trail_error *error = finding.present ? user_record_probe() : NULL;
+	if (error) {
+		finding.present = false;
+		(void)snprintf(finding.detail, sizeof(finding.detail), "%s",
+			       trail_error_message(error));
+	}
 	trail_error_destroy(error);
 	return finding;
 }
@@ -48,7 +62,7 @@ static int run_doctor(const struct arguments *arguments)
 {
 	const struct diagnosis sources[] = {
 		{"native", true, probe_native()},
-		{"qemu", false, machine_find_qemu(getenv("PATH"))},
+		{"qemu", true, probe_qemu()},
 		{"pt", false, machine_find_tracer("", "intel_pt")},
 		{"bts", false, machine_find_tracer("", "intel_bts")},
 		{"coresight", false, machine_find_tracer("", "cs_etm")},
@@ -65,10 +79,6 @@ static int run_doctor(const struct arguments *arguments)
 	} else {
 		for (size_t i = 0; i < ARRAY_LENGTH(sources); i++)
 			print_diagnosis(&sources[i]);
-		print_newline(stdout);
-		print_line(stdout, STYLE_PLAIN,
-			   "Backtrail " BACKTRAIL_VERSION " records only with the native source, "
-			   "whatever else the machine has.");
 	}
 	return sources[0].finding.present ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -86,9 +96,8 @@ static const struct command_example examples[] = {
 const struct command command_doctor = {
 	.name = "doctor",
 	.summary = "Say which sources of traces work on this machine, and why not",
-	.description = "Checks the native recorder, and looks for QEMU and for tracing hardware: "
-		       "Intel PT and BTS, and Arm CoreSight. This version records from none of "
-		       "those.\n"
+	.description = "Checks the native recorder and qemu-user, and looks for tracing hardware: "
+		       "Intel PT and BTS, and Arm CoreSight.\n"
 		       "It exits with 0 if recording works, and 1 if not.",
 	.operands = OPERANDS_NONE,
 	.options = options,

@@ -29,4 +29,7 @@ bool user_record_is_needed(char *const *command);
 struct trail_error *user_record_run(const struct record_options *options,
 				    const struct user_options *user, struct record_outcome *out);
 
+/* Fails, saying why, unless a qemu-user on the PATH can load the plugin. */
+struct trail_error *user_record_probe(void);
+
 #endif

@@ -1,14 +1,18 @@
 #include "qemu/user_setup.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <paths.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "isa/isa.h"
 #include "isa/linux.h"
+#include "qemu/arena.h"
 
 /* The path is absolute, since a program may exec from another folder. */
 static bool find_on_path(const char *name, char out[PATH_BYTES])
@@ -167,4 +171,32 @@ struct trail_error *user_setup_launch(const struct user_setup *setup, const char
 		return error_no_memory();
 	return launch_file(setup->qemu, setup->qemu, command, inheritance->mask.__val[0],
 			   inheritance, out);
+}
+
+/* The plugin reports its version, and then makes QEMU exit for want of a log. */
+struct trail_error *user_record_probe(void)
+{
+	char qemu[PATH_BYTES];
+	size_t guest = 0;
+	while (guest < GUEST_COUNT && !find_qemu(&guests[guest], qemu))
+		guest++;
+	if (guest == GUEST_COUNT)
+		return error_new(TRAIL_ERROR_SYSTEM, "qemu-user is not on the PATH. " USER_REMEDY);
+	struct arena arena;
+	struct trail_error *err = arena_create(0, &arena);
+	if (err)
+		return err;
+
+	posix_spawn_file_actions_t quiet;
+	posix_spawn_file_actions_init(&quiet);
+	posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, _PATH_DEVNULL, O_WRONLY, 0);
+	posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
+	char *command[] = {qemu, "-plugin", arena.plugin_option, _PATH_DEVNULL, NULL};
+	pid_t pid;
+	if (posix_spawn(&pid, qemu, &quiet, NULL, command, environ) == 0)
+		waitpid(pid, NULL, 0);
+	posix_spawn_file_actions_destroy(&quiet);
+	err = arena_check_plugin(&arena, qemu, USER_REMEDY);
+	arena_destroy(&arena);
+	return err;
 }

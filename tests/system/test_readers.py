@@ -267,9 +267,10 @@ class Doctor(SystemTest):
         result = self.execute(self.backtrail, "doctor", "--json", status=status)
         return {source["name"]: source for source in json.loads(result.stdout)["sources"]}
 
-    def test_only_the_native_source_works(self):
+    def test_sources_that_work(self):
         sources = self.sources(0)
-        self.assertEqual([name for name in sources if sources[name]["works"]], ["native"])
+        self.assertEqual([name for name in sources if sources[name]["works"]],
+                         ["native", *["qemu"] * bool(shutil.which("qemu-arm"))])
         self.assertEqual(sources["pt"]["present"],
                          os.path.exists("/sys/bus/event_source/devices/intel_pt"))
 

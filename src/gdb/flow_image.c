@@ -340,15 +340,20 @@ const char *flow_image_program(const struct flow_image *image)
 	return image->program == SIZE_MAX ? NULL : path_of(image, image->program);
 }
 
+static void put_word(const struct register_layout *layout, struct rsp_buffer *out, uint64_t word)
+{
+	size_t size = register_layout_address_size(layout);
+	for (size_t i = 0; i < size; i++) {
+		uint8_t byte = (uint8_t)(word >> 8 * (layout->is_big_endian ? size - 1 - i : i));
+		rsp_put_bytes(out, &byte, 1);
+	}
+}
+
 static void put_pair(const struct register_layout *layout, struct rsp_buffer *out, uint64_t type,
 		     uint64_t value)
 {
-	size_t size = register_layout_address_size(layout);
-	for (size_t i = 0; i < 2 * size; i++) {
-		size_t significance = layout->is_big_endian ? size - 1 - i % size : i % size;
-		uint8_t byte = (uint8_t)((i < size ? type : value) >> (8 * significance));
-		rsp_put_bytes(out, &byte, 1);
-	}
+	put_word(layout, out, type);
+	put_word(layout, out, value);
 }
 
 static bool is_loader(const char *path)

@@ -43,14 +43,9 @@ static struct flow_target *flow_of(struct target *target)
 	return (struct flow_target *)target;
 }
 
-static struct trail_error *find(struct flow_target *flow, struct thread_id id,
-				struct flow_thread **out)
+static struct trail_error *no_thread(struct thread_id id)
 {
-	struct flow_thread *thread = flow_thread_by_id(&flow->threads, id);
-	if (!thread)
-		return error_new(TRAIL_ERROR_RANGE, "the trail has no thread %" PRIu32, id.tid);
-	*out = thread;
-	return NULL;
+	return error_new(TRAIL_ERROR_RANGE, "the trail has no thread %" PRIu32, id.tid);
 }
 
 static struct trail_error *look(struct flow_target *flow, uint32_t stream, struct flow_place place,
@@ -113,10 +108,12 @@ static struct trail_error *read_registers(struct target *target, struct thread_i
 {
 	struct flow_target *flow = flow_of(target);
 	const struct register_layout *layout = &flow->layout;
-	struct flow_thread *thread = NULL;
+	struct flow_thread *thread = flow_thread_by_id(&flow->threads, id);
+	if (!thread)
+		return no_thread(id);
 	struct standing here;
-	struct trail_error *err = find(flow, id, &thread);
-	if (err || (err = look(flow, thread->stream->id, thread->place, &here)))
+	struct trail_error *err = look(flow, thread->stream->id, thread->place, &here);
+	if (err)
 		return err;
 
 	for (size_t i = 0; here.signal && i < here.signal->signal.register_count; i++) {
@@ -161,10 +158,9 @@ static struct trail_error *read_memory(struct target *target, struct thread_id i
 				       void *bytes, size_t size, size_t *done)
 {
 	struct flow_target *flow = flow_of(target);
-	struct flow_thread *thread = NULL;
-	struct trail_error *err = find(flow, id, &thread);
-	if (err)
-		return err;
+	struct flow_thread *thread = flow_thread_by_id(&flow->threads, id);
+	if (!thread)
+		return no_thread(id);
 
 	if (address - PPC_STAGE < PPC_STAGE_SIZE) {
 		struct trail_position at = {thread->stream->id, thread->place.index};
@@ -172,6 +168,7 @@ static struct trail_error *read_memory(struct target *target, struct thread_id i
 		return flow_ppc_read(target->trail, &flow->cursor, at, &flow->layout, address,
 				     bytes, size);
 	}
+	struct trail_error *err = NULL;
 	uint64_t inside = address - flow_frame_table(&flow->layout);
 	if (inside >= FRAME_TABLE_SIZE_MAX) {
 		struct standing here;
@@ -209,14 +206,15 @@ static struct trail_error *resume(struct target *target, const struct resumption
 				  struct gdb_client *client)
 {
 	struct flow_target *flow = flow_of(target);
-	struct flow_thread *thread = NULL;
+	struct flow_thread *thread = flow_thread_by_id(&flow->threads, how->thread);
+	if (!thread)
+		return no_thread(how->thread);
 	struct flow_arrival arrival;
 	struct standing there;
 	struct flow_mover mover = {target->trail, flow->layout.isa, flow->search, flow->image,
 				   &flow->cursor};
-	struct trail_error *err = find(flow, how->thread, &thread);
-	if (err || (err = flow_move(&mover, thread, how, client, &arrival)) ||
-	    (err = look(flow, thread->stream->id, arrival.place, &there)))
+	struct trail_error *err = flow_move(&mover, thread, how, client, &arrival);
+	if (err || (err = look(flow, thread->stream->id, arrival.place, &there)))
 		return err;
 
 	/* GDB must have a file's symbols before it arrives there. It then asks again. */

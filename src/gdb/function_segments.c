@@ -87,12 +87,10 @@ struct trail_error *segments_create(const struct trail *trail, struct symbols *s
 					       .last_function = NO_FUNCTION};
 	segments->chunks = trail_flow_chunks(trail, stream, &segments->chunk_count);
 	segments->tallies = calloc(1, tally_bytes(segments));
-	struct trail_error *err = segments->tallies
-					  ? cutter_create(trail, symbols, &segments->cutter)
-					  : error_no_memory();
-	if (err) {
+	struct trail_error *err = cutter_create(trail, symbols, &segments->cutter);
+	if (err || !segments->tallies) {
 		segments_destroy(segments);
-		return err;
+		return err ? err : error_no_memory();
 	}
 
 	size_t size = 0;

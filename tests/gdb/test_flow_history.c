@@ -1,10 +1,14 @@
 /* Searching and numbering a stream's flow, against a plain list of what it executed. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "gdb/btrace_blocks.h"
 #include "gdb/flow_search.h"
+#include "gdb/flow_target.h"
 #include "gdb/function_segments.h"
+#include "gdb/server.h"
 #include "gdb/stack_window.h"
 #include "support/trail_builder.h"
 #include "trail/chunks.h"
@@ -258,6 +262,56 @@ static void test_btrace_blocks_expand_to_the_newest_instructions(void **state)
 	}
 }
 
+/* Whether the last of the packets, one to a line, got an answer that is no error. */
+static bool serve_lines(struct target *target, const char *lines, size_t size)
+{
+	AUTO_RSP_BUFFER struct rsp_buffer framed = {0};
+	for (struct rsp_scanner in = {lines, size, false}; in.left;) {
+		struct rsp_scanner line = rsp_get_field(&in, '\n');
+		rsp_encode(&framed, line.next, line.left);
+	}
+	AUTO_CLOSE int input = memfd_create("requests", 0);
+	AUTO_CLOSE int output = memfd_create("replies", 0);
+	assert_int_equal(pwrite(input, framed.data, framed.size, 0), framed.size);
+	assert_null(gdb_serve(target, input, output, NULL, &(bool){false}));
+
+	size_t length = (size_t)lseek(output, 0, SEEK_END);
+	AUTO_FREE char *replies = calloc(1, length + 1);
+	assert_int_equal(pread(output, replies, length, 0), length);
+	const char *last = memrchr(replies, '$', length);
+	return last && last[1] != 'E' && last[1] != '#';
+}
+
+static void test_mutated_requests_are_survived(void **state)
+{
+	static const char *const samples[] = {
+		"qBacktrail.history:p9.9\nqBacktrail.count:p9.9\nqBacktrail.calls:p9.9,10,18,1",
+		"qBacktrail.instructions:p9.9,100,110\nqBacktrail.lines:p9.9,1,200,5,1",
+		"qBacktrail.goto:p9.9,0,80\nqBacktrail.delete:p9.9\nvCont;c\nqBacktrail.save:p9.9\n"
+		"qBacktrailSaved:0",
+		"Qbtrace-conf:bts:size=0x1\nQbtrace:bts\nqXfer:btrace:read:all:0,99\nvCont;s\n"
+		"qXfer:btrace:read:new:0,99\nQbtrace:off",
+		"Z0,10104,1\nbc\nbs\ng\nm10100,40\nqBacktrail.functions:p9.9\nm42545200000000,80",
+	};
+	struct model *model = *state;
+	struct symbols *symbols = NULL;
+	struct target *target = NULL;
+	assert_null(symbols_create(model->trail, NULL, &symbols));
+	assert_null(flow_target_create(model->trail, symbols, (struct target_start){0}, &target));
+	for (size_t i = 0; i < ARRAY_LENGTH(samples); i++) {
+		size_t size = strlen(samples[i]);
+		assert_true(serve_lines(target, samples[i], size));
+		for (int round = 0; round < 100; round++) {
+			AUTO_FREE char *mutant = strdup(samples[i]);
+			mutant[pick(model, size)] = "01f9,:"[pick(model, 6)];
+			mutant[pick(model, size)] = "01f9,:"[pick(model, 6)];
+			serve_lines(target, mutant, size);
+		}
+	}
+	target->ops->destroy(target);
+	symbols_destroy(symbols);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -266,6 +320,7 @@ int main(void)
 		cmocka_unit_test(test_segments_start_after_calls_and_returns),
 		cmocka_unit_test(test_windows_give_the_trackers_stacks),
 		cmocka_unit_test(test_btrace_blocks_expand_to_the_newest_instructions),
+		cmocka_unit_test(test_mutated_requests_are_survived),
 	};
 	return cmocka_run_group_tests(tests, make_model, destroy_model);
 }

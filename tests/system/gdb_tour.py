@@ -1,4 +1,4 @@
-"""Walking through tests/programs/touring/tour.c in real GDB, with the output of each command apart."""
+"""Walking through tests/programs/touring/tour.c in real GDB, one command's output at a time."""
 
 import re
 import shutil
@@ -31,7 +31,7 @@ def stops(outputs):
 
 
 class TourTest(SystemTest):
-    def converse(self, start, commands, end=(), **options):
+    def converse(self, start, commands, end=()):
         """Returns what each command printed, on either stream."""
         if not shutil.which("gdb"):
             self.skipTest("GDB is not installed")
@@ -42,7 +42,7 @@ class TourTest(SystemTest):
             script += ["-ex", f"echo {DIVIDER}\\n", "-ex", command]
         script += ["-ex", f"echo {DIVIDER}\\n"]
         environment = {**ENVIRONMENT, "XDG_CACHE_HOME": str(self.folder / "cache")}
-        process = self.start(*start, *script, *end, stderr=subprocess.STDOUT, env=environment, **options)
+        process = self.start(*start, *script, *end, stderr=subprocess.STDOUT, env=environment)
         output = self.finish(process).stdout.decode(errors="replace")
         self.assertFalse(re.search("Python Exception|Traceback|internal-error", output), output)
         self.everything = output

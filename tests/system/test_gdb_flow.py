@@ -45,8 +45,8 @@ class Flow(TourTest):
 
         def frames(outputs):
             # GDB works out some tail calls from values that flow lacks.
-            return [re.findall(r"^#\d+ +(?:0x\w+ in )?(?!forward)(\S+) \(.*?(tour.c:\d+)?$", out, re.M)
-                    for out in outputs[5::2]]
+            frame = re.compile(r"^#\d+ +(?:0x\w+ in )?(?!forward)(\S+) \(.*?(tour.c:\d+)?$", re.M)
+            return [frame.findall(out) for out in outputs[5::2]]
 
         self.assertEqual(frames(ours), frames(native))
         self.assertGreater(len(frames(ours)[3]), 2)
@@ -228,7 +228,8 @@ class Flow(TourTest):
             ("reverse-continue", "bottom"), "bt", "record instruction-history /s", "p total",
             "record function-call-history /c -")
         self.assertEqual(functions(stack), ["descend"] * 4 + ["main"])
-        self.assertRegex(code, rf"tour.c:{line_of('bottom')}\t.*\n\d+\t=> 0x\w+ <descend\+\d+>:\t\w")
+        self.assertRegex(code,
+                         rf"tour.c:{line_of('bottom')}\t.*\n\d+\t=> 0x\w+ <descend\+\d+>:\t\w")
         self.assertNotRegex(code, r"\.byte|UNDEFINED")
         self.assertIn("<unavailable>", value)
         self.assertRegex(calls, r"\t( *)main\n\d+\t\1  descend\n\d+\t\1    descend\n")

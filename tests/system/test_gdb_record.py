@@ -55,7 +55,8 @@ class Record(TourTest):
             *TO_MAIN, "set listsize 9", "record instruction-history /s",
             "record function-call-history /cli", "record list", "record list -")
         self.assertRegex(source, rf"^tour.c:{line_of('main 1')}\tmiddle\(1\);.*\n\d+\t=> .*<main\+")
-        rows = re.findall(r"^\d+\t( *)(\w+)\tinst (\d+),(\d+)\tat tour.c:(\d+),?(\d*)$", calls, re.M)
+        rows = re.findall(r"^\d+\t( *)(\w+)\tinst (\d+),(\d+)\tat tour.c:(\d+),?(\d*)$",
+                          calls, re.MULTILINE)
         self.assertEqual([row[1] for row in rows[:7]], CALLS)
         self.assertEqual([len(row[0]) - len(rows[0][0]) for row in rows[:7]], [0, 2, 4, 2, 4, 2, 0])
         self.assertEqual([int(row[2]) for row in rows[1:]], [int(row[3]) + 1 for row in rows[:-1]])
@@ -163,7 +164,8 @@ class Record(TourTest):
         self.assertEqual(texts(ours[5])[:-1], texts(theirs[3])[-13:])
         self.assertEqual(stops([back]), ["main 2"])
         self.assertEqual(functions(stack), ["main"])
-        self.assertRegex(info, r"Branch Trace Store.\nBuffer size: 64kB.\nRecorded \d{4,5} .*0 gaps")
+        self.assertRegex(info,
+                         r"Branch Trace Store.\nBuffer size: 64kB.\nRecorded \d{4,5} .*0 gaps")
 
     def test_mi_walks_a_flow_trail(self):
         self.record_tour()

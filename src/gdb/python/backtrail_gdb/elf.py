@@ -43,7 +43,7 @@ SECTION = "2I4A2I2A"
 
 
 def loaded_sections(path: str, machine: Machine) -> Tuple[Machine, List[Section]]:
-    """A file's own flags and entry, and the sections that take up memory; none if it can't be read."""
+    """A file's own flags and entry, and its loaded sections; none if it can't be read."""
     header, section = machine.layout(HEADER), machine.layout(SECTION)
     try:
         with open(path, "rb") as file:

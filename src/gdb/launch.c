@@ -55,6 +55,9 @@ static struct trail_error *write_commands(struct target *target, const struct gd
 	err = err || !launch->loads_extension ? err : extension_find(&extension);
 	if (extension)
 		rsp_printf(out, "%csource %s%cmaintenance backtrail-expect", 0, extension, 0);
+	if (extension &&
+	    (target->abilities & (TARGET_IS_LIVE | TARGET_WAS_ATTACHED)) == TARGET_IS_LIVE)
+		rsp_printf(out, "%cmaintenance backtrail-replace-run", 0);
 	rsp_printf(out, "%ctarget remote %s", 0, address);
 	/* GDB does not name the signal that it connects at. */
 	const char *signal = linux_signal_name(target->stop.number);

@@ -204,7 +204,8 @@ static struct trail_error *handle_actions(struct gdb_server *server, void *state
 	struct trail_error *err =
 		rsp_at_end(&check) ? update_threads(server, mode) : server_malformed();
 	AUTO_FREE bool *is_settled = calloc(mode->thread_count + 1, sizeof(*is_settled));
-	err = err || is_settled ? err : error_no_memory();
+	if (!is_settled)
+		return err ? err : error_no_memory();
 	for (bool has_more = true; !err && has_more; has_more = rsp_accept(in, ";")) {
 		struct thread_action action = get_action(in);
 		bool is_alive = !action.thread.tid;

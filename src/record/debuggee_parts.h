@@ -32,9 +32,11 @@ static inline struct debug_mailbox *mailbox_of(const struct server *server)
 /* The next server, from this one on, of a thread of the debugged process. Accepts NULL. */
 struct server *debuggee_next_server(struct server *server);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
 #define FOR_EACH_DEBUGGED(name, debuggee) \
 	for (struct server *name = debuggee_next_server((debuggee)->recording.servers); (name); \
 	     (name) = debuggee_next_server((name)->next))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NULL unless that thread is parked, and known to be. */
 struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid);

@@ -47,7 +47,7 @@ struct trail_error *segment_create(uint64_t identity, uid_t owner, struct segmen
 	int number = 0;
 	void *memory = NULL;
 	struct trail_error *err = segment_share(CHANNEL_BYTES, &number, &memory);
-	if (err)
+	if (!memory)
 		return err;
 	segment_give(number, owner);
 

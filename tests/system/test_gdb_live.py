@@ -11,6 +11,7 @@ import signal
 import termios
 import unittest
 from pathlib import Path
+from subprocess import STDOUT
 
 from harness import PROGRAMS, SystemTest, cases, read_line, wait_until
 
@@ -40,7 +41,7 @@ class LiveTest(SystemTest):
                 "--", program, *arguments]
 
     def debug(self, commands, *arguments, input=b"", **how):
-        process = self.start(*self.command(commands, *arguments, **how), stderr=-2)
+        process = self.start(*self.command(commands, *arguments, **how), stderr=STDOUT)
         self.output = self.finish(process, input).stdout.decode(errors="replace")
         return self.output
 
@@ -124,6 +125,25 @@ class Present(LiveTest):
         self.assert_sound(options)
         self.assertIn(b"the debugger changed", self.read("history", "--events").stdout)
 
+    def test_an_ordinary_user(self):
+        program, = self.drop_privileges(SUBJECT)
+        self.debug(["break add if amount == 4", "continue", "reverse-finish", show("i"), "delete",
+                    "until +1", "set var *(unsigned char *)add = 0xc3", "continue"], "sum",
+                   options=["--no-extension"], program=program)
+        self.assert_shown(4)
+        self.assert_total(10)
+        self.assert_sound()
+
+    def test_machine_interface(self):
+        commands = ["-break-insert -c amount==4 add", "-exec-continue", "-break-watch total",
+                    "-exec-continue --reverse", "-break-delete", "-exec-continue", "-gdb-exit"]
+        result = self.execute(self.backtrail, "gdb", "-o", self.trail, "-nx", "-i=mi", "--",
+                              OPTIMIZED, "sum", input="\n".join(commands).encode() + b"\n")
+        output = result.stdout.decode()
+        self.assertEqual(re.findall(r'^\*stopped.*?reason="(.*?)"', output, re.MULTILINE),
+                         ["breakpoint-hit", "watchpoint-trigger", "exited-normally"], output)
+        self.assertIn('value={old="6",new="3"}', output)
+
     def test_patching_code_that_has_run(self):
         self.debug(["break add if amount == 4", "continue", "finish", "delete",
                     "set var *(unsigned char *)add = 0xc3", "continue"], "sum")
@@ -165,6 +185,13 @@ class Present(LiveTest):
         self.assert_shown(1, "2 1")
         self.assertRegex(self.output, r"(?s)call to syscall read.*returned from syscall read")
 
+    @cases({"run": ["break main", "r"], "start": ["start"]})
+    def test_starting_with(self, commands):
+        self.debug([*commands, show("argc"), "run", "continue"], "sum")
+        self.assert_shown(2)
+        self.assertIn("can't be started again", self.output)
+        self.assert_total(55)
+
     def test_the_program_has_the_input(self):
         self.debug(["continue"], "input", input=b"A")
         self.assert_total(65)
@@ -200,7 +227,8 @@ class Family(LiveTest):
         self.assert_sound()
 
     def test_one_thread_alone(self):
-        self.debug(["break add", "continue", "set var $first = $_thread", "set scheduler-locking on",
+        self.debug(["break add", "continue", "set var $first = $_thread",
+                    "set scheduler-locking on",
                     *["continue", show("$_thread == $first")] * 4, "set scheduler-locking off",
                     "delete", "continue"], "threads")
         self.assert_shown(1, 1, 1, 1)
@@ -276,7 +304,7 @@ class Past(LiveTest):
     def test_threads(self):
         self.debug(["break add", *["continue"] * 6, show("total"), "reverse-continue",
                     "reverse-continue", "continue", "continue", show("total"), *["continue"] * 6,
-                    "set var $hits = 0", "delete", "break done", "continue",
+                    "delete", "break done", "continue",
                     "watch total", *["reverse-continue"] * 15, show("total"), "delete", "continue"],
                    "threads")
         before, after, start = shown(self.output)
@@ -344,8 +372,8 @@ class Tracing(LiveTest):
         script = self.folder / "trace.gdb"
         script.write_text("trace add\nactions\ncollect amount, total, $regs\nend\n")
         self.debug(["break ready", "continue", f"source {script}", "break add if amount == 4",
-                    "break done", "tstart", "continue", "delete 3", "next", "next", "step", "step",
-                    "step", "step", "continue", "tstop", *["tfind", show("amount", "total")] * 10, "tfind",
+                    "break done", "tstart", "continue", "delete 3", "next", "next", *["step"] * 4,
+                    "continue", "tstop", *["tfind", show("amount", "total")] * 10, "tfind",
                     show("$trace_frame")], "sum", options=options)
         self.assert_shown(*(f"{i} {i * (i - 1) // 2}" for i in range(1, 11)), -1)
         self.assert_sound(options)
@@ -422,8 +450,9 @@ class Attaching(LiveTest):
         return process
 
     def attach(self, process, commands):
-        result = self.execute(self.backtrail, "gdb", "-o", self.trail, *QUIET, *as_options(commands),
-                              "--attach", str(process.pid), stderr=-2, status=None)
+        result = self.execute(self.backtrail, "gdb", "-o", self.trail, *QUIET,
+                              *as_options(commands), "--attach", str(process.pid), stderr=STDOUT,
+                              status=None)
         self.output = result.stdout.decode()
         if "ptrace is not permitted" in self.output:
             self.skipTest(self.output)
@@ -467,7 +496,7 @@ class NonStop(LiveTest):
     def converse(self, *arguments):
         command = [word for word in self.command([], *arguments) if word != "-batch"]
         command[2:2] = ["-iex", "set non-stop on", "-iex", "set confirm off"]
-        self.gdb = self.start(*command, stderr=-2)
+        self.gdb = self.start(*command, stderr=STDOUT)
         self.output = ""
 
     def ask(self, command, pattern):

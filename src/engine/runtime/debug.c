@@ -256,7 +256,7 @@ void debug_attend(struct thread *thread)
 			break;
 
 		int wanted = park(thread);
-		if (info && info->si_signo == wanted) {
+		if (wanted && info && info->si_signo == wanted) {
 			approved |= SIGNAL_BIT(wanted);
 			continue;
 		}

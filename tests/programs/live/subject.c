@@ -18,7 +18,7 @@ volatile long cells[8];
 volatile int keeps_going = 1;
 volatile sig_atomic_t handled;
 volatile long *volatile shared;
-char buffer[4096];
+unsigned char buffer[4096];
 
 NOINLINE static void add(long amount)
 {
@@ -234,8 +234,6 @@ int main(int argc, char **argv)
 	const char *name = argc > 1 ? argv[1] : "";
 	if (strcmp(name, "exec") == 0)
 		execl(argv[0], argv[0], "sum", NULL);
-	if (strcmp(name, "count") == 0)
-		count(atol(argv[2]));
 	if (strcmp(name, "suspend") == 0)
 		raise(SIGSTOP);
 	if (strcmp(name, "input") == 0)

@@ -6,7 +6,7 @@ from typing import Any, Dict, Optional
 
 import gdb
 
-from . import commands, frames, server
+from . import commands, frames, server, starting
 from .symbol_files import SymbolFiles
 
 TRAIL_MAGIC = b"\x89TRAIL\r\n"
@@ -198,6 +198,7 @@ def install(backtrail: str) -> None:
     commands.after_move.append(session.refresh_values)
     commands.after_pause.append(session.choose_unwinding)
     commands.define("maintenance backtrail-expect", session.expect)
+    commands.define("maintenance backtrail-replace-run", starting.install)
     commands.define("maintenance backtrail-check-watching", session.check_watching)
     commands.define("maintenance backtrail-leave-flow-frame", session.leave_flow_frame)
     gdb.invalidate_cached_frames()

@@ -140,6 +140,28 @@ struct trail_error *code_counts_make(const struct code_counts_request *request,
 	return err;
 }
 
+struct trail_error *code_counts_sort(struct code_counts *counts)
+{
+	size_t size = counts->instruction_count * sizeof(*counts->instructions);
+	if (!size)
+		return NULL;
+	AUTO_FREE struct counted_instruction *old = malloc(size);
+	if (!old)
+		return error_no_memory();
+	memcpy(old, counts->instructions, size);
+	qsort(counts->instructions, counts->instruction_count, sizeof(*old), compare_instructions);
+	for (struct counted_edge *edge = counts->edges; edge < counts->edges + counts->edge_count;
+	     edge++) {
+		edge->from = (uint32_t)code_counts_from(counts, old[edge->from].module,
+							old[edge->from].offset);
+		edge->to = (uint32_t)code_counts_from(counts, old[edge->to].module,
+						      old[edge->to].offset);
+	}
+	if (counts->edge_count)
+		qsort(counts->edges, counts->edge_count, sizeof(*counts->edges), compare_edges);
+	return NULL;
+}
+
 size_t code_counts_from(const struct code_counts *counts, uint32_t module, uint64_t offset)
 {
 	const struct counted_instruction wanted = {.offset = offset, .module = module};

@@ -49,6 +49,9 @@ struct code_counts_request {
 struct trail_error *code_counts_make(const struct code_counts_request *request,
 				     struct code_counts *out);
 
+/* For counts that were gathered in any order. */
+struct trail_error *code_counts_sort(struct code_counts *counts);
+
 /* The place of the first instruction at or after that one; `instruction_count` if there is none. */
 size_t code_counts_from(const struct code_counts *counts, uint32_t module, uint64_t offset);
 

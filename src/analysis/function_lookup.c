@@ -118,12 +118,29 @@ static struct trail_error *explain_ambiguity(const struct lookup *lookup)
 		lookup->match_count > MATCHES_SHOWN ? " and more" : "");
 }
 
+static struct lookup start_lookup(struct symbols *symbols, const char *name)
+{
+	return (struct lookup){symbols, name, strncmp(name, "0x", 2) ? 0 : strtoull(name, NULL, 16),
+			       .suggestion.typed = name};
+}
+
+static struct trail_error *finish_lookup(const struct trail *trail, struct lookup *lookup,
+					 struct trail_error *err,
+					 const struct symbol_function **out)
+{
+	pair_map_release(&lookup->seen);
+	if (err || lookup->match_count != 1)
+		return err		     ? err
+		       : lookup->match_count ? explain_ambiguity(lookup)
+					     : explain_absence(trail, lookup);
+	*out = lookup->matches[0];
+	return NULL;
+}
+
 struct trail_error *function_lookup(const struct trail *trail, struct symbols *symbols,
 				    const char *name, const struct symbol_function **out)
 {
-	struct lookup lookup = {symbols, name,
-				strncmp(name, "0x", 2) ? 0 : strtoull(name, NULL, 16),
-				.suggestion.typed = name};
+	struct lookup lookup = start_lookup(symbols, name);
 	struct trail_error *err = NULL;
 	for (size_t i = 0; !err && i < trail_stream_count(trail); i++) {
 		size_t count;
@@ -132,11 +149,27 @@ struct trail_error *function_lookup(const struct trail *trail, struct symbols *s
 		for (size_t j = 0; !err && j < count; j++)
 			err = search_space(&lookup, trail, chunks[j].space);
 	}
-	pair_map_release(&lookup.seen);
-	if (err || lookup.match_count != 1)
-		return err		    ? err
-		       : lookup.match_count ? explain_ambiguity(&lookup)
-					    : explain_absence(trail, &lookup);
-	*out = lookup.matches[0];
+	return finish_lookup(trail, &lookup, err, out);
+}
+
+struct trail_error *function_lookup_in(const struct trail *trail, struct symbols *symbols,
+				       const struct code_counts *counts, const char *name,
+				       const struct symbol_function **out)
+{
+	const struct counted_instruction *hottest = counts->instructions;
+	struct lookup lookup = start_lookup(symbols, name ? name : "");
+	struct trail_error *err = NULL;
+	if (!counts->instruction_count)
+		return error_new(TRAIL_ERROR_RANGE, "the selection holds no instructions");
+	for (const struct counted_instruction *at = hottest;
+	     !err && at < counts->instructions + counts->instruction_count; at++) {
+		struct trail_block alone = {at->address, at->offset, .module = at->module,
+					    .size = at->size ? at->size : 1};
+		hottest = at->count > hottest->count ? at : hottest;
+		err = name ? consider(&lookup, &alone) : NULL;
+	}
+	if (name)
+		return finish_lookup(trail, &lookup, err, out);
+	*out = symbols_function(symbols, hottest->module, hottest->offset, NULL);
 	return NULL;
 }

@@ -196,11 +196,7 @@ static struct trail_error *count_range(struct counter *counter, struct selection
 		TRAIL_AFTER_EVENTS, &events);
 	for (const struct flow_chunk *chunk = chunks;
 	     !err && chunk < chunks + count && chunk->first.index < range.to; chunk++) {
-		uint64_t first = chunk->first.index, end = first + chunk->instructions;
-		struct region_span part = {range.stream, first > range.from ? first : range.from,
-					   end < range.to ? end : range.to};
-		if (part.first >= part.end)
-			continue;
+		struct region_span part = run_scan_overlap(chunk, range);
 		err = count_chunk(counter, part, events, &next_break);
 		if (request->progress)
 			request->progress(region_length(part));

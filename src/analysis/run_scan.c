@@ -106,8 +106,8 @@ struct trail_error *run_scan_span(struct run_scan *scan, struct region_span span
 		if (err)
 			break;
 		struct run_piece edge = cut_step(scan, at, span.end);
-		struct run_slice slice = {&edge,	 1, NULL, 1, at, scan->chunk->space,
-					  NULL, ++scan->tables};
+		struct run_slice slice = {&edge,	 1, NULL, 1, at, scan->chunk->space, NULL,
+					  ++scan->tables};
 		size_t first = scan->step;
 		if (edge.count < scan->pieces[scan->flow.steps[first]].count) {
 			if (scan->flow.passages && !edge.first)
@@ -126,6 +126,14 @@ struct trail_error *run_scan_span(struct run_scan *scan, struct region_span span
 		err = visit(context, &slice);
 	}
 	return err;
+}
+
+struct region_span run_scan_overlap(const struct flow_chunk *chunk, struct selection_range range)
+{
+	uint64_t first = chunk->first.index > range.from ? chunk->first.index : range.from;
+	uint64_t end = chunk->first.index + chunk->instructions;
+	end = end < range.to ? end : range.to;
+	return (struct region_span){range.stream, first, end > first ? end : first};
 }
 
 struct trail_error *run_scan_at(struct run_scan *scan, struct trail_position at,

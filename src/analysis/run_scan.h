@@ -2,6 +2,7 @@
 #ifndef ANALYSIS_RUN_SCAN_H
 #define ANALYSIS_RUN_SCAN_H
 
+#include "analysis/selection.h"
 #include "analysis/span.h"
 #include "trail/chunks.h"
 
@@ -43,6 +44,9 @@ struct run_scan {
 /* Fails with TRAIL_ERROR_RANGE if the file lacks any of the span. */
 struct trail_error *run_scan_span(struct run_scan *scan, struct region_span span,
 				  run_visitor *visit, void *context);
+
+/* What lies in both, which may be nothing. Going chunk by chunk passes over what the file lacks. */
+struct region_span run_scan_overlap(const struct flow_chunk *chunk, struct selection_range range);
 
 /* The instruction at the position, as a piece that lasts until the scan is next used. */
 struct trail_error *run_scan_at(struct run_scan *scan, struct trail_position at,

@@ -43,14 +43,8 @@ static struct trail_error *export_bbv(struct export_job *job)
 					     argument_number(reader->arguments, "interval", 0),
 					     &files, job->progress);
 	job->instructions = reader_selected_length(reader);
-	for (int i = 0; i < 2; i++) {
-		FILE *file = i ? files.weights : files.points;
-		struct trail_error *unwritten =
-			file ? output_close(i ? weights : points, file) : NULL;
-		trail_error_destroy(error ? unwritten : NULL);
-		error = error ? error : unwritten;
-	}
-	return error;
+	error = files.points ? output_finish(points, files.points, error) : error;
+	return files.weights ? output_finish(weights, files.weights, error) : error;
 }
 
 static struct trail_error *(*const exporters[])(struct export_job *) = {

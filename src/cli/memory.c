@@ -157,9 +157,7 @@ static struct trail_error *write_plot(const struct reader *reader,
 		return error;
 	error = address_plot_write(request->plot, by_region ? "invocations" : "instructions",
 				   by_region ? request->regions->count : instructions, file);
-	struct trail_error *unwritten = output_close(path, file);
-	trail_error_destroy(error ? unwritten : NULL);
-	return error ? error : unwritten;
+	return output_finish(path, file, error);
 }
 
 static struct trail_error *read_memory(struct reader *reader)

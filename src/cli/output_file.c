@@ -34,3 +34,10 @@ struct trail_error *output_close(const char *path, FILE *out)
 		return error_system(errno, "can't write %s", path);
 	return failed ? error_system(cause ? cause : EIO, "can't write %s", path) : NULL;
 }
+
+struct trail_error *output_finish(const char *path, FILE *out, struct trail_error *error)
+{
+	struct trail_error *unwritten = output_close(path, out);
+	trail_error_destroy(error ? unwritten : NULL);
+	return error ? error : unwritten;
+}

@@ -12,4 +12,7 @@ struct trail_error *output_open(const char *path, const char *trail_path, FILE *
 /* Reports any earlier failure to write, too. */
 struct trail_error *output_close(const char *path, FILE *out);
 
+/* The same after work that may have failed. Its error, if any, comes first. */
+struct trail_error *output_finish(const char *path, FILE *out, struct trail_error *error);
+
 #endif

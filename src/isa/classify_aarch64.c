@@ -15,6 +15,15 @@ static void classify_branch_to_register(uint32_t word, struct isa_class *out)
 	}
 }
 
+static void branch_on_register(uint32_t word, uint64_t target, struct isa_class *out)
+{
+	bool is_zero_register = field(word, 4, 0) == 31;
+	if (is_zero_register && field(word, 24, 24))
+		out->can_fault = false;
+	else
+		transfer(out, is_zero_register ? TRAIL_ENDING_JUMP : TRAIL_ENDING_BRANCH, target);
+}
+
 void classify_aarch64(uint32_t word, uint64_t address, struct isa_class *out)
 {
 	uint64_t near = address + sign_extend(field(word, 23, 5) << 2, 21);
@@ -25,10 +34,9 @@ void classify_aarch64(uint32_t word, uint64_t address, struct isa_class *out)
 		transfer(out, field(word, 3, 1) == 7 ? TRAIL_ENDING_JUMP : TRAIL_ENDING_BRANCH,
 			 near);
 	} else if (field(word, 30, 25) == 0x1a) { /* cbz, cbnz */
-		transfer(out, TRAIL_ENDING_BRANCH, near);
+		branch_on_register(word, near, out);
 	} else if (field(word, 30, 25) == 0x1b) { /* tbz, tbnz */
-		transfer(out, TRAIL_ENDING_BRANCH,
-			 address + sign_extend(field(word, 18, 5) << 2, 16));
+		branch_on_register(word, address + sign_extend(field(word, 18, 5) << 2, 16), out);
 	} else if ((word & 0xfe1f0000) == 0xd61f0000) {
 		classify_branch_to_register(word, out);
 	} else if ((word & 0xffe0001f) == 0xd4000001) {

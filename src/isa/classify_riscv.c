@@ -33,6 +33,19 @@ static void jump_to_register(struct isa_class *out, uint32_t destination, uint32
 		 0);
 }
 
+/* A register equals itself, and as an unsigned number is never below x0. */
+static void settle_comparison(uint32_t word, struct isa_class *out)
+{
+	const uint32_t equal = 0, not_equal = 1, below = 6;
+	uint32_t test = field(word, 14, 12);
+	if (field(word, 19, 15) != field(word, 24, 20) && (test < below || field(word, 24, 20)))
+		return;
+	bool is_taken = test == equal || (test != not_equal && test % 2);
+	out->ending = is_taken ? TRAIL_ENDING_JUMP : TRAIL_ENDING_NONE;
+	out->target = is_taken ? out->target : 0;
+	out->conditional = false;
+}
+
 void classify_long_riscv(uint32_t word, uint64_t address, struct isa_class *out)
 {
 	uint32_t sign = field(word, 31, 31);
@@ -53,6 +66,7 @@ void classify_long_riscv(uint32_t word, uint64_t address, struct isa_class *out)
 						       field(word, 30, 25) << 5 |
 						       field(word, 11, 8) << 1,
 					       13));
+		settle_comparison(word, out);
 		break;
 	case SYSTEM:
 		if (word == ECALL)

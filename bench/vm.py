@@ -55,7 +55,7 @@ tstart
 continue
 python timed("continue")
 tstatus
-kill
+disconnect
 """
 WITH_BREAKPOINT = TIMED + f"""
 break *probe
@@ -68,7 +68,7 @@ end
 python timed("continue")
 delete
 python timed("stepi {STEPS}")
-kill
+disconnect
 """
 
 
@@ -214,21 +214,23 @@ def gdb_figures(bench: Bench, recorded_rate: float) -> list[Figure]:
     print("bench: GDB on a guest", file=sys.stderr)
     guest = Guest(bench, "arm64")
     program, address = guest.root / "loop", bench.runner.folder / "gdb"
+    # Breakpoints would also stop BusyBox, at the usual address.
     bench.runner.time([SCRIPTS / "cross-cc", "aarch64", "-O1", "-g", "-static", LOOP_SOURCE,
-                       "-o", program])
+                       "-Wl,-Ttext-segment=0x10000000", "-o", program])
     qemu = [*guest.qemu(f"/loop 1 {TRACEPOINT_HITS}"), "-S"]
     [traced], output = debug(bench, guest.recording(qemu, "--scope", "process:loop", "--gdb",
                                                     address), program, WITH_TRACEPOINT)
     if f"Collected {TRACEPOINT_HITS + 1} trace frames" not in output:
-        raise BenchError("the tracepoint missed some of its hits")
+        raise BenchError(f"the tracepoint missed some of its hits:\n{output}")
     qemu = [*guest.qemu(f"/loop {BREAKPOINT_HITS} {STEPS}"), "-S"]
     (stopped, stepped), output = debug(bench, [*qemu, "-gdb", f"unix:{address},server=on,wait=off"],
                                        program, WITH_BREAKPOINT)
-    if len(re.findall(r"^\$\d+ = ", output, re.M)) != BREAKPOINT_HITS:
-        raise BenchError("GDB's breakpoint missed some of its hits")
-    return [Figure(f"vm: a tracepoint ({traced / TRACEPOINT_HITS * 1e6:.1f} µs), against breakpoint "
-                   "commands", stopped / BREAKPOINT_HITS / (traced / TRACEPOINT_HITS), "x", 1000,
-                   True),
+    hits = len(re.findall(r"^\$\d+ = ", output, re.M))
+    if hits < BREAKPOINT_HITS:
+        raise BenchError(f"GDB's breakpoint missed some of its hits:\n{output[-2000:]}")
+    per_hit = traced / TRACEPOINT_HITS
+    return [Figure(f"vm: a tracepoint ({per_hit * 1e6:.1f} µs), against breakpoint commands",
+                   stopped / hits / per_hit, "x", 1000, True),
             Figure("vm: recording the slowest of those boots, against GDB's `stepi`",
                    recorded_rate / (STEPS / stepped), "x", 10000, True)]
 

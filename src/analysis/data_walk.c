@@ -216,7 +216,7 @@ struct trail_error *data_walk_range(struct data_walk *walk, struct selection_ran
 }
 
 /* A source that logs accesses has made some within a stream's first few events. */
-static bool logs_accesses(const struct trail *trail)
+bool data_is_logged(const struct trail *trail)
 {
 	const size_t events_tried = 10000;
 	bool is_found = false;
@@ -246,7 +246,7 @@ struct trail_error *data_walk_create(const struct trail *trail, struct data_walk
 	struct trail_error *err = NULL;
 	if (trail_info(trail)->parts & TRAIL_PART_STATE)
 		err = trail_replay_create(trail, NULL, &walk->replay);
-	else if (!logs_accesses(trail))
+	else if (!data_is_logged(trail))
 		err = error_new(
 			TRAIL_ERROR_UNSUPPORTED,
 			"%s holds no data addresses; record with --state, or under QEMU with "

@@ -32,6 +32,9 @@ struct executed {
 
 typedef struct trail_error *data_visitor(void *context, const struct executed *executed);
 
+/* Whether the trail has access events, as from QEMU with --data. */
+bool data_is_logged(const struct trail *trail);
+
 struct data_walk;
 
 /* Fails, saying how to record them, if the trail has neither state nor accesses. */

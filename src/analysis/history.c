@@ -123,6 +123,7 @@ bool history_shows_event(const struct history_query *query, const struct trail_e
 		return query->view == HISTORY_INSTRUCTIONS && !query->function;
 	case TRAIL_EVENT_CONTEXT:
 		return query->shows_switches && !query->function;
+	case TRAIL_EVENT_ACCESS:
 	case TRAIL_EVENT_EXCEPTION:
 	case TRAIL_EVENT_EXCEPTION_RETURN:
 		return query->view == HISTORY_INSTRUCTIONS && !query->function;

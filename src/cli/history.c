@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "analysis/data_walk.h"
 #include "base/cleanup.h"
 #include "cli/follow.h"
 #include "cli/history_view.h"
@@ -122,6 +123,10 @@ static bool note_replay(void *context, uint64_t instructions)
 static struct trail_error *make_replay(const struct reader *reader, struct trail_replay **out)
 {
 	struct trail_replay_options options = {sizeof(options), .progress = note_replay};
+	/* Logged accesses are events, which are shown anyway. */
+	if (argument_flag(reader->arguments, "data") &&
+	    !(trail_info(reader->trail)->parts & TRAIL_PART_STATE) && data_is_logged(reader->trail))
+		return NULL;
 	return wants_values(reader->arguments) ? trail_replay_create(reader->trail, &options, out)
 					       : NULL;
 }

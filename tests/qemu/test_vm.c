@@ -150,14 +150,10 @@ static void test_lays_out_core_and_floating_point_registers(void **state)
 static void test_survives_mutants(void **state)
 {
 	(void)state;
-	const char *const samples[] = {
-		listing,
-		description,
-		"process:/bin/name",
-		"task:/",
-		"task:4194303",
-		"<xi:include href=\"a\"/><feature name=\"a\"><reg name=\"pc\" "
-		"bitsize=\"64\"/></feature>"};
+	static const char including[] = "<xi:include href=\"a\"/><feature name=\"a\"><reg "
+					"name=\"pc\" bitsize=\"64\"/></feature>";
+	const char *const samples[] = {listing,	 description,	 "process:/bin/name",
+				       "task:/", "task:4194303", including};
 	for (size_t i = 0; i < ARRAY_LENGTH(samples); i++) {
 		fuzz_vm((const uint8_t *)samples[i], strlen(samples[i]));
 		assert_true(feed_mutants(fuzz_vm, samples[i], strlen(samples[i]), 3000) > 0);

@@ -139,6 +139,8 @@ class BareMetal(GuestTest):
                           if int(e["address"], 16) == self.symbols["cell"]],
                          [(f"1:{store}", True, 4, "0x1234"),
                           (f"1:{store + 1}", False, 4, "0x1234")])
+        listed = self.read("history", "--data", "--from", f"1:{store}", "--to", f"1:{store + 1}")
+        self.assertRegex(listed.stdout, rb"write 4 at \w+ = 0x1234\n.*logged_store")
         device = {"aarch64": 0x9000018, "arm": 0x9000018, "cortex_m": 0x40004004,
                   "riscv64": 0x10000005, "x86_64": 0xfee00030}[board]
         reads = [addresses[int(e["position"][2:]) - 1] for e in accesses
@@ -217,6 +219,6 @@ class Refusals(GuestTest):
         self.assertFalse(self.trail.exists())
 
     def test_says_which_qemu_to_get(self):
-        without_plugins = self.write_program("qemu-system-arm", b"#!/bin/sh\nexit 1\n")
-        for qemu, status in ((without_plugins, EXIT_RECORDER_FAILED), ("./no/qemu-system-arm", 127)):
+        no_plugins = self.write_program("qemu-system-arm", b"#!/bin/sh\nexit 1\n")
+        for qemu, status in ((no_plugins, EXIT_RECORDER_FAILED), ("./no/qemu-system-arm", 127)):
             self.assert_says(self.execute(*self.vm(qemu=[qemu]), status=status), "Use QEMU 10")

@@ -220,6 +220,6 @@ class VmGdb(GuestTest):
 
         self.trail = self.folder / "frames.trail"
         self.read("export", "--format", "tfile", "-o", "frames.tf")
-        saved = self.gdb(program, "target tfile frames.tf" + list_frames("request", "value", "total"),
-                         connects=False)
+        script = "target tfile frames.tf" + list_frames("request", "value", "total")
+        saved = self.gdb(program, script, connects=False)
         self.assertEqual(frames_in(saved), frames_in(output))

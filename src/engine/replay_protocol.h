@@ -37,8 +37,9 @@ enum order_kind {
 	/* 1 to look for the area's `points` or 0 to stop, how many bytes of the first range each
 	 * note shows, the most notes, the image's clock */
 	ORDER_WATCH,
-	ORDER_EXPERIMENT,  /* its offset in `files`, its size; once for a machine and its forks */
-	ORDER_TRACK_PAGES, /* a mapping's address and size; 1 if notes have the page's bytes */
+	ORDER_EXPERIMENT,    /* its offset in `files`, its size; once for a machine and its forks */
+	ORDER_COLLECT_FAULT, /* the pc of an instruction that faults here, the position */
+	ORDER_TRACK_PAGES,   /* a mapping's address and size; 1 if notes have the page's bytes */
 	ORDER_CLOSE_PAGES,
 };
 

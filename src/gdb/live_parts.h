@@ -16,6 +16,7 @@ struct live_target {
 	bool is_gone; /* it has ended, or GDB has left it */
 	struct target_thread *threads;
 	size_t thread_capacity;
+	struct agent_experiment *experiment; /* may be NULL */
 
 	struct stop present_stop;
 	bool owes_signal; /* GDB went back from it, and so has forgotten to pass it on */

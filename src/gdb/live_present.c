@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "agent/experiment.h"
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "engine/xsave_registers.h"
@@ -124,6 +125,9 @@ static void describe_stop(struct live_target *live, const struct debug_stop *giv
 	if (given->reason != DEBUG_STARTED)
 		return;
 	debuggee_program(live->debuggee, &live->program);
+	/* Their addresses were the old program's. GDB sends those that it finds in the new one. */
+	for (uint32_t i = 0; live->experiment && i < agent_tracepoint_count(live->experiment); i++)
+		agent_experiment_enable(live->experiment, i, false);
 	out->kind = STOP_EXEC;
 	out->path = live->program.path;
 }

@@ -124,7 +124,7 @@ static struct trail_error *share_experiment(struct target *target, size_t size,
 	struct trail_error *err =
 		debuggee_share_experiment(live_of(target)->debuggee, size, &memory);
 	if (!err)
-		*out = memory;
+		*out = live_of(target)->experiment = memory;
 	return err;
 }
 

@@ -62,7 +62,10 @@ add_subdirectory(vm)
 add_subdirectory(writes)
 add_subdirectory(touring)
 
-add_program(traced_O0 traced.c COMPILE -O0 -g -fno-pie LINK -no-pie)
+# These two have a function at one address.
+set(traced_layout -no-pie -Wl,--section-start=.traced=0x500000)
+add_program(traced_awkwardly traced_awkwardly.c COMPILE -O2 -g -fno-pie LINK ${traced_layout})
+add_program(traced_O0 traced.c COMPILE -O0 -g -fno-pie LINK ${traced_layout})
 add_program(traced_O2 traced.c COMPILE -O2 -g)
 # As with ring_pause, the benchmark compiles its own copy.
 add_program(tracepoint ${PROJECT_SOURCE_DIR}/bench/tracepoint.c)

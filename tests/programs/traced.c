@@ -21,7 +21,8 @@ long total;
 const char *label;
 const char constant[] = "never collected";
 
-KEPT static long work(int round, const struct node *node, double scale)
+KEPT __attribute__((section(".traced"))) static long work(int round, const struct node *node,
+							  double scale)
 {
 	long square = (long)round * round;
 	total += square + node->value + (long)scale;

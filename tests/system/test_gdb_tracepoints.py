@@ -16,6 +16,7 @@ WHEN = {"live": True, "after_the_fact": False}
 ROUNDS = 10
 THREADS = 3
 VISITS = 200
+AWKWARD = PROGRAMS / "traced_awkwardly"
 SUM_LINE = 1 + next(
     number for number, line in enumerate((SOURCE / "tests/programs/traced.c").open())
     if "after the sum" in line)
@@ -54,20 +55,20 @@ class TracepointTest(SystemTest):
     def on_tfile(self, path, script, program=PLAIN):
         return self.run_gdb(["gdb"], f"file {program}\ntarget tfile {path}\n{script}")
 
-    def record_state(self, program=PLAIN):
-        recording = [self.backtrail, "record", "--state", "-o", self.trail, "--", program]
-        return self.execute(*recording).stdout.decode()
+    def record_state(self, *command):
+        recording = [self.backtrail, "record", "--state", "-o", self.trail, "--", *command]
+        return self.execute(*recording, status=None).stdout.decode()
 
-    def trace(self, live, definitions, afterwards, program=PLAIN, options=()):
+    def trace(self, live, definitions, afterwards, program=PLAIN, *arguments, options=()):
         """Collects from all of the program's `main`. Returns its output, and GDB's."""
         if not live:
-            printed = self.record_state(program)
+            printed = self.record_state(program, *arguments)
             return printed + self.on_trail(f"{definitions}tstart\ntstop\n{afterwards}")
         script = f"break main\ncontinue\n{definitions}break done\ntstart\ncontinue\n"
         script += "python gdb.execute('tstop' if 'is running' in gdb.execute('tstatus', "
         script += f"to_string=True) else 'echo')\n{afterwards}"
         return self.run_gdb([self.backtrail, "gdb", "-o", self.trail, *options], script, "--",
-                            program)
+                            program, *arguments)
 
     def printed_work(self, output):
         lines = re.findall(r"^work (.*)$", output, re.MULTILINE)
@@ -150,6 +151,21 @@ class Collecting(TracepointTest):
         output = self.trace(live, "trace work if 1 / (round - 2)\n", "tstatus\n")
         self.assertRegex(output, r"stopped by an error \(divide by zero.*\nCollected 1 trace")
 
+    @cases(WHEN)
+    def test_an_instruction_that_faults_is_collected_once(self, live):
+        """The first is tried again, the second is left by longjmp, and the last one kills."""
+        stop_at_last = "handle SIGSEGV nostop noprint\ncatch signal SIGSEGV\nignore $bpnum 2\n"
+        definitions = stop_at_last + tracepoint("*store", "collect $regs")
+        output = self.trace(live, definitions, each_frame("%d", "$esi"), AWKWARD, "faults")
+        self.assertEqual(shown(output), ["1", "2", "3", "4"])
+
+    @cases(WHEN)
+    def test_signals_neither_add_nor_hide_hits(self, live):
+        definitions = ("handle SIGALRM nostop noprint pass\ntrace tick\n"
+                       + tracepoint("*store", "while-stepping 1", "collect $rip", "end"))
+        output = self.trace(live, definitions, "tstatus\ninfo tracepoints\n", AWKWARD, "signals")
+        self.assertEqual(re.findall(r"already hit (\d+) time", output), shown(output)[0].split())
+
     def test_every_form_of_tfind(self):
         show = 'printf "<%d>\\n", $trace_frame\n'
         finds = {"start": 0, "": 1, "tracepoint 2": 5, "-": 4, "pc": 6, "line halfway": -1, "2": 2,
@@ -184,6 +200,14 @@ class Live(TracepointTest):
         output = self.run_gdb([self.backtrail, "gdb", "-o", self.trail], script, "--", PLAIN)
         self.assertEqual(shown(output), self.printed_work(output))
         self.read("verify")
+
+    def test_exec_retires_the_old_addresses(self):
+        """The next program has `work` where this one has `store`."""
+        script = ("break main\ncontinue\ndelete\ntrace store\ntrace done\nbreak done\ntstart\n"
+                  "continue\ntstop\n" + each_frame("%d", "$tracepoint"))
+        output = self.run_gdb([self.backtrail, "gdb", "-o", self.trail], script, "--", AWKWARD,
+                              PLAIN)
+        self.assertEqual(shown(output), ["2", "3"])
 
     def test_timestamps_and_saving(self):
         output = self.trace(True, tracepoint("work", "collect $trace_timestamp, total"),
@@ -234,7 +258,7 @@ class Recorded(TracepointTest):
         self.assertEqual(shown(self.on_trail(SHOW_WORK, "cut.trail")), expected)
 
     def test_through_mi(self):
-        self.record_state()
+        self.record_state(PLAIN)
         commands = ["-break-insert -a work", '-break-commands 1 "collect round"', "-trace-start",
                     "-trace-status", "-trace-stop", "-trace-find frame-number 8",
                     "-trace-frame-collected", "-gdb-exit", ""]

@@ -131,6 +131,9 @@ static enum machine_status carry_out(struct thread *thread, const struct fetched
 	case ORDER_EXPERIMENT:
 		failure_detail = 0;
 		return machine_set_experiment(fields) ? MACHINE_OK : MACHINE_NO_MEMORY;
+	case ORDER_COLLECT_FAULT:
+		machine_collect_fault(thread, fields[0], fields[1]);
+		return MACHINE_OK;
 	case ORDER_TRACK_PAGES:
 		failure_detail = 0;
 		return pages_track(fields) ? MACHINE_OK : MACHINE_NO_MEMORY;

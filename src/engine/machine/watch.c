@@ -130,6 +130,16 @@ void machine_visit(struct thread *thread)
 		end_watch(NOTE_TOO_MANY);
 }
 
+void machine_collect_fault(struct thread *thread, uint64_t pc, uint64_t index)
+{
+	struct agent_place place = {pc, machine_progress.stream, index};
+	static uint64_t collected_clock = UINT64_MAX;
+	if (!steppers || thread->context.pc != pc || collected_clock == machine_progress.clock)
+		return;
+	collected_clock = machine_progress.clock;
+	points_collect(thread, &place, &steppers[current_slot].stepping);
+}
+
 static bool pass_probe(struct thread *thread, const struct exit *exit)
 {
 	uint32_t epoch = cache_epoch();

@@ -19,6 +19,9 @@ bool machine_is_stepping(void);
 /* Before a partial block, in place of its EXIT_PROBE. */
 void machine_visit(struct thread *thread);
 
+/* Tracepoints see an instruction that faults, though a replay never runs it. */
+void machine_collect_fault(struct thread *thread, uint64_t pc, uint64_t index);
+
 /* Before a state entry is applied. */
 void machine_watch_entry(struct thread *thread, uint8_t kind, const uint64_t *fields, size_t size);
 

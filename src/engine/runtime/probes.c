@@ -159,16 +159,32 @@ static uint64_t jump_origin(const struct thread *thread)
 	return calls_at_end && block->count == (cursor[-1] & 0xff) ? 0 : block->pc;
 }
 
-static bool was_interrupted(struct probe_state *state, struct probe_visit visit)
+static struct probe_visit *find_interrupted(struct probe_state *state, uint64_t pc,
+					    uint64_t stack_pointer)
 {
 	for (size_t i = 0; i < sizeof(state->interrupted) / sizeof(*state->interrupted); i++) {
 		struct probe_visit *other = &state->interrupted[i];
-		if (other->pc == visit.pc && other->stack_pointer == visit.stack_pointer) {
-			other->pc = 0;
-			return true;
-		}
+		if (other->pc == pc && other->stack_pointer == stack_pointer)
+			return other;
 	}
-	return false;
+	return NULL;
+}
+
+static bool was_interrupted(struct probe_state *state, struct probe_visit visit)
+{
+	struct probe_visit *other = find_interrupted(state, visit.pc, visit.stack_pointer);
+	if (other)
+		other->pc = 0;
+	/* A handler that left by longjmp abandoned that visit, so this is a new one. */
+	return other && !other->is_away;
+}
+
+void probes_note_handler(struct thread *thread, const struct context *context, bool is_away)
+{
+	struct probe_visit *visit =
+		find_interrupted(&thread->probes, context->pc, context->registers[RSP]);
+	if (visit)
+		visit->is_away = is_away;
 }
 
 bool probes_is_first_visit(struct thread *thread)

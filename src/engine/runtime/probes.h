@@ -19,6 +19,9 @@ bool probes_is_first_visit(struct thread *thread);
 /* When the thread has been stopped at its pc, before anything is logged. */
 void probes_note_interruption(struct thread *thread);
 
+/* When the thread leaves that context for a signal's handler, and when it returns to it. */
+void probes_note_handler(struct thread *thread, const struct context *context, bool is_away);
+
 /* After a signal has been logged. */
 void probes_note_signal(struct thread *thread, int number);
 

@@ -124,6 +124,7 @@ static void deliver(struct thread *thread, struct fault *cause, bool forced)
 		if (signal_frame_push(thread, cause, &action)) {
 			log_signal(thread, &cause->info, action.handler, &interrupted);
 			state_log_everything(thread);
+			probes_note_handler(thread, &interrupted, true);
 			probes_note_signal(thread, number);
 			signals->mask = signal_mask_in_force(signals) | action.mask |
 					(action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));

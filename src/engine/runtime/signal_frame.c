@@ -6,6 +6,7 @@
 
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
+#include "engine/runtime/probes.h"
 #include "engine/runtime/signals.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
@@ -258,6 +259,7 @@ long call_sigreturn(struct thread *thread, uint64_t number, uint64_t *arguments)
 	context->flags = (context->flags & RESTORABLE_FLAGS) | FLAGS_INITIAL;
 	if (!load_vectors((uint64_t)saved.machine.fpregs))
 		signal_raise_fault(thread, SIGSEGV, SI_KERNEL, 0);
+	probes_note_handler(thread, context, false);
 	log_record(thread, RECORD_SIGNAL_RETURN, &context->pc, sizeof(context->pc), NULL);
 	return 0;
 }

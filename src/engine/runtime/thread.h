@@ -55,6 +55,7 @@ struct signal_state {
 struct probe_visit {
 	uint64_t pc;
 	uint64_t stack_pointer;
+	bool is_away; /* in a handler, which may never return */
 };
 
 struct probe_state {

@@ -10,13 +10,6 @@
 #include "export/data_traces.h"
 #include "extract/simpoint_files.h"
 
-enum {
-	FORMAT_ADDRESSES,
-	FORMAT_TFILE
-};
-static const char *const formats[] = {"addresses", "tfile", "pt", "accesses",
-				      "champsim",  "bbv",   NULL};
-
 /* NULL for standard output. */
 static const char *output_path(const struct arguments *arguments)
 {
@@ -47,51 +40,76 @@ static struct trail_error *export_bbv(struct export_job *job)
 	return files.weights ? output_finish(weights, files.weights, error) : error;
 }
 
-static struct trail_error *(*const exporters[])(struct export_job *) = {
-	export_addresses, export_tfile, export_pt, export_accesses, export_champsim, export_bbv};
+struct format {
+	struct trail_error *(*write)(struct export_job *job);
+	struct trail_error *(*check)(const struct trail *trail); /* before the output is touched */
+	bool needs_path; /* it writes to the job's `path` itself, which is an empty file by then */
+	bool takes_samples; /* or else a trail without flow is refused */
+	bool is_text;
+};
+
+/* A line for each format: its name, then the members of its struct format. */
+#define FORMATS(X) \
+	X("addresses", .write = export_addresses) \
+	X("tfile", .write = export_tfile, .check = export_tfile_check) \
+	X("pt", .write = export_pt) \
+	X("accesses", .write = export_accesses) \
+	X("champsim", .write = export_champsim) \
+	X("bbv", .write = export_bbv)
+
+#define NAME_OF(name, ...) name,
+#define ENTRY_OF(name, ...) {__VA_ARGS__},
+static const char *const format_names[] = {FORMATS(NAME_OF) NULL};
+static const struct format formats[] = {FORMATS(ENTRY_OF)};
+
+static const struct format *format_of(const struct arguments *arguments)
+{
+	return &formats[argument_choice(arguments, "format", 0)];
+}
+
+static void print_summary(const struct format *format, const struct export_job *job)
+{
+	struct json_writer json = {.out = stdout};
+	json_open_object(&json, NULL);
+	json_put_string(&json, "format", format_names[format - formats]);
+	json_put_string(&json, "output", job->path);
+	json_put_unsigned(&json, "instructions", job->instructions);
+	if (format->write == export_tfile)
+		json_put_unsigned(&json, "frames", job->frames);
+	json_close_object(&json);
+}
 
 static struct trail_error *read_export(struct reader *reader)
 {
-	struct trail_error *unfit = reader_require_flow(reader);
-	if (unfit)
-		return unfit;
-	const char *path = output_path(reader->arguments);
-	size_t format = argument_choice(reader->arguments, "format", 0);
+	const struct format *format = format_of(reader->arguments);
 	struct export_job job = {
 		.trail = reader->trail,
+		.symbols = reader->symbols,
 		.selection = &reader->selection,
+		.threads = &reader->threads,
 		.out = stdout,
+		.path = output_path(reader->arguments),
 		.context = reader,
 		.damage = reader_take_damage,
 		.progress = progress_add,
 		.warn = print_warning,
 	};
-	struct trail_error *error = format == FORMAT_TFILE ? export_tfile_check(job.trail) : NULL;
-	if (!error && path)
-		error = output_open(path, reader->path, &job.out);
+	struct trail_error *error = format->takes_samples ? NULL : reader_require_flow(reader);
+	if (!error && format->check)
+		error = format->check(job.trail);
+	if (!error && job.path)
+		error = output_open(job.path, reader->path, &job.out);
 	if (error)
 		return error;
 
 	progress_start("Exporting", reader_selected_length(reader));
-	error = exporters[format](&job);
-	struct trail_error *unwritten = path ? output_close(path, job.out) : NULL;
+	error = format->write(&job);
+	if (job.path)
+		error = output_finish(job.path, job.out, error);
 	progress_stop();
-	if (error || unwritten) {
-		trail_error_destroy(error ? unwritten : NULL);
-		return error ? error : unwritten;
-	}
-
-	if (reader->json) {
-		struct json_writer json = {.out = stdout};
-		json_open_object(&json, NULL);
-		json_put_string(&json, "format", formats[format]);
-		json_put_string(&json, "output", path);
-		json_put_unsigned(&json, "instructions", job.instructions);
-		if (format == FORMAT_TFILE)
-			json_put_unsigned(&json, "frames", job.frames);
-		json_close_object(&json);
-	}
-	return NULL;
+	if (!error && reader->json)
+		print_summary(format, &job);
+	return error;
 }
 
 static int run_export(const struct arguments *arguments)
@@ -102,7 +120,10 @@ static int run_export(const struct arguments *arguments)
 	if (!output_path(arguments) && argument_flag(arguments, "json"))
 		return usage_error(command, "--json prints a summary on standard output, so the "
 					    "export needs -o FILE");
-	if (!argument_text(arguments, "output") && isatty(STDOUT_FILENO))
+	const struct format *format = format_of(arguments);
+	if (format->needs_path && !output_path(arguments))
+		return usage_error(command, "this format can't go to a pipe; name a file with -o");
+	if (!format->is_text && !argument_text(arguments, "output") && isatty(STDOUT_FILENO))
 		return usage_error(command,
 				   "the export is binary; name a file with -o, or use a pipe");
 	return reader_run(arguments, read_export);
@@ -112,7 +133,7 @@ static const struct command_option options[] = {
 	{.name = "format",
 	 .kind = OPTION_CHOICE,
 	 .value = "NAME",
-	 .choices = formats,
+	 .choices = format_names,
 	 .help = "What to write. It is required."},
 	{.name = "output",
 	 .letter = 'o',

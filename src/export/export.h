@@ -7,10 +7,14 @@
 
 #include "analysis/selection.h"
 #include "base/error.h"
+#include "symbols/symbols.h"
 
 struct export_job {
 	const struct trail *trail;
+	struct symbols *symbols;
 	const struct selection *selection;
+	const struct selection *threads; /* the same instructions by thread */
+	const char *path;		 /* of the output; NULL for standard output */
 	FILE *out; /* the export stops once it is in error, and leaves that to the caller */
 
 	void *context;

@@ -41,7 +41,7 @@ static struct trail_error *write_cut(const struct target *target, int descriptor
 			ranges[selection.count++] =
 				(struct selection_range){stream->id, stream->first, to};
 	}
-	struct export_job job = {trail, &selection, .damage = pass_damage,
+	struct export_job job = {trail, .selection = &selection, .damage = pass_damage,
 				 .progress = pass_progress};
 	uint64_t bytes = 0;
 	return cut_write(&job, descriptor, name, &bytes);

@@ -12,13 +12,13 @@
 #include "cli/record_costs.h"
 #include "cli/record_hardware.h"
 #include "cli/record_summary.h"
+#include "cli/ring_options.h"
 #include "cli/terminal.h"
 #include "gdb/user_server.h"
 #include "qemu/user_record.h"
 #include "record/when.h"
 
 #define CACHE_MEGABYTES_MAX 1024
-#define USUAL_RING_BYTES ((uint64_t)64 << 20)
 
 static void notify(const char *message)
 {
@@ -29,31 +29,22 @@ static void notify(const char *message)
 static const char *read_quantities(const struct arguments *arguments,
 				   struct record_options *options)
 {
-	const char *ring = argument_text(arguments, "ring");
 	const char *timeout = argument_text(arguments, "timeout");
 	uint64_t cache = argument_number(arguments, "cache", 0);
 	uint64_t pid = argument_number(arguments, "pid", 0);
-	uint64_t snapshots = argument_number(arguments, "max-snapshots", 0);
-	if (ring && !parse_size(ring, &options->ring_bytes))
-		return "--ring takes a size, such as 64M";
 	if (timeout && !parse_duration(timeout, false, &options->timeout))
 		return "--timeout takes a time, such as 30s or 500ms";
 	if (cache > CACHE_MEGABYTES_MAX)
 		return "--cache takes at most 1024, since translated code must lie within 2 GB";
-	if (pid > INT_MAX || snapshots > INT_MAX)
-		return "--pid and --max-snapshots take at most 2147483647";
+	if (pid > INT_MAX)
+		return "--pid takes at most 2147483647";
 	if (pid && arguments->operand_count)
 		return "give a PROGRAM to run, or -p PID to attach to, but not both";
 	if (!pid && !arguments->operand_count)
 		return "give a PROGRAM to run, or -p PID to attach to";
-	if (!ring && *options->snapshot_on)
-		options->ring_bytes = USUAL_RING_BYTES;
-	if (snapshots && !options->ring_bytes)
-		return "--max-snapshots needs --ring";
 	options->cache_bytes = cache << 20;
 	options->pid = (int)pid;
-	options->snapshot_limit = (unsigned)snapshots;
-	return NULL;
+	return ring_options_read(arguments, options);
 }
 
 /* Returns a complaint, or NULL. */

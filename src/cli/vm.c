@@ -1,36 +1,18 @@
 #include "qemu/vm.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "cli/command.h"
 #include "cli/record_summary.h"
+#include "cli/ring_options.h"
 #include "cli/terminal.h"
 #include "gdb/vm_server.h"
 #include "qemu/vm_scope.h"
-#include "record/when.h"
-
-#define USUAL_RING_BYTES ((uint64_t)64 << 20)
 
 static void notify(const char *message)
 {
 	print_notice("%s", message);
-}
-
-static struct trail_error *read_ring(const struct arguments *arguments,
-				     struct record_options *options)
-{
-	const char *ring = argument_text(arguments, "ring");
-	uint64_t snapshots = argument_number(arguments, "max-snapshots", 0);
-	if (ring && !parse_size(ring, &options->ring_bytes))
-		return error_new(TRAIL_ERROR_ARGUMENT, "--ring takes a size, such as 64M");
-	if (!ring && *options->snapshot_on)
-		options->ring_bytes = USUAL_RING_BYTES;
-	if (snapshots && !options->ring_bytes)
-		return error_new(TRAIL_ERROR_ARGUMENT, "--max-snapshots needs --ring");
-	options->snapshot_limit = snapshots < INT_MAX ? (unsigned)snapshots : INT_MAX;
-	return NULL;
 }
 
 static struct trail_error *read_options(const struct arguments *arguments,
@@ -56,7 +38,8 @@ static struct trail_error *read_options(const struct arguments *arguments,
 	struct trail_error *err = vm_command_read(arguments->operands, &options->qemu);
 	if (!err)
 		err = vm_scope_parse(scope ? scope : "all", options->qemu.isa, &options->scope);
-	return err ? err : read_ring(arguments, &options->record);
+	const char *complaint = err ? NULL : ring_options_read(arguments, &options->record);
+	return complaint ? error_new(TRAIL_ERROR_ARGUMENT, "%s", complaint) : err;
 }
 
 static struct trail_error *listen_for_gdb(const char *address, struct vm_options *options,

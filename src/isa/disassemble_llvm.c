@@ -94,9 +94,9 @@ bool disassemble_with_llvm(enum trail_isa isa, const uint8_t *bytes, size_t size
 	llvm.has_tried = true;
 	if (llvm.disassemble && !llvm.contexts[isa])
 		llvm.contexts[isa] = create_context(isa);
-	bool is_known =
-		llvm.contexts[isa] && llvm.disassemble(llvm.contexts[isa], bytes, size, address,
-						       out->text, sizeof(out->text));
+	bool is_known = llvm.disassemble && llvm.contexts[isa] &&
+			llvm.disassemble(llvm.contexts[isa], bytes, size, address, out->text,
+					 sizeof(out->text));
 	pthread_mutex_unlock(&llvm.lock);
 	if (is_known)
 		remove_tabs(out->text);

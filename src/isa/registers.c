@@ -1,57 +1,36 @@
 #include "base/array.h"
 #include "isa/isa.h"
 
-#define EIGHT(p, a, b, c, d, e, f, g, h) p #a, p #b, p #c, p #d, p #e, p #f, p #g, p #h
-#define FIRST_16(p) EIGHT(p, 0, 1, 2, 3, 4, 5, 6, 7), EIGHT(p, 8, 9, 10, 11, 12, 13, 14, 15)
-#define FIRST_31(p) \
-	FIRST_16(p), EIGHT(p, 16, 17, 18, 19, 20, 21, 22, 23), p "24", p "25", p "26", p "27", \
-		p "28", p "29", p "30"
-
 static const char *const x86_64[] = {
-	"rax", "rbx",	 "rcx",
-	"rdx", "rsi",	 "rdi",
-	"rbp", "rsp",	 EIGHT("r", 8, 9, 10, 11, 12, 13, 14, 15),
-	"rip", "eflags",
+	"rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8",
+	"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip", "eflags",
 };
 static const char *const x86_32[] = {
 	"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip", "eflags",
 };
 static const char *const arm[] = {
-	EIGHT("r", 0, 1, 2, 3, 4, 5, 6, 7),
-	"r8",
-	"r9",
-	"r10",
-	"r11",
-	"r12",
-	"sp",
-	"lr",
-	"pc",
-	"cpsr",
+	"r0", "r1",  "r2",  "r3",  "r4", "r5", "r6", "r7",   "r8",
+	"r9", "r10", "r11", "r12", "sp", "lr", "pc", "cpsr",
 };
-static const char *const aarch64[] = {FIRST_31("x"), "sp", "pc", "cpsr"};
+static const char *const aarch64[] = {
+	"x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",	 "x7",	"x8",  "x9",   "x10", "x11",
+	"x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21",  "x22", "x23",
+	"x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",	"pc",  "cpsr",
+};
 static const char *const riscv64[] = {
-	"zero",
-	"ra",
-	"sp",
-	"gp",
-	"tp",
-	"t0",
-	"t1",
-	"t2",
-	"fp",
-	"s1",
-	EIGHT("a", 0, 1, 2, 3, 4, 5, 6, 7),
-	EIGHT("s", 2, 3, 4, 5, 6, 7, 8, 9),
-	"s10",
-	"s11",
-	"t3",
-	"t4",
-	"t5",
-	"t6",
-	"pc",
+	"zero", "ra", "sp", "gp", "tp",	 "t0",	"t1", "t2", "fp", "s1", "a0",
+	"a1",	"a2", "a3", "a4", "a5",	 "a6",	"a7", "s2", "s3", "s4", "s5",
+	"s6",	"s7", "s8", "s9", "s10", "s11", "t3", "t4", "t5", "t6", "pc",
 };
-static const char *const ppc64[] = {FIRST_31("r"), "r31", "pc", "msr", "cr", "lr", "ctr", "xer"};
-static const char *const s390x[] = {"pswm", "pswa", FIRST_16("r")};
+static const char *const ppc64[] = {
+	"r0",  "r1",  "r2",  "r3",  "r4",  "r5",  "r6",	 "r7",	"r8",  "r9",  "r10", "r11", "r12",
+	"r13", "r14", "r15", "r16", "r17", "r18", "r19", "r20", "r21", "r22", "r23", "r24", "r25",
+	"r26", "r27", "r28", "r29", "r30", "r31", "pc",	 "msr", "cr",  "lr",  "ctr", "xer",
+};
+static const char *const s390x[] = {
+	"pswm", "pswa", "r0", "r1",  "r2",  "r3",  "r4",  "r5",	 "r6",
+	"r7",	"r8",	"r9", "r10", "r11", "r12", "r13", "r14", "r15",
+};
 
 static const struct {
 	const char *const *names;

@@ -196,7 +196,7 @@ struct trail_error *user_record_probe(void)
 	if (posix_spawn(&pid, qemu, &quiet, NULL, command, environ) == 0)
 		waitpid(pid, NULL, 0);
 	posix_spawn_file_actions_destroy(&quiet);
-	err = arena_check_plugin(&arena, qemu, USER_REMEDY);
+	err = arena_check_plugin(&arena, qemu, "Install Debian 12's qemu-user");
 	arena_destroy(&arena);
 	return err;
 }

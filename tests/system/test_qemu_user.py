@@ -154,6 +154,13 @@ class Crashes(QemuTest):
         _, crash = self.crash(isa, "overflow")
         self.assertEqual(set(crash["stack"][:20]), {"overflow"})
 
+    @cases({isa: isa for isa in ("thumb", "aarch64")})
+    def test_fault_that_qemu_raises(self, isa):
+        result, crash = self.crash(isa, "misaligned")
+        self.assertIn("misaligned", crash["stack"][:2])
+        address = result.stdout.split()[-1].decode()
+        self.assert_says(result, f"SIGBUS .misaligned address: {address}")
+
     def test_in_a_thread(self):
         result = self.record(cross.build("thumb", "cross/tasks.c"), "crash", status=139)
         self.assert_says(result, "not mapped: 0x8")
@@ -186,7 +193,7 @@ class Refusals(QemuTest):
         self.assert_says(result, "qemu-aarch64 is not on the PATH.*apt install qemu-user")
 
     def test_no_plugin_support(self):
-        qemu = self.write_program("qemu", b"#!/bin/sh\necho \"qemu: unknown option '$1'\"; exit 1\n")
+        qemu = self.write_program("qemu", b"#!/bin/sh\necho unknown option $1; exit 1\n")
         self.assert_says(self.refuse("--qemu", qemu, self.program),
                          "without plugin support.*apt install qemu-user")
 

@@ -58,7 +58,10 @@ void user_await_arrival(void);
 
 /* The block that was entered last ran to its end, or else as far as `left_at`. */
 void user_complete_block(void);
-void user_abandon_block(void);
+bool user_abandon_block(void); /* returns whether that was inside it */
+
+/* Forgets `left_at`, if that is a transfer at the end of the block. */
+void user_acquit_transfer(void);
 
 /* Where the block that was entered last leads, if its code alone says so. */
 uint64_t user_certain_successor(void);

@@ -89,7 +89,7 @@ void user_exec(const char *path, uint64_t arguments, uint64_t environment)
 	if (!argument_list || !environment_list)
 		return;
 
-	uint64_t all = UINT64_MAX, mask;
+	uint64_t all = UINT64_MAX, mask = 0;
 	SYS(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
 	/* Only on catching a signal does QEMU block even this one. It will then start the call
 	 * over, after the guest's handler. */

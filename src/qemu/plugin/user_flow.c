@@ -51,12 +51,12 @@ static uint64_t end_of(const struct plugin_block *block)
 	return block->head.address + block->head.size;
 }
 
-/* Leaves out of the open run all from `address` on, if that is inside it. */
-static void cut_run_at(uint64_t address)
+/* Leaves out of the open run all from `address` on, if that is inside it, and says so. */
+static bool cut_run_at(uint64_t address)
 {
 	uint32_t *run = log_open_run(user_thread.log);
 	if (!run)
-		return;
+		return false;
 	const struct plugin_block *block = blocks_find(*run >> 8);
 	uint64_t at = block->head.address;
 	for (uint32_t count = 0; count < (*run & 0xff); at += block->data[count++]) {
@@ -67,8 +67,9 @@ static void cut_run_at(uint64_t address)
 		else
 			log_take_back(user_thread.log);
 		user_thread.undecided = NULL;
-		return;
+		return true;
 	}
+	return false;
 }
 
 void user_complete_block(void)
@@ -80,10 +81,25 @@ void user_complete_block(void)
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
 }
 
-void user_abandon_block(void)
+bool user_abandon_block(void)
 {
-	cut_run_at(user_thread.left_at);
+	bool was_cut = cut_run_at(user_thread.left_at);
 	user_thread.left_at = USER_NOWHERE;
+	return was_cut;
+}
+
+static uint64_t last_instruction_of(const struct plugin_block *block)
+{
+	return end_of(block) - block->data[block->head.count - 1];
+}
+
+void user_acquit_transfer(void)
+{
+	const uint32_t *run = log_open_run(user_thread.log);
+	const struct plugin_block *block = run ? blocks_find(*run >> 8) : NULL;
+	if (block && block->head.ending != TRAIL_ENDING_NONE &&
+	    user_thread.left_at == last_instruction_of(block))
+		user_thread.left_at = USER_NOWHERE;
 }
 
 static bool classify_last(const struct plugin_block *block, struct isa_class *out)
@@ -128,7 +144,7 @@ static void decide(const struct plugin_block *block, uint64_t address)
 	uint32_t *run = log_open_run(user_thread.log);
 	if (run && block->twin && address == end_of(block))
 		*run = block_whole_run(block->twin);
-	else if (!block->twin && address == end_of(block) - block->data[block->head.count - 1])
+	else if (!block->twin && address == last_instruction_of(block))
 		cut_run_at(address);
 }
 

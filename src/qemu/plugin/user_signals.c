@@ -2,6 +2,8 @@
  * sigemptyset, and finishes that with sigorset, all before it changes a register. To die of one, it
  * calls kill. Outside a system call it does these for no other reason. */
 #include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "isa/isa.h"
@@ -26,7 +28,9 @@ static void (*qemu_handler)(int number, siginfo_t *info, void *context);
 static uint64_t handlers[NSIG]; /* the guest's, where registers can't tell */
 
 static __thread int last_tested;
+static __thread const sigset_t *last_mask;
 static __thread int being_delivered;
+static __thread const sigset_t *mask_of_delivery;
 static __thread volatile uint64_t caught; /* a bit for each, and none for a fault */
 static __thread int16_t caught_codes[NSIG];
 static __thread volatile int fault_number;
@@ -133,41 +137,49 @@ void user_signals_arrive(uint64_t address)
 	log_event(user_thread.log, event);
 }
 
-static int code_of_own_fault(int number)
+/* QEMU raises some faults itself, with no help from the kernel. It keeps each thread's in a table
+ * of pending signals, just before the mask that it tests them against. An entry is a flag and a
+ * siginfo_t of the guest's. Returns false if no such signal is there. */
+static bool read_own_fault(int number, struct cause *out)
 {
-	switch (number) {
-	case SIGSEGV:
-		return SEGV_MAPERR;
-	case SIGBUS:
-		return BUS_ADRALN;
-	case SIGILL:
-		return ILL_ILLOPC;
-	case SIGTRAP:
-		return TRAP_BRKPT;
-	default:
-		/* No other guest traps an integer division. */
-		return user.guest->isa == TRAIL_ISA_X86_64 || user.guest->isa == TRAIL_ISA_X86_32 ||
-				       user.guest->isa == TRAIL_ISA_S390X
-			       ? FPE_INTDIV
-			       : FPE_FLTINV;
-	}
+	size_t word = user.guest->word_bytes;
+	uintptr_t table = (uintptr_t)mask_of_delivery - NSIG * (word + sizeof(siginfo_t));
+	int32_t info[6] = {0}; /* its number, errno, code, and then the address */
+	struct iovec local = {info, sizeof(info)}, remote = {(void *)(table + word), sizeof(info)};
+	if (process_vm_readv(gettid(), &local, 1, &remote, 1, 0) < 0 || info[0] != number)
+		return false;
+	*out = (struct cause){(int16_t)info[2], 0};
+	memcpy(&out->address, &info[word == 8 ? 4 : 3], word);
+	return true;
 }
 
-/* QEMU raises some faults itself, with no help from the kernel. Of those, only a failed fetch and
- * a bad instruction have an address that we know. */
-static struct cause find_cause(int host, bool was_cut, uint64_t blamed)
+/* `unfetched` is where the thread was going, if no instruction is to blame. */
+static struct cause find_cause(int host, uint64_t unfetched)
 {
-	if (fault_number == host) {
-		struct cause cause = fault;
-		if (user.guest->word_bytes == 4)
-			cause.address &= UINT32_MAX;
-		return cause;
-	}
-	if (blamed == USER_NOWHERE || (was_cut && (host == SIGSEGV || host == SIGBUS)))
-		return (struct cause){SI_KERNEL, 0};
-	uint8_t byte;
-	bool is_forbidden = host == SIGSEGV && user_read(blamed, &byte, 1);
-	return (struct cause){is_forbidden ? SEGV_ACCERR : code_of_own_fault(host), blamed};
+	struct cause cause = {SI_KERNEL, 0};
+	if (fault_number == host)
+		cause = fault;
+	else if (read_own_fault(host, &cause) && host == SIGSEGV && unfetched != USER_NOWHERE)
+		cause.address = unfetched; /* for PowerPC, QEMU's is stale */
+	if (user.guest->word_bytes == 4)
+		cause.address &= UINT32_MAX;
+	return cause;
+}
+
+/* Ends the flow before the instruction that faulted, and returns its address; or `pc`, if the fault
+ * was in fetching from there. */
+static uint64_t take_fault(int host, uint64_t pc, struct cause *cause)
+{
+	/* The kernel tells of any fault in a jump's own load or store. */
+	if (!user.sees_registers && host == SIGSEGV && fault_number != host)
+		user_acquit_transfer();
+	uint64_t blamed = user_thread.left_at;
+	bool was_cut = user_abandon_block();
+	*cause = find_cause(host, was_cut ? USER_NOWHERE : blamed);
+	if (was_cut)
+		return blamed; /* s390x's pc is past an instruction that it refused */
+	bool is_fetch = host == SIGSEGV && cause->code != SI_KERNEL;
+	return pc == USER_NOWHERE && is_fetch ? cause->address : pc;
 }
 
 /* x86's int3 has been executed when it traps. */
@@ -212,15 +224,7 @@ static void describe(int host, struct awaited_event *out)
 			cause = (struct cause){awaited->event.signal.code,
 					       awaited->event.signal.address};
 	} else if (!was_sent && !follows_its_instruction(host)) {
-		uint64_t blamed = user_thread.left_at;
-		uint64_t written = user_thread.log->written;
-		const uint32_t *run = log_open_run(user_thread.log);
-		uint32_t before = run ? *run : 0;
-		user_abandon_block();
-		bool was_cut = run && (user_thread.log->written != written || *run != before);
-		/* s390x's pc is past an instruction that it refused. */
-		pc = was_cut ? blamed : pc;
-		cause = find_cause(host, was_cut, blamed);
+		pc = take_fault(host, pc, &cause);
 	}
 	if (pc == USER_NOWHERE)
 		pc = infer_next_instruction();
@@ -241,12 +245,14 @@ static bool is_between_instructions(void)
 static int watch_sigismember(const sigset_t *set, int host)
 {
 	last_tested = host;
+	last_mask = set;
 	return sigismember(set, host);
 }
 
 static int watch_sigemptyset(sigset_t *set)
 {
 	being_delivered = last_tested;
+	mask_of_delivery = last_mask;
 	return sigemptyset(set);
 }
 
@@ -266,6 +272,7 @@ static int watch_sigorset(sigset_t *out, const sigset_t *left, const sigset_t *r
 static int watch_kill(pid_t pid, int host)
 {
 	if (is_between_instructions() && host != SIGSTOP && pid == getpid()) {
+		mask_of_delivery = last_mask;
 		struct awaited_event signal;
 		describe(host == SIGABRT && guest_signal(last_tested) == SIGABRT ? last_tested
 										 : host,

@@ -98,6 +98,16 @@ NOINLINE static void bad_store(void)
 	handled++;
 }
 
+/* QEMU refuses this itself, and the kernel never hears of it. */
+NOINLINE static void misaligned(void)
+{
+	static _Alignas(16) char words[32];
+	char *volatile odd = words + 13;
+	printf("at %p\n", (void *)odd);
+	fflush(stdout);
+	__atomic_add_fetch((int *)odd, 1, __ATOMIC_SEQ_CST);
+}
+
 NOINLINE static int overflow(int depth)
 {
 	volatile char frame[4000];
@@ -145,6 +155,8 @@ NOINLINE static void die(const char *how)
 		bad_instruction();
 	else if (strcmp(how, "overflow") == 0)
 		overflow(0);
+	else if (strcmp(how, "misaligned") == 0)
+		misaligned();
 	else if (strcmp(how, "abort") == 0)
 		abort();
 	handled++;

@@ -84,7 +84,9 @@ struct trail_error *replay_target_settle(struct replay_target *target)
 	if (target->is_there)
 		return NULL;
 	const struct replay_image *image = target->place.moment.image;
+	target->replay->expects_steps_back = true;
 	struct trail_error *err = moment_go(target->replay, target->place.moment);
+	target->replay->expects_steps_back = false;
 	err = err ? err : replay_target_load_event(target);
 	if (!err && choose_thread(target, 0) == image->thread_count) {
 		/* The last thread has exited, so show it just before. */

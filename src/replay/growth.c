@@ -34,6 +34,7 @@ struct trail_error *replay_grow(struct trail_replay *replay, const struct trail 
 	replayer->files = (struct unpacked_files){0};
 	session_end(replayer, &replay->now);
 	session_end(replayer, &replay->nearby);
+	session_end(replayer, &replay->closest);
 
 	size_t kept = 0;
 	while (kept < replay->checkpoint_count &&

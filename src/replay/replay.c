@@ -13,6 +13,7 @@
 #define STRIDE_MIN ((uint64_t)1000000)
 #define STRIDE_MAX ((uint64_t)40000000)
 #define NEARBY_INSTRUCTIONS ((uint64_t)1000000)
+#define CLOSEST_INSTRUCTIONS ((uint64_t)2000)
 
 /* The low bits of a process's clock id; libc's clock_getcpuclockid() gives only the second. */
 enum cpu_clock {
@@ -51,6 +52,7 @@ static void drop_sessions(struct trail_replay *replay)
 {
 	session_end(&replay->replayer, &replay->now);
 	session_end(&replay->replayer, &replay->nearby);
+	session_end(&replay->replayer, &replay->closest);
 	while (replay->checkpoint_count)
 		session_end(&replay->replayer,
 			    &replay->checkpoints[--replay->checkpoint_count].session);
@@ -242,6 +244,7 @@ static struct trail_error *go_back_before(struct trail_replay *replay,
 			best = &replay->checkpoints[i].session;
 	}
 	best = is_better_start(&replay->nearby, best, goal) ? &replay->nearby : best;
+	best = is_better_start(&replay->closest, best, goal) ? &replay->closest : best;
 	if (is_better_start(&replay->now, best, goal))
 		return NULL;
 	session_end(replayer, &replay->now);
@@ -275,31 +278,41 @@ static struct trail_error *advance_with_checkpoints(struct trail_replay *replay,
 }
 
 /* Returns false if the goal is near anyway. */
-static bool goal_just_before(const struct session *now, struct goal goal, struct goal *out)
+static bool goal_just_before(const struct session *now, struct goal goal, uint64_t lead,
+			     struct goal *out)
 {
 	const struct schedule *schedule = &now->schedule;
 	size_t thread = image_thread_of(schedule->image, goal.position.stream);
 	*out = goal;
 	out->on_arrival = false;
 	if (thread < schedule->image->thread_count) {
-		out->position.index -= NEARBY_INSTRUCTIONS;
-		return goal.position.index >
-		       schedule->threads[thread].index + 4 * NEARBY_INSTRUCTIONS;
+		out->position.index -= lead;
+		return goal.position.index > schedule->threads[thread].index + 4 * lead;
 	}
-	out->clock -= NEARBY_INSTRUCTIONS;
-	return goal.clock != UINT64_MAX && goal.clock > schedule->clock + 4 * NEARBY_INSTRUCTIONS;
+	out->clock -= lead;
+	return goal.clock != UINT64_MAX && goal.clock > schedule->clock + 4 * lead;
+}
+
+/* Goes to `lead` instructions short of the goal, and keeps a copy of the session there. */
+static struct trail_error *keep_short_of(struct trail_replay *replay, struct goal goal,
+					 uint64_t lead, struct session *kept)
+{
+	struct goal before;
+	enum arrival arrival;
+	if (!goal_just_before(&replay->now, goal, lead, &before))
+		return NULL;
+	session_end(&replay->replayer, kept);
+	struct trail_error *err = advance_with_checkpoints(replay, before, &arrival);
+	return err ? err : session_copy(&replay->replayer, &replay->now, kept);
 }
 
 struct trail_error *replay_go(struct trail_replay *replay, const struct replay_image *image,
 			      struct goal goal, enum arrival *out)
 {
-	struct goal before;
 	struct trail_error *err = go_back_before(replay, image, goal);
-	if (!err && goal_just_before(&replay->now, goal, &before)) {
-		session_end(&replay->replayer, &replay->nearby);
-		err = advance_with_checkpoints(replay, before, out);
-		err = err ? err : session_copy(&replay->replayer, &replay->now, &replay->nearby);
-	}
+	err = err ? err : keep_short_of(replay, goal, NEARBY_INSTRUCTIONS, &replay->nearby);
+	if (!err && replay->expects_steps_back)
+		err = keep_short_of(replay, goal, CLOSEST_INSTRUCTIONS, &replay->closest);
 	err = err ? err : advance_with_checkpoints(replay, goal, out);
 	if (err)
 		session_end(&replay->replayer, &replay->now);

@@ -22,6 +22,9 @@ struct trail_replay {
 	uint64_t stride;       /* the work between two readings of that time */
 	uint64_t timed_time;   /* that the machine of `now` had used at the last one */
 	struct session nearby; /* a little before the last long seek's end, for steps back */
+	/* While the caller sets this, a seek also leaves `closest`, a moment before its end. */
+	bool expects_steps_back;
+	struct session closest;
 	struct trail_registers registers;
 	struct trail_verdict verdict;
 	char why_without_state[256];

@@ -43,9 +43,17 @@ static struct trail_error *read_entry(const struct trail *trail, struct entry_ca
 				      const struct image_thread *thread, struct entry_place *place,
 				      struct state_entry *entry)
 {
+	const struct entry_place from = *place;
+	struct entry_shortcut *shortcut =
+		&cache->shortcuts[(from.chunk + 31 * thread->stream) % ENTRY_SHORTCUTS];
+	if (shortcut->thread == thread && shortcut->from.chunk == from.chunk &&
+	    shortcut->from.offset == from.offset)
+		*place = shortcut->to;
 	entry->kind = 0;
 	while (place->chunk < thread->chunk_count &&
 	       (!entry->kind || entry->kind == STATE_PROGRESS)) {
+		if (place->chunk > from.chunk + 1)
+			*shortcut = (struct entry_shortcut){thread, from, *place};
 		const struct chunk *chunk = trail_chunk_at(trail, CHUNK_STATE, thread->stream,
 							   thread->first_chunk + place->chunk);
 		struct trail_error *err = load(trail, cache, chunk);

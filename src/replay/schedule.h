@@ -6,6 +6,21 @@
 #include "replay/images.h"
 
 #define ENTRY_CHUNKS_KEPT 32
+#define ENTRY_SHORTCUTS 256
+
+struct entry_place {
+	uint32_t chunk; /* among the thread's */
+	uint32_t offset;
+	uint64_t index; /* of the entry before, in that chunk */
+};
+
+/* A thread that only computes leaves chunk after chunk of STATE_PROGRESS, which every look at its
+ * next entry would read again. */
+struct entry_shortcut {
+	const struct image_thread *thread;
+	struct entry_place from;
+	struct entry_place to;
+};
 
 /* The state chunks that were read last. Zero it before first use. */
 struct entry_cache {
@@ -16,15 +31,10 @@ struct entry_cache {
 	} items[ENTRY_CHUNKS_KEPT];
 	uint64_t uses;
 	size_t latest;
+	struct entry_shortcut shortcuts[ENTRY_SHORTCUTS];
 };
 
 void entry_cache_release(struct entry_cache *cache);
-
-struct entry_place {
-	uint32_t chunk; /* among the thread's */
-	uint32_t offset;
-	uint64_t index; /* of the entry before, in that chunk */
-};
 
 enum thread_phase {
 	THREAD_UNBORN,

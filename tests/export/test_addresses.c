@@ -67,9 +67,9 @@ static void any_ranges_give_their_addresses(void **state)
 		}
 		AUTO_FREE char *bytes = NULL;
 		size_t size = 0;
-		struct export_job job = {trail, &(struct selection){ranges, STREAMS},
-					 open_memstream(&bytes, &size), .damage = fail_on_damage,
-					 .progress = note_progress};
+		struct export_job job = {trail, .selection = &(struct selection){ranges, STREAMS},
+					 .out = open_memstream(&bytes, &size),
+					 .damage = fail_on_damage, .progress = note_progress};
 		reported = 0;
 		assert_null(export_addresses(&job));
 		assert_int_equal(fclose(job.out), 0);

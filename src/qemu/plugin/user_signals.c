@@ -144,9 +144,14 @@ static bool read_own_fault(int number, struct cause *out)
 {
 	size_t word = user.guest->word_bytes;
 	uintptr_t table = (uintptr_t)mask_of_delivery - NSIG * (word + sizeof(siginfo_t));
-	int32_t info[6] = {0}; /* its number, errno, code, and then the address */
-	struct iovec local = {info, sizeof(info)}, remote = {(void *)(table + word), sizeof(info)};
-	if (process_vm_readv(gettid(), &local, 1, &remote, 1, 0) < 0 || info[0] != number)
+	int32_t words[8] = {0};
+	struct iovec local = {words, sizeof(words)};
+	struct iovec remote = {(void *)(table + word - sizeof(*words)), sizeof(words)};
+	if (process_vm_readv(gettid(), &local, 1, &remote, 1, 0) < 0)
+		return false;
+	/* Its number, errno, code and address. Padding may follow a 32-bit guest's table. */
+	const int32_t *info = word == 4 && words[0] == number ? words : words + 1;
+	if (info[0] != number)
 		return false;
 	*out = (struct cause){(int16_t)info[2], 0};
 	memcpy(&out->address, &info[word == 8 ? 4 : 3], word);

@@ -238,6 +238,7 @@ struct trail_error *vm_start(const struct vm_options *options, struct vm **out, 
 		return error_no_memory();
 	vm->options = options;
 	vm->drain.arena = &vm->arena;
+	vm->drain.has_ring = options->record.ring_bytes > 0;
 	vm->drain.notify = options->record.notify;
 	struct trail_error *err = prepare(vm);
 	if (!err)

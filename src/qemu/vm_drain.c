@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "trail/event_codec.h"
 
+#define LANDMARKS_MAX 1400000u
 #define HARD_FAULT "HardFault"
 
 static struct vm_drain *drain_of(struct code_drain *code)
@@ -27,10 +29,31 @@ static void locate(struct code_drain *code, const struct shared_block *head,
 	drain->named_user_blocks += !is_privileged && is_found;
 }
 
+/* Readers refuse a trail with too many, so the recording ends while it can still be read. */
+static void count_landmarks(struct vm_drain *drain, uint32_t stream,
+			    const struct trail_event *event)
+{
+	if (event->kind == TRAIL_EVENT_CONTEXT) {
+		uint64_t thread = event->context.tid ^ event->context.address_space;
+		drain->landmarks += thread != drain->threads[stream - 1];
+		drain->threads[stream - 1] = thread;
+	} else {
+		drain->landmarks += event_is_landmark(event);
+	}
+	if (drain->landmarks < LANDMARKS_MAX || drain->has_ring || store_has_failed(drain->store))
+		return;
+	store_fail(drain->store,
+		   error_new(TRAIL_ERROR_UNSUPPORTED,
+			     "a trail holds at most %u switches between threads; use --ring or a "
+			     "narrower scope",
+			     LANDMARKS_MAX));
+}
+
 static void take_event(struct flow_drain *flow, struct trail_event *event)
 {
 	struct vm_drain *drain = drain_of(flow->code);
 	stream_add_event(&flow->stream, event);
+	count_landmarks(drain, flow->stream.id, event);
 	bool is_panic = event->kind == TRAIL_EVENT_MARK;
 	if (!is_panic &&
 	    !(event->kind == TRAIL_EVENT_EXCEPTION && !strcmp(event->text, HARD_FAULT)))

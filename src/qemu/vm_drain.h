@@ -14,6 +14,7 @@ struct vm_drain {
 	struct store *store;
 	struct vm_kernel *kernel; /* may be NULL */
 	struct vm_symfs *symfs;	  /* likewise */
+	bool has_ring;
 	bool snapshots_on_panic;
 	void (*notify)(const char *message);
 
@@ -21,6 +22,8 @@ struct vm_drain {
 	struct flow_drain *cpus[VM_CPUS_MAX];
 	uint32_t busy_stream; /* the one that a snapshot interrupts, or 0 */
 	bool has_panicked;
+	uint64_t threads[VM_CPUS_MAX]; /* differs when the CPU's thread does */
+	uint64_t landmarks;
 	uint64_t user_blocks, named_user_blocks;
 };
 

@@ -163,6 +163,13 @@ class BareMetal(GuestTest):
         self.finish(process, status=128 + signal.SIGKILL)
         self.assert_whole()
 
+    def test_the_guest_outlives_the_recorder(self):
+        qemu = self.bare_metal("aarch64", "-DFOREVER")
+        process = self.start(*self.vm(qemu=[*qemu, "-serial", "stdio"]))
+        self.assertEqual(process.stdout.read(1), b"!")
+        os.kill(process.pid, signal.SIGKILL)
+        self.assertEqual(process.stdout.read(4), b"!!!!")
+
     def test_a_signal_takes_a_snapshot_and_another_ends_it(self):
         qemu = self.bare_metal("aarch64", "-DFOREVER")
         pid_file = self.folder / "pid"

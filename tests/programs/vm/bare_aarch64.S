@@ -41,13 +41,17 @@ _start:	ldr x0, =stack_top
 	mov w0, #40
 	bl work
 #ifdef FOREVER
-	ldr x1, =UART_FLAGS - 0x18
+	/* It runs more blocks between two of these than a CPU's log holds. */
+2:	ldr x1, =UART_FLAGS - 0x18
 	mov w2, #'!'
 	str w2, [x1]
+	mov w19, #1000
 1:	mov w0, #40
 	bl work
 	wfi
-	b 1b
+	subs w19, w19, #1
+	b.ne 1b
+	b 2b
 #endif
 	mov w0, #40
 	ldr x1, =work + ALIAS

@@ -20,7 +20,7 @@ void pt_system_start(struct pt_system *system, const struct trail *trail, FILE *
 						  &system->nowhere)
 				  : error_no_memory();
 	if (!system->failure)
-		system->failure = builder_create(system->nowhere, &system->builder);
+		system->failure = hardware_builder_create(system->nowhere, &system->builder);
 	perf_output_start(&system->output, file);
 }
 
@@ -61,7 +61,7 @@ struct trail_error *pt_system_finish(struct pt_system *system)
 		next = system->processes->next;
 		free(system->processes);
 	}
-	builder_destroy(system->builder);
+	hardware_builder_destroy(system->builder);
 	writer_destroy(system->nowhere);
 	free(system->binaries);
 	return TAKE(system->failure);

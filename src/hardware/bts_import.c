@@ -107,7 +107,7 @@ struct trail_error *import_bts(struct import *import)
 	struct space *space = NULL;
 	struct writer_header header = {TRAIL_ISA_X86_64, .source = "BTS", .cpu_streams = true};
 	struct trail_error *err = import_begin(import, &header);
-	err = err ? err : builder_create(import->writer, &builder);
+	err = err ? err : hardware_builder_create(import->writer, &builder);
 	err = err ? err : space_create(builder, NULL, &space);
 	err = err ? err : import_load_images(import, builder, space);
 	return err ? err : decode_raw(raw, builder, space);

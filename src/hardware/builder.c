@@ -2,7 +2,7 @@
 
 #include "hardware/builder_inside.h"
 
-struct trail_error *builder_create(struct trail_writer *writer, struct builder **out)
+struct trail_error *hardware_builder_create(struct trail_writer *writer, struct builder **out)
 {
 	struct builder *builder = calloc(1, sizeof(*builder));
 	if (!builder)
@@ -18,7 +18,7 @@ struct trail_error *builder_create(struct trail_writer *writer, struct builder *
 	return NULL;
 }
 
-void builder_destroy(struct builder *builder)
+void hardware_builder_destroy(struct builder *builder)
 {
 	if (!builder)
 		return;
@@ -29,7 +29,7 @@ void builder_destroy(struct builder *builder)
 	free(builder);
 }
 
-struct trail_writer *builder_writer(const struct builder *builder)
+struct trail_writer *hardware_builder_writer(const struct builder *builder)
 {
 	return builder->writer;
 }

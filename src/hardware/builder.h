@@ -10,16 +10,16 @@
 struct builder;
 
 /* Borrows the writer, which the caller finishes once every track has been. */
-struct trail_error *builder_create(struct trail_writer *writer, struct builder **out);
+struct trail_error *hardware_builder_create(struct trail_writer *writer, struct builder **out);
 
 /* Accepts NULL. Tracks and decoders must be destroyed first. */
-void builder_destroy(struct builder *builder);
+void hardware_builder_destroy(struct builder *builder);
 
-struct trail_writer *builder_writer(const struct builder *builder);
+struct trail_writer *hardware_builder_writer(const struct builder *builder);
 
 static inline void builder_cleanup(struct builder **builder)
 {
-	builder_destroy(*builder);
+	hardware_builder_destroy(*builder);
 }
 
 #define AUTO_BUILDER __attribute__((cleanup(builder_cleanup)))

@@ -168,11 +168,11 @@ struct trail_error *import_coresight(struct import *import)
 		err = import_begin(import, &(struct writer_header){
 						   main_isa(&decoding->snapshot.sources->unit),
 						   .source = "CoreSight", .cpu_streams = true});
-	err = err ? err : builder_create(import->writer, &decoding->builder);
+	err = err ? err : hardware_builder_create(import->writer, &decoding->builder);
 	err = err ? err : decode(decoding);
 	coresight_frames_release(&decoding->frames);
 	resumptions_release(&decoding->resumptions);
-	builder_destroy(decoding->builder);
+	hardware_builder_destroy(decoding->builder);
 	coresight_snapshot_release(&decoding->snapshot);
 	return err;
 }

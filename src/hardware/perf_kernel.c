@@ -185,7 +185,7 @@ struct trail_error *perf_kernel_flush(struct perf_kernel *kernel)
 	struct trail_error *err =
 		binary_module(kernel->core ? kernel->core : kernel->unknown, &module);
 	if (!err)
-		err = writer_add_names(builder_writer(kernel->world->builder), module,
+		err = writer_add_names(hardware_builder_writer(kernel->world->builder), module,
 				       (const void *)kernel->names.data,
 				       kernel->names.size / sizeof(struct code_name));
 	kernel->names.size = 0;

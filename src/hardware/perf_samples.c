@@ -57,7 +57,7 @@ static struct trail_error *open_event(struct perf_samples *samples, uint32_t ind
 	else
 		snprintf(event.name, sizeof(event.name), "%" PRIu32 ":0x%" PRIx64, from->attr.type,
 			 (uint64_t)from->attr.config);
-	return sample_writer_create(builder_writer(samples->world->builder), &event,
+	return sample_writer_create(hardware_builder_writer(samples->world->builder), &event,
 				    &samples->writers[index]);
 }
 
@@ -117,8 +117,8 @@ static struct trail_error *write_events(struct perf_samples *samples)
 		events[i].text = (const char *)samples->texts.data + held[i].text;
 		if (i + 1 < count && held[i + 1].event.position.stream == events[i].position.stream)
 			continue;
-		err = writer_add_events(builder_writer(samples->world->builder), events + first,
-					i + 1 - first);
+		err = writer_add_events(hardware_builder_writer(samples->world->builder),
+					events + first, i + 1 - first);
 		first = i + 1;
 	}
 	samples->events.size = samples->texts.size = 0;

@@ -44,7 +44,7 @@ void perf_session_destroy(struct perf_session *session)
 	perf_samples_destroy(session->samples);
 	perf_tasks_destroy(session->world.tasks);
 	perf_images_destroy(session->world.images);
-	builder_destroy(session->world.builder);
+	hardware_builder_destroy(session->world.builder);
 	perf_order_release(&session->order);
 	free(session);
 }
@@ -86,7 +86,7 @@ static struct trail_error *begin(struct perf_session *session)
 	struct trail_error *err =
 		session->trace ? perf_trace_prepare(session->trace, &header) : NULL;
 	err = err ? err : import_begin(world->import, &header);
-	err = err ? err : builder_create(world->import->writer, &world->builder);
+	err = err ? err : hardware_builder_create(world->import->writer, &world->builder);
 	err = err ? err : perf_images_create(world, session->trace, &world->images);
 	err = err ? err : perf_tasks_create(world, &world->tasks);
 	return err ? err : perf_samples_create(world, !session->trace, &session->samples);

@@ -227,7 +227,7 @@ static struct trail_error *decode_with_images(struct raw_import *raw,
 	AUTO_BUILDER struct builder *builder = NULL;
 	struct pt_tasks *tasks = NULL;
 	struct trail_error *err = import_begin(raw->import, &header);
-	if (err || (err = builder_create(raw->import->writer, &builder)) ||
+	if (err || (err = hardware_builder_create(raw->import->writer, &builder)) ||
 	    (err = pt_tasks_create(builder, specs, &tasks)))
 		return err;
 	raw->options.task_of = pt_tasks_find;

@@ -42,7 +42,7 @@ static struct pt_totals decode(const uint8_t *data, size_t size, unsigned thread
 	AUTO_WRITER struct trail_writer *writer = NULL;
 	must(writer_create(-1, "nowhere", &(struct writer_header){0}, &writer));
 	AUTO_BUILDER struct builder *builder = NULL;
-	must(builder_create(writer, &builder));
+	must(hardware_builder_create(writer, &builder));
 	size_t code_size = MIN(load_le(data + 2, 2), size - HEAD_BYTES);
 	struct task task = {.tid = 1, .space = map_code(builder, data + HEAD_BYTES, code_size)};
 	struct pt_options options = {

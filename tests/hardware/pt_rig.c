@@ -13,7 +13,7 @@ void rig_open(struct rig *rig)
 			    .task = {.pid = 1, .tid = 1, .name = "one"}};
 	struct writer_header header = {.isa = TRAIL_ISA_X86_64, .timed = true, .cpu_streams = true};
 	succeeds(writer_create(rig->descriptor, "trail", &header, &rig->writer));
-	succeeds(builder_create(rig->writer, &rig->builder));
+	succeeds(hardware_builder_create(rig->writer, &rig->builder));
 	succeeds(space_create(rig->builder, NULL, &rig->task.space));
 }
 
@@ -99,7 +99,7 @@ void rig_close(struct rig *rig)
 {
 	trail_close(rig->trail);
 	pt_destroy(rig->decoder);
-	builder_destroy(rig->builder);
+	hardware_builder_destroy(rig->builder);
 	writer_destroy(rig->writer);
 	close(rig->descriptor);
 	bytes_release(&rig->addresses);

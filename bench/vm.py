@@ -27,7 +27,6 @@ LOGGED = {
     "sqlite": "/usr/bin/sqlite3 :memory: 'WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1"
               " FROM c WHERE i < 6000) SELECT i FROM c ORDER BY i * 48271 % 65521'",
 }
-LOG_SECONDS_MAX = 300
 TRACEPOINT_HITS = 200000
 BREAKPOINT_HITS = 200
 STEPS = 2000
@@ -148,7 +147,7 @@ def next_stage(process: "subprocess.Popen[bytes]", starts: bool = True) -> float
     if starts:
         process.stdin.write(b"\n")
     if not any(line.startswith(b"paused") for line in process.stdout):
-        raise BenchError("the guest ended early, or had time only for its timer")
+        raise BenchError("the guest ended early")
     return time.perf_counter() - started
 
 
@@ -162,8 +161,9 @@ def tell_monitor(path: Path, command: str) -> None:
 
 
 def log_figures(bench: Bench, workloads: list[str]) -> list[Figure]:
-    """A whole boot with the log on does not end, so it is on only while a program runs. Each
-    program runs once before, so that its code is translated. The trail's bytes count both runs."""
+    """The log is on only while a program runs, with -icount, or the guest would have time for
+    nothing but its timer. Each program runs once before, so that its code is translated. The
+    trail's bytes count both runs."""
     print("bench: QEMU's log of a guest", file=sys.stderr)
     guest = Guest(bench, "arm64")
     stages = [f"{LOGGED[name]} >/tmp/out" for name in workloads for _ in range(2)]
@@ -171,7 +171,7 @@ def log_figures(bench: Bench, workloads: list[str]) -> list[Figure]:
                       + "".join(f"{line} && pause\n" for line in stages))
     log, monitor = bench.runner.folder / "qemu.log", bench.runner.folder / "monitor"
     logged = {}
-    with running(["timeout", str(LOG_SECONDS_MAX), *qemu, "-D", log,
+    with running([*qemu, "-icount", "shift=0", "-D", log,
                   "-monitor", f"unix:{monitor},server=on,wait=off"]) as process:
         next_stage(process, starts=False)
         for name in workloads:

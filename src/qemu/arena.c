@@ -71,6 +71,7 @@ void arena_destroy(struct arena *arena)
 void arena_free_log(struct shared_log *log)
 {
 	log->written = log->limit = log->lap_end = log->settled = log->drained = 0;
+	log->uncounted_end = 0;
 	log->pending = log->pid = log->tid = 0;
 	SHARED_STORE(log->state, SHARED_LOG_FREE);
 }

@@ -323,6 +323,14 @@ uint64_t flow_drain_run(struct flow_drain *flow)
 	return drain_to(flow, final_end(flow->log, flow->drained, flow->stream.store));
 }
 
+void flow_drain_count_rest(struct flow_drain *flow)
+{
+	struct shared_log *log = flow->log;
+	while (log->uncounted_end - log->written - 1 < SHARED_PAGE_WORDS &&
+	       log->words[log->written % SHARED_LOG_WORDS] & 0xff)
+		log->written++;
+}
+
 void flow_drain_take_rest(struct flow_drain *flow)
 {
 	struct shared_log *log = flow->log;

@@ -65,6 +65,9 @@ void flow_drain_open(struct flow_drain *flow, uint32_t id, struct code_drain *co
 /* Takes what is final, and returns how many words that was. Use stream_flush() for a snapshot. */
 uint64_t flow_drain_run(struct flow_drain *flow);
 
+/* For a log with no writer left: counts the runs that it had not. */
+void flow_drain_count_rest(struct flow_drain *flow);
+
 /* For a log with no writer left: takes its open run and its pending one too. */
 void flow_drain_take_rest(struct flow_drain *flow);
 

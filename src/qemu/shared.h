@@ -17,6 +17,7 @@
 #define SHARED_VERSION 1
 #define SHARED_LOGS_MAX 2048
 #define SHARED_LOG_WORDS (1u << 18)
+#define SHARED_PAGE_WORDS 1024u
 #define SHARED_BLOCKS_MAX (1u << 24) /* in one space: what a FLOW_WORD can name */
 
 /* A record's first word is never a run, and counts itself among its `words`. */
@@ -93,6 +94,8 @@ struct shared_log {
 	uint64_t limit;	  /* the writer's own: it may append below this with no other check */
 	uint64_t lap_end; /* likewise: what `limit` is, unless the writer has lowered that */
 	uint64_t settled;
+	/* Unless it is 0, runs may follow `written` uncounted, and then zeros up to here. */
+	uint64_t uncounted_end;
 	uint32_t pending; /* a run that follows all that was written if QEMU dies now, or 0 */
 	uint32_t state;
 	uint32_t pid;
@@ -100,7 +103,7 @@ struct shared_log {
 	union shared_life writer_alive; /* in user mode, while it is STARTED */
 	_Alignas(128) uint64_t drained;
 	struct bell room;
-	_Alignas(128) uint32_t words[SHARED_LOG_WORDS];
+	_Alignas(SHARED_PAGE_WORDS * sizeof(uint32_t)) uint32_t words[SHARED_LOG_WORDS];
 };
 
 static inline bool shared_log_change_state(struct shared_log *log, uint32_t from, uint32_t to)

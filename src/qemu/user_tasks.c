@@ -346,6 +346,8 @@ static uint64_t serve_task(struct user_task *task, bool was_idle)
 	if (task->is_gone)
 		return 0;
 	task->is_gone = writer_is_gone(task, was_idle);
+	if (task->is_gone)
+		flow_drain_count_rest(&task->flow);
 	uint64_t taken = flow_drain_run(&task->flow);
 	store_note_drained(task->tasks->store, task->flow.stream.id);
 	if (task->is_gone) {

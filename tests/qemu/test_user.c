@@ -9,6 +9,7 @@
 #include "../fuzz/qemu_user_target.h"
 #include "isa/classify.h"
 #include "isa/linux.h"
+#include "qemu/drain.h"
 #include "qemu/user_shared.h"
 
 #include <cmocka.h>
@@ -94,6 +95,21 @@ static void a_thread_with_no_log_is_a_gap(void **state)
 	trail_close(trail);
 }
 
+static void runs_that_were_never_counted_are_found(void **state)
+{
+	(void)state;
+	static struct shared_log log;
+	const uint32_t words[] = {1, 1, FLOW_WORD(5, 1), FLOW_WORD(6, 2), 0, FLOW_WORD(7, 1)};
+	memcpy(log.words, words, sizeof(words));
+	log.written = 2;
+	struct flow_drain flow = {.log = &log};
+	flow_drain_count_rest(&flow);
+	assert_int_equal(log.written, 2);
+	log.uncounted_end = SHARED_PAGE_WORDS;
+	flow_drain_count_rest(&flow);
+	assert_int_equal(log.written, 4);
+}
+
 static void damage_is_survived(void **state)
 {
 	(void)state;
@@ -153,6 +169,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_thread_with_no_log_is_a_gap),
+		cmocka_unit_test(runs_that_were_never_counted_are_found),
 		cmocka_unit_test(damage_is_survived),
 		cmocka_unit_test(any_bytes_are_classified_within_their_size),
 		cmocka_unit_test(system_calls_have_each_isas_numbers),

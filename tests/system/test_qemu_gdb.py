@@ -119,4 +119,5 @@ class Data(SystemTest):
             self.assertEqual([(event["size"], int(event["value"], 16)) for event in stores],
                              [(size, line[column]) for line in truth])
             listing = self.read("history", "--insns", "--from", stores[7]["position"]).stdout
-            self.assertRegex(listing.split(b"\n")[0], rb"0x\w+ +s[thw]\w*(\.w)? .* mix\+")
+            instruction = re.search(rb"^\S+ +0x.*", listing, re.MULTILINE)[0]
+            self.assertRegex(instruction, rb"0x\w+ +s[thw]\w*(\.w)? .* mix\+")

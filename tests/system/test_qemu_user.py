@@ -117,6 +117,11 @@ class Tasks(QemuTest):
         self.assertEqual(self.assert_whole()["exit"]["signal"], 9)
         self.assertEqual(self.functions()["work"]["calls"], 21)
 
+    def test_killed_while_busy(self):
+        self.record(cross.build("thumb", "cross/tasks.c"), "kill", status=137)
+        self.assert_whole()
+        self.assertEqual(self.costs("--stream", "2")["work"], self.costs("--stream", "1")["work"])
+
     def test_signal_is_passed_on(self):
         recorder = self.start_echo()
         recorder.terminate()

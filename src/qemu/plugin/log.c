@@ -98,7 +98,7 @@ void log_make_room(struct shared_log *log)
 		uint64_t now = plugin_now();
 		log_record(log, SHARED_TIME, &now, sizeof(now), NULL, 0);
 		await_room(log, LAP_WORDS);
-		log->lap_end = log->written + LAP_WORDS;
+		log->lap_end = (log->written + LAP_WORDS) / SHARED_PAGE_WORDS * SHARED_PAGE_WORDS;
 	}
 	log->limit = log->lap_end;
 }

@@ -51,6 +51,7 @@ static inline void log_settle(struct shared_log *log)
 static inline void log_take_back(struct shared_log *log)
 {
 	SHARED_PUBLISH(log->written, log->written - 1);
+	log->words[log->written % SHARED_LOG_WORDS] = 0;
 	log_settle(log);
 }
 

@@ -53,7 +53,8 @@ void user_use_log(struct shared_log *log);
 /* The thread's next instruction is at `address`: settles all that was waiting to know. */
 void user_arrive(uint64_t address);
 
-/* Has its next block call user_arrive(). So do the next two. Nothing may be logged otherwise. */
+/* Brings the log's count up to date, and has the next block call user_arrive(). Call one of the two
+ * before touching the log. */
 void user_await_arrival(void);
 
 /* The block that was entered last ran to its end, or else as far as `left_at`. */

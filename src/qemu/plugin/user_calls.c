@@ -73,6 +73,7 @@ static void start_call(api_id id, unsigned cpu, int64_t number, uint64_t a, uint
 		user_read_string(call.arguments[known.path_argument - 1], path, sizeof(path));
 	event.text = path;
 	if (user_thread.log) {
+		user_await_arrival();
 		if (!user.sees_registers)
 			user_thread.after_call = user_certain_successor();
 		user_complete_block();

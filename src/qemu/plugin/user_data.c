@@ -26,6 +26,7 @@ static void read_value(uint32_t kind, struct shared_access *access)
 static void note_access(unsigned cpu, uint32_t kind, uint64_t address, void *instruction)
 {
 	(void)cpu;
+	user_await_arrival();
 	/* QEMU also tells of what it writes itself, as for a signal's frame. */
 	if (!user_thread.log || user_thread.in_call || user_thread.left_at != USER_NOWHERE ||
 	    !log_open_run(user_thread.log))
@@ -40,7 +41,6 @@ static void note_access(unsigned cpu, uint32_t kind, uint64_t address, void *ins
 					 .size = (uint8_t)(1u << qemu_plugin_mem_size_shift(kind)),
 					 .is_write = qemu_plugin_mem_is_store(kind)};
 	read_value(kind, access);
-	user_await_arrival();
 }
 
 void user_data_instrument(struct api_insn *insn, size_t index_in_block)

@@ -21,16 +21,11 @@ struct block_builder {
 	uint8_t bytes[BLOCK_BYTES_MAX];
 };
 
-/* All that entering a block needs, copied from the log. Where the CPU may not speculate past
- * stores, each level of loads costs a tenth of QEMU's own time. So there is one: the callback gets
- * this struct's offset from the thread pointer as an immediate. */
-struct lane {
-	struct shared_log *log;
-	uint64_t written;
-	uint64_t limit; /* 0 once anything else has touched the log, or if there is none */
-};
-
-static __thread struct lane lane;
+/* Where the next run goes, or NULL. Until it reaches the end of its page, entering a block touches
+ * nothing else, not even the log's count: each load there costs about a tenth of QEMU's own time.
+ * So the callback also gets this variable's offset from the thread pointer as an immediate. */
+static __thread uint32_t *lane;
+static __thread uint64_t zeroed_end;
 static _Atomic unsigned flushes;
 
 void user_use_log(struct shared_log *log)
@@ -38,12 +33,30 @@ void user_use_log(struct shared_log *log)
 	user_thread.log = log;
 	user_thread.undecided = NULL;
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
-	lane = (struct lane){0};
+	lane = NULL;
+	zeroed_end = 0;
 }
 
 void user_await_arrival(void)
 {
-	lane.limit = 0;
+	struct shared_log *log = user_thread.log;
+	if (!lane)
+		return;
+	size_t uncounted = (size_t)(lane - log->words - (ptrdiff_t)log->written) % SHARED_LOG_WORDS;
+	SHARED_PUBLISH(log->written, log->written + uncounted);
+	SHARED_PUBLISH(log->uncounted_end, 0);
+	lane = NULL;
+}
+
+static void open_lane(struct shared_log *log)
+{
+	uint64_t end =
+		(log->written + SHARED_PAGE_WORDS - 1) / SHARED_PAGE_WORDS * SHARED_PAGE_WORDS;
+	lane = &log->words[log->written % SHARED_LOG_WORDS];
+	if (zeroed_end != end)
+		memset(lane, 0, (end - log->written) * sizeof(*lane));
+	zeroed_end = end;
+	SHARED_PUBLISH(log->uncounted_end, end);
 }
 
 static uint64_t end_of(const struct plugin_block *block)
@@ -76,7 +89,6 @@ void user_complete_block(void)
 {
 	if (user.settings->logs_data)
 		user_data_flush();
-	user_await_arrival();
 	user_thread.undecided = NULL;
 	user_thread.left_at = user_thread.started = USER_NOWHERE;
 }
@@ -150,6 +162,7 @@ static void decide(const struct plugin_block *block, uint64_t address)
 
 void user_arrive(uint64_t address)
 {
+	user_await_arrival();
 	if (user_thread.left_at != USER_NOWHERE)
 		undo_if_restarted(address);
 	if (user_thread.undecided)
@@ -164,7 +177,7 @@ __attribute__((noinline)) static void enter_slowly(uint32_t run)
 		return;
 	user_arrive(blocks_find(run >> 8)->head.address);
 	log_run(user_thread.log, run);
-	lane = (struct lane){user_thread.log, user_thread.log->written, user_thread.log->limit};
+	open_lane(user_thread.log);
 }
 
 static void *data_for_enter(const struct plugin_block *block)
@@ -176,18 +189,14 @@ static void *data_for_enter(const struct plugin_block *block)
 static void enter(unsigned cpu, void *data)
 {
 	(void)cpu;
-	__seg_fs struct lane *own = (__seg_fs struct lane *)((intptr_t)data >> 32);
-	struct shared_log *log = own->log;
-	uint64_t at = own->written;
-	uint32_t *place = &log->words[at % SHARED_LOG_WORDS];
-	if (__builtin_expect(at >= own->limit, 0)) {
+	uint32_t *__seg_fs *own = (uint32_t * __seg_fs *)((intptr_t)data >> 32);
+	uint32_t *place = *own;
+	if (__builtin_expect((uintptr_t)place % (SHARED_PAGE_WORDS * sizeof(*place)) == 0, 0)) {
 		enter_slowly((uint32_t)(uintptr_t)data);
 		return;
 	}
 	*place = (uint32_t)(uintptr_t)data;
-	__asm__("prefetchw 1024(%0)" : : "r"(place));
-	own->written = at + 1;
-	SHARED_PUBLISH(log->written, at + 1);
+	*own = place + 1;
 }
 
 static void enter_undecided(unsigned cpu, void *block)

@@ -214,6 +214,7 @@ static uint64_t infer_next_instruction(void)
 /* Ends the flow where the signal struck, and describes it but for its handler. */
 static void describe(int host, struct awaited_event *out)
 {
+	user_await_arrival();
 	uint32_t count = user.sees_registers ? user_read_registers(out->registers) : 0;
 	uint64_t pc = count ? out->registers[isa_pc_register(user.guest->isa)] : USER_NOWHERE;
 	bool was_sent = caught & bit_of(host);

@@ -73,6 +73,16 @@ static void *crash_thread(void *address)
 	return NULL;
 }
 
+/* It makes no system call, which would bring its log up to date. */
+static void *busy_thread(void *unused)
+{
+	work();
+	ticks = 1;
+	for (;;)
+		__asm__ volatile("");
+	return unused;
+}
+
 static void *idle_thread(void *unused)
 {
 	for (;;)
@@ -129,6 +139,12 @@ int main(int argc, char **argv)
 	} else if (strcmp(mode, "crash") == 0) {
 		run_threads(idle_thread, 1, NULL);
 		run_threads(crash_thread, 1, (void *)8);
+	} else if (strcmp(mode, "kill") == 0) {
+		pthread_t thread;
+		pthread_create(&thread, NULL, busy_thread, NULL);
+		while (!ticks)
+			usleep(1000);
+		raise(SIGKILL);
 	} else if (strcmp(mode, "fork") == 0) {
 		run_child(0);
 		run_child(SIGKILL);

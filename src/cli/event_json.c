@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "cli/event_view.h"
 #include "isa/linux.h"
+#include "trail/event_names.h"
 
 #define NAME_IN(names, index) \
 	((size_t)(index) < ARRAY_LENGTH(names) && (names)[index] ? (names)[index] : "unknown")
@@ -38,28 +39,6 @@ const char *event_exception_name(enum trail_exception_type type)
 		[TRAIL_EXCEPTION_ABORT] = "abort",
 	};
 	return NAME_IN(names, type);
-}
-
-static const char *kind_name(enum trail_event_kind kind)
-{
-	static const char *const names[] = {
-		[TRAIL_EVENT_START] = "start",
-		[TRAIL_EVENT_CONTEXT] = "context",
-		[TRAIL_EVENT_EXEC] = "exec",
-		[TRAIL_EVENT_EXIT] = "exit",
-		[TRAIL_EVENT_SYSCALL] = "syscall",
-		[TRAIL_EVENT_SYSCALL_RESULT] = "syscall_result",
-		[TRAIL_EVENT_SIGNAL] = "signal",
-		[TRAIL_EVENT_SIGNAL_RETURN] = "signal_return",
-		[TRAIL_EVENT_MAP] = "map",
-		[TRAIL_EVENT_UNMAP] = "unmap",
-		[TRAIL_EVENT_GAP] = "gap",
-		[TRAIL_EVENT_MARK] = "mark",
-		[TRAIL_EVENT_EXCEPTION] = "exception",
-		[TRAIL_EVENT_EXCEPTION_RETURN] = "exception_return",
-		[TRAIL_EVENT_ACCESS] = "access",
-	};
-	return NAME_IN(names, kind);
 }
 
 static void put_status(struct json_writer *json, const struct trail_event *exit)
@@ -140,7 +119,7 @@ static void put_exception(struct json_writer *json, const struct trail_event *ev
 
 void event_put(struct json_writer *json, const struct trail_event *event, const int64_t *result)
 {
-	json_put_string(json, "event", kind_name(event->kind));
+	json_put_string(json, "event", event_kind_name(event->kind));
 	json_put_unsigned(json, "time", event->time);
 	if (*event->text)
 		json_put_string(json, "text", event->text);

@@ -53,6 +53,7 @@ struct format {
 	X("addresses", .write = export_addresses) \
 	X("tfile", .write = export_tfile, .check = export_tfile_check) \
 	X("pt", .write = export_pt) \
+	X("sqlite", .write = export_sqlite, .needs_path = true, .takes_samples = true) \
 	X("accesses", .write = export_accesses) \
 	X("champsim", .write = export_champsim) \
 	X("bbv", .write = export_bbv)

@@ -1,7 +1,5 @@
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/extract_view.h"
-#include "cli/output_file.h"
 #include "cli/reader.h"
 #include "cli/region_options.h"
 #include "cli/terminal.h"
@@ -32,6 +30,7 @@ static struct trail_error *parse_request(const struct arguments *arguments,
 		.finds_phases = argument_flag(arguments, "auto"),
 		.clusters_exactly = clusters && *clusters,
 		.coverage = (double)coverage / 100,
+		.store = argument_text(arguments, "store"),
 		.checks = !argument_flag(arguments, "no-check"),
 		.progress = progress_add,
 		.refused = print_refusal,
@@ -49,20 +48,6 @@ static struct trail_error *parse_request(const struct arguments *arguments,
 	return error;
 }
 
-static struct trail_error *write_manifest(const char *folder, const char *trail_path,
-					  const struct extraction *result)
-{
-	AUTO_FREE char *path = NULL;
-	if (asprintf(&path, "%s/manifest.json", folder) < 0)
-		return error_no_memory();
-	FILE *file;
-	struct trail_error *error = output_open(path, trail_path, &file);
-	if (error)
-		return error;
-	extraction_put_json(file, result, false);
-	return output_close(path, file);
-}
-
 static struct trail_error *read_extract(struct reader *reader)
 {
 	struct extraction_request request;
@@ -77,7 +62,7 @@ static struct trail_error *read_extract(struct reader *reader)
 	error = extraction_run(&request, &result);
 	progress_stop();
 	if (!error && request.folder && result.count)
-		error = write_manifest(request.folder, reader->path, &result);
+		error = extraction_write_manifest(request.folder, reader->path, &result);
 	if (!error && reader->json)
 		extraction_put_json(stdout, &result, shows_stats);
 	else if (!error)
@@ -118,6 +103,8 @@ static const struct command_option options[] = {
 		 "with a weight. Without N, find how many kinds there are, up to 30."},
 	{"coverage", 0, OPTION_NUMBER, "PERCENT", .minimum = 1,
 	 .help = "Leave out the lightest clusters, once the others stand for this share."},
+	{"store", 0, OPTION_PATH, "FILE",
+	 .help = "Also keep the regions, clusters and captures in this SQLite database."},
 	{"no-check", .help = "Don't run each benchmark once to check it."},
 	{"stats", .help = "Show where the time went."},
 	{0},

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/cleanup.h"
 #include "base/json.h"
+#include "cli/output_file.h"
 #include "cli/terminal.h"
 
 static const char *const stages[STAGE_COUNT] = {"finding",   "counting_pages", "clustering",
@@ -76,7 +78,7 @@ static void print_summary(const struct extraction_request *request, const struct
 
 void extraction_print(const struct extraction_request *request, const struct extraction *result)
 {
-	bool has_weights = result->cluster_count;
+	bool has_weights = result->count && result->benchmarks->region.cluster;
 	if (!result->count)
 		return;
 	print_line(stdout, STYLE_HEADING, "%-24s %16s %14s%s%s%s",
@@ -150,4 +152,18 @@ void extraction_put_json(FILE *out, const struct extraction *result, bool with_s
 		json_close_object(&json);
 	}
 	json_close_object(&json);
+}
+
+struct trail_error *extraction_write_manifest(const char *folder, const char *trail_path,
+					      const struct extraction *result)
+{
+	AUTO_FREE char *path = NULL;
+	if (asprintf(&path, "%s/manifest.json", folder) < 0)
+		return error_no_memory();
+	FILE *file;
+	struct trail_error *error = output_open(path, trail_path, &file);
+	if (error)
+		return error;
+	extraction_put_json(file, result, false);
+	return output_close(path, file);
 }

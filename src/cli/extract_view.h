@@ -9,5 +9,7 @@
 void extraction_print(const struct extraction_request *request, const struct extraction *result);
 void extraction_print_stats(const struct extraction *result);
 void extraction_put_json(FILE *out, const struct extraction *result, bool with_stats);
+struct trail_error *extraction_write_manifest(const char *folder, const char *trail_path,
+					      const struct extraction *result);
 
 #endif

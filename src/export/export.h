@@ -36,4 +36,7 @@ struct trail_error *export_tfile_check(const struct trail *trail);
 /* A perf.data with Intel PT for each of two CPUs, and the sideband to decode it with. */
 struct trail_error *export_pt(struct export_job *job);
 
+/* It writes to `path`. */
+struct trail_error *export_sqlite(struct export_job *job);
+
 #endif

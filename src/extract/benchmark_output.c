@@ -13,7 +13,7 @@
 #define STEM_BYTES_MAX 64
 
 /* A function's name may hold anything. */
-static void make_name(const struct extraction_request *request, struct benchmark *benchmark)
+void benchmark_name(const struct extraction_request *request, struct benchmark *benchmark)
 {
 	const struct region *region = &benchmark->region;
 	const char *stem = request->rule.kind == REGION_FUNCTION  ? request->rule.function
@@ -54,7 +54,6 @@ struct trail_error *benchmark_output(const struct extraction_request *request,
 				     const struct capture *capture, struct benchmark *benchmark,
 				     char **path)
 {
-	make_name(request, benchmark);
 	benchmark->pages = capture->page_count;
 	for (size_t i = 0; i < capture->page_count; i++)
 		benchmark->written_pages += (capture->pages[i].head.use & PAYLOAD_WRITTEN) != 0;

@@ -4,8 +4,10 @@
 
 #include "extract/extraction.h"
 
-/* Makes the folder if need be. The file appears whole, or not at all. Fills in the benchmark's name
- * and pages. Free `*path`. */
+void benchmark_name(const struct extraction_request *request, struct benchmark *benchmark);
+
+/* Makes the folder if need be. The file appears whole, or not at all. Counts the benchmark's pages.
+ * Free `*path`. */
 struct trail_error *benchmark_output(const struct extraction_request *request,
 				     const struct capture *capture, struct benchmark *benchmark,
 				     char **path);

@@ -1,11 +1,13 @@
 #include "extract/capture.h"
 
+#include <backtrail/replay.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "isa/isa.h"
 #include "trail/search.h"
 
 #define REFUSAL "the region from "
@@ -59,6 +61,13 @@ struct trail_error *capture_add_ignored(struct capture *capture, struct payload_
 struct trail_error *capture_add_stop(struct capture *capture, struct payload_stop stop)
 {
 	return APPEND(capture, stops, stop_count, STOPS, stop);
+}
+
+const char *capture_register_name(enum trail_isa isa, size_t number)
+{
+	if (isa == TRAIL_ISA_X86_64 && (number == TRAIL_FS_BASE || number == TRAIL_GS_BASE))
+		return number == TRAIL_FS_BASE ? "fs_base" : "gs_base";
+	return isa_register_name(isa, number);
 }
 
 struct capture_page *capture_find_page(const struct capture *capture, uint64_t address)

@@ -50,6 +50,9 @@ struct trail_error *capture_add_memory_change(struct capture *capture, uint64_t 
 struct trail_error *capture_add_ignored(struct capture *capture, struct payload_range range);
 struct trail_error *capture_add_stop(struct capture *capture, struct payload_stop stop);
 
+/* Of a place in `general`; NULL if it is unused. */
+const char *capture_register_name(enum trail_isa isa, size_t number);
+
 /* NULL if it is absent. The pages must be in order. */
 struct capture_page *capture_find_page(const struct capture *capture, uint64_t address);
 

@@ -1,5 +1,8 @@
 #include "extract/extraction.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/array.h"
@@ -7,6 +10,7 @@
 #include "extract/benchmark_output.h"
 #include "extract/clusters.h"
 #include "extract/stops.h"
+#include "extract/store.h"
 
 struct extractor {
 	const struct extraction_request *request;
@@ -14,6 +18,9 @@ struct extractor {
 	struct capturer *capturer;
 	struct block_vectors vectors;
 	uint64_t stage_began;
+	struct region_rule rule;
+	struct database *store;
+	uint64_t rule_id;
 };
 
 static uint64_t now(void)
@@ -43,7 +50,10 @@ static struct trail_error *write_benchmark(struct extractor *extractor, struct b
 		err = extractor->capturer->capture(extractor->capturer, &extractor->vectors, *span,
 						   &capture);
 	end_stage(extractor, STAGE_CAPTURING);
+	benchmark_name(request, benchmark);
 	err = err ? err : benchmark_output(request, &capture, benchmark, &path);
+	if (!err && extractor->store)
+		err = store_add_capture(extractor->store, extractor->rule_id, benchmark, &capture);
 	end_stage(extractor, STAGE_WRITING);
 	if (!err && request->checks)
 		err = benchmark_run(path, NULL, region_length(*span), &benchmark->timing);
@@ -51,11 +61,27 @@ static struct trail_error *write_benchmark(struct extractor *extractor, struct b
 	return err;
 }
 
+static struct trail_error *add_benchmark(struct extraction *result,
+					 const struct benchmark *benchmark)
+{
+	if (!ARRAY_RESERVE(result->benchmarks, result->capacity, result->count + 1))
+		return error_no_memory();
+	result->benchmarks[result->count++] = *benchmark;
+	return NULL;
+}
+
+static struct trail_error *keep_regions(struct extractor *extractor, const struct regions *regions,
+					const struct clustering *clustering)
+{
+	return extractor->store ? store_add_regions(extractor->store, &extractor->rule, regions,
+						    clustering, &extractor->rule_id)
+				: NULL;
+}
+
 /* Sets `*is_taken` unless the region is refused. */
 static struct trail_error *take_region(struct extractor *extractor, struct region region,
 				       bool *is_taken)
 {
-	struct extraction *result = extractor->result;
 	struct benchmark benchmark = {.region = region};
 	struct trail_error *err =
 		extractor->request->folder ? write_benchmark(extractor, &benchmark) : NULL;
@@ -63,12 +89,8 @@ static struct trail_error *take_region(struct extractor *extractor, struct regio
 		extractor->request->refused(err);
 		return NULL;
 	}
-	if (!err && !ARRAY_RESERVE(result->benchmarks, result->capacity, result->count + 1))
-		return error_no_memory();
-	if (!err)
-		result->benchmarks[result->count++] = benchmark;
 	*is_taken = !err;
-	return err;
+	return err ? err : add_benchmark(extractor->result, &benchmark);
 }
 
 static struct trail_error *take_all(struct extractor *extractor, const struct regions *regions)
@@ -79,7 +101,7 @@ static struct trail_error *take_all(struct extractor *extractor, const struct re
 			"that would write %zu benchmarks, and the limit is %d; choose with "
 			"--first, --random or --clusters",
 			regions->count, BENCHMARKS_MAX);
-	struct trail_error *err = NULL;
+	struct trail_error *err = keep_regions(extractor, regions, NULL);
 	for (size_t i = 0; !err && i < regions->count; i++) {
 		bool is_taken = false;
 		err = take_region(extractor, regions->items[i], &is_taken);
@@ -196,6 +218,7 @@ static struct trail_error *take_clusters(struct extractor *extractor, struct reg
 	AUTO_CLUSTERING struct clustering clustering = {0};
 	err = err ? err : clustering_make(&extractor->vectors, regions, &how, &clustering);
 	end_stage(extractor, STAGE_CLUSTERING);
+	err = err ? err : keep_regions(extractor, regions, &clustering);
 	err = err ? err : take_representatives(extractor, regions, &clustering);
 	return err ? err : judge(extractor, &clustering);
 }
@@ -219,7 +242,10 @@ struct trail_error *extraction_run(const struct extraction_request *request, str
 	if (request->finds_phases && !rule.instructions && !rule.nanoseconds)
 		rule.instructions = phase_length(request->source.selection, request->clusters);
 	rule.enough = request->picking.kind == PICK_FIRST ? request->picking.number : 0;
+	extractor.rule = rule;
 	struct trail_error *err = make_capturer(&extractor);
+	if (!err && request->store)
+		err = store_open(request->store, &request->source, &extractor.store);
 	err = err ? err : regions_list(&request->source, &rule, &regions);
 	out->found = regions.count;
 	out->found_all = !regions.is_partial;
@@ -231,7 +257,44 @@ struct trail_error *extraction_run(const struct extraction_request *request, str
 	block_vectors_release(&extractor.vectors);
 	if (extractor.capturer)
 		extractor.capturer->destroy(extractor.capturer);
-	return err;
+	return database_close(extractor.store, err);
+}
+
+static struct trail_error *restore(struct database *store, uint64_t id,
+				   const struct extraction_request *request, struct extraction *out)
+{
+	AUTO_CAPTURE struct capture capture = {0};
+	AUTO_FREE char *path = NULL;
+	struct benchmark benchmark = {0};
+	struct trail_error *err = store_load_capture(store, id, &benchmark, &capture);
+	size_t length = strlen(benchmark.name);
+	for (size_t i = 0; i < out->count; i++) {
+		if (strcmp(out->benchmarks[i].name, benchmark.name) == 0)
+			snprintf(benchmark.name + length, sizeof(benchmark.name) - length,
+				 "@%" PRIu64, id);
+	}
+	err = err ? err : benchmark_output(request, &capture, &benchmark, &path);
+	return err ? err : add_benchmark(out, &benchmark);
+}
+
+struct trail_error *extraction_restore(struct database *store, uint64_t rule_id,
+				       uint64_t invocation_id,
+				       const struct extraction_request *request,
+				       struct extraction *out)
+{
+	struct trail_error *err =
+		invocation_id ? restore(store, invocation_id, request, out) : NULL;
+	for (uint64_t id = 0;
+	     !err && !invocation_id && (id = store_next_capture(store, rule_id, id));)
+		err = restore(store, id, request, out);
+	out->found = out->count;
+	out->found_all = true;
+	err = err ? err : database_take_failure(store);
+	return err || out->count
+		       ? err
+		       : error_new(TRAIL_ERROR_RANGE,
+				   "the store has no such captures; `extract --store` adds them, "
+				   "unless given --list");
 }
 
 void extraction_release(struct extraction *extraction)

@@ -18,6 +18,7 @@ struct extraction_request {
 	bool finds_phases; /* then the rule's window may have no length yet */
 	double coverage;   /* the lightest clusters are left out, once the others have this share */
 	const char *folder; /* NULL only to list the regions */
+	const char *store;  /* the database to keep everything in; or NULL */
 	bool checks;
 	capturer_progress *progress;
 	void (*refused)(struct trail_error *error); /* takes why a region was passed over */
@@ -58,6 +59,16 @@ struct extraction {
 /* Release `out`, which starts zeroed, even after a failure: it has what was written by then. */
 struct trail_error *extraction_run(const struct extraction_request *request,
 				   struct extraction *out);
+
+struct database;
+
+/* The same for captures from a store: one, or else a rule's, or else all. Of the request, only what
+ * says how to write them is used. */
+struct trail_error *extraction_restore(struct database *store, uint64_t rule_id,
+				       uint64_t invocation_id,
+				       const struct extraction_request *request,
+				       struct extraction *out);
+
 void extraction_release(struct extraction *extraction);
 
 #endif

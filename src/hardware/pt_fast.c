@@ -1,8 +1,8 @@
 /* The loop that nearly all of a trace goes through: short TNTs, TIPs, MTCs, CYCs and padding.
  *
- * It copies a path's words and calls whole, whatever their number, and chooses the next node
- * without a branch. So the only branches that depend on the trace are on a packet's kind, and on
- * whether a path used up its bits. */
+ * It is bound by its number of instructions. So it copies a path's words and calls whole, however
+ * many there are, and takes a TNT and the TIP after it as one path. */
+#include <emmintrin.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -47,40 +47,49 @@ ALWAYS_INLINE void store(struct pt_machine *machine, const struct hot *hot)
 	machine->track->instructions = hot->instructions;
 }
 
-ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, struct pt_path *path)
+ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, struct pt_path *path,
+			 bool prefetches)
 {
 	if (UNLIKELY(hot->word >= hot->limit)) {
 		store(machine, hot);
 		track_make_room(machine->track);
 		*hot = load(machine);
 	}
-	__builtin_prefetch(pt_path_slot(hot->paths, path->later));
-	hot->earlier->later = path->key;
-	hot->earlier = hot->latest;
-	hot->latest = path;
+	if (prefetches) {
+		__builtin_prefetch(pt_path_slot(hot->paths, path->later));
+		hot->earlier->later = path->key;
+		hot->earlier = hot->latest;
+		hot->latest = path;
+	}
 
-	uint32_t caller = hot->top[-1];
-	hot->node = path->next | (uint32_t)((int32_t)caller & path->returns);
+	const __m128i *parts = (const void *)path->words;
+	__m128i last = _mm_load_si128(parts + 2);
+	_mm_storeu_si128((void *)hot->word, _mm_load_si128(parts));
+	_mm_storeu_si128((void *)(hot->word + 4), _mm_load_si128(parts + 1));
+	_mm_storeu_si128((void *)(hot->word + PT_PATH_WORDS), last);
+	_mm_storeu_si128((void *)hot->top, last);
+	hot->word += path->word_count;
+	hot->top += path->call_count;
 	hot->instructions += path->instructions;
-	size_t words = path->word_count;
-	ptrdiff_t calls = path->call_count + (path->returns & -(caller != 0));
-	memcpy(hot->word, path->words, sizeof(path->words));
-	memcpy(hot->top, (char *)path + offsetof(struct pt_path, calls),
-	       sizeof(path->calls) + sizeof(path->later));
-	hot->word += words;
-	hot->top += calls;
+	hot->node = path->next;
 }
 
 /* Returns the bits that no path takes. */
-ALWAYS_INLINE unsigned follow(struct pt_machine *machine, struct hot *hot, unsigned bits)
+ALWAYS_INLINE unsigned follow(struct pt_machine *machine, struct hot *hot, unsigned bits,
+			      bool prefetches)
 {
 	for (;;) {
 		struct pt_path *path = pt_graph_path(&machine->graph, hot->paths, hot->node, bits);
-		unsigned rest = path->rest;
-		apply(machine, hot, path);
-		if (rest == PT_NO_BITS || UNLIKELY(rest == bits))
-			return rest;
-		bits = rest;
+		apply(machine, hot, path, prefetches);
+		if (LIKELY(path->ending == PT_PATH_WHOLE))
+			return PT_NO_BITS;
+		if (path->ending == PT_PATH_RETURNS) {
+			hot->node = hot->top[-1];
+			hot->top -= hot->node != 0;
+		}
+		if (path->rest == PT_NO_BITS || UNLIKELY(path->rest == bits))
+			return path->rest;
+		bits = path->rest;
 	}
 }
 
@@ -91,7 +100,7 @@ void pt_fast_bits(struct pt_machine *machine)
 	unsigned rest = PT_NO_BITS;
 	while (bits != PT_NO_BITS && rest == PT_NO_BITS) {
 		uint64_t group = pt_take_bits(&bits, MIN(pt_bit_count(bits), PT_PATH_BITS_MAX));
-		rest = follow(machine, &hot, (unsigned)group);
+		rest = follow(machine, &hot, (unsigned)group, false);
 	}
 	store(machine, &hot);
 	machine->state.bits = bits + ((uint64_t)(rest - 1) << pt_bit_count(bits));
@@ -102,36 +111,39 @@ ALWAYS_INLINE bool is_short_tnt(uint8_t first)
 	return !(first & 1) && first > PT_OPCODE_EXTENDED;
 }
 
-/* The bytes of a TIP's address, or 0 for any other packet. */
-ALWAYS_INLINE size_t tip_address_bytes(uint8_t first)
+/* PT_THEN_TIP for the first byte of a TIP with an address, and otherwise 0. */
+#define TIP_FORM(form) [PT_OPCODE_TIP | (form) << 5] = PT_THEN_TIP
+static const uint8_t tip_flags[256] = {
+	TIP_FORM(PT_ADDRESS_LOW_16), TIP_FORM(PT_ADDRESS_LOW_32), TIP_FORM(PT_ADDRESS_SIGNED_48),
+	TIP_FORM(PT_ADDRESS_LOW_48), TIP_FORM(PT_ADDRESS_FULL),
+};
+
+/* For the path of the TNT or TIP here, with the TIP after a TNT. PT_NO_BITS for other packets. */
+ALWAYS_INLINE unsigned bits_at(const uint8_t *packet)
 {
-	return (first & 0x1f) == PT_OPCODE_TIP ? pt_address_bytes(first >> 5) : 0;
+	return is_short_tnt(packet[0]) ? packet[0] >> 1 | tip_flags[packet[1]]
+				       : PT_NO_BITS | tip_flags[packet[0]];
 }
 
-/* Returns the size of a TIP that it took, or 0. */
-ALWAYS_INLINE size_t take_tip(struct pt_machine *machine, struct hot *hot, const uint8_t *packet)
+/* Goes to a TIP's target, and returns its size. */
+ALWAYS_INLINE size_t take_target(struct pt_machine *machine, struct hot *hot, const uint8_t *packet)
 {
 	uint64_t payload;
 	memcpy(&payload, packet + 1, sizeof(payload));
 	uint64_t address = machine->state.parser.last_address;
 	size_t size = 3;
 	/* Most are the shortest, and a branch keeps the next packet from waiting for this size. */
-	if (LIKELY(*packet == (PT_OPCODE_TIP | PT_ADDRESS_LOW_16 << 5)))
+	if (LIKELY(*packet >> 5 == PT_ADDRESS_LOW_16)) {
 		address = pt_expand_address(PT_ADDRESS_LOW_16, payload, address);
-	else if ((size = 1 + tip_address_bytes(*packet)) > 1)
+	} else {
+		size = 1 + pt_address_bytes(*packet >> 5);
 		address = pt_expand_address(*packet >> 5, payload, address);
-	else
-		return 0;
+	}
 
 	const struct pt_slot *slot = pt_graph_slot(&machine->graph, machine->view, address);
-	uint32_t target = slot->node;
+	hot->node = slot->node;
 	if (UNLIKELY(slot->address != address || slot->view != machine->view))
-		target = pt_graph_node(&machine->graph, machine->view, address);
-	struct pt_path *path = pt_graph_path(&machine->graph, hot->paths, hot->node, PT_NO_BITS);
-	if (UNLIKELY(!path->word_count))
-		return 0;
-	apply(machine, hot, path);
-	hot->node = target;
+		hot->node = pt_graph_node(&machine->graph, machine->view, address);
 	machine->state.parser.last_address = address;
 	machine->totals.addresses++;
 	return size;
@@ -167,16 +179,15 @@ static inline const uint8_t *take_timing(struct pt_machine *machine, const uint8
 
 /* The time is that of the next packet's first branch. False if this loop won't take that. */
 static inline bool stamp_ahead(struct pt_machine *machine, uint32_t node, uint64_t instructions,
-			       uint8_t first)
+			       unsigned bits)
 {
 	uint64_t now = pt_now(machine);
-	bool is_tnt = is_short_tnt(first);
 	if (UNLIKELY(now >= machine->entry_due || now >= machine->view_until || !now ||
-		     !(is_tnt | (tip_address_bytes(first) != 0))))
+		     bits == PT_NO_BITS))
 		return false;
-	const struct pt_path *path = pt_graph_path(&machine->graph, machine->graph.paths, node,
-						   is_tnt ? first >> 1 : PT_NO_BITS);
-	if (UNLIKELY(!path->instructions && path->rest == (is_tnt ? first >> 1 : PT_NO_BITS)))
+	const struct pt_path *path =
+		pt_graph_path(&machine->graph, machine->graph.paths, node, bits);
+	if (UNLIKELY(path->rest == bits))
 		return false;
 	track_stamp(machine->track, instructions + path->reach, now);
 	return true;
@@ -190,35 +201,46 @@ static __attribute__((noinline)) const uint8_t *pass_time(struct pt_machine *mac
 {
 	struct pt_state *state = &machine->state;
 	next = take_timing(machine, next, end);
-	if (pt_stamp_is_due(state) && next < end && stamp_ahead(machine, node, instructions, *next))
+	if (pt_stamp_is_due(state) && next < end &&
+	    stamp_ahead(machine, node, instructions, bits_at(next)))
 		state->stamped_tsc = state->clock.tsc;
 	return next;
 }
 
+ALWAYS_INLINE const uint8_t *run_packets(struct pt_machine *machine, const uint8_t *next,
+					 const uint8_t *end, bool prefetches)
+{
+	struct hot hot = load(machine);
+	while (LIKELY(next < end)) {
+		unsigned bits = PT_NO_BITS | PT_THEN_TIP;
+		if (LIKELY(is_short_tnt(*next))) {
+			bits = bits_at(next++);
+		} else if (!tip_flags[*next]) {
+			const uint8_t *start = next;
+			next = pass_time(machine, hot.node, hot.instructions, next, end);
+			if (next == start || pt_stamp_is_due(&machine->state))
+				break;
+			continue;
+		}
+		unsigned rest = follow(machine, &hot, bits, prefetches);
+		if (UNLIKELY(rest != PT_NO_BITS)) {
+			machine->state.bits = rest & ~PT_THEN_TIP;
+			break;
+		}
+		if (bits & PT_THEN_TIP)
+			next += take_target(machine, &hot, next);
+	}
+	store(machine, &hot);
+	return next;
+}
+
+/* Prefetching pays only once the paths have outgrown the processor's caches. */
 const uint8_t *pt_fast_packets(struct pt_machine *machine, const uint8_t *next, const uint8_t *end)
 {
 	if (end - next <= PT_PACKET_BYTES_MAX)
 		return next;
 	end -= PT_PACKET_BYTES_MAX;
-	struct hot hot = load(machine);
-	while (LIKELY(next < end)) {
-		uint8_t first = *next;
-		if (is_short_tnt(first)) {
-			next++;
-			unsigned rest = follow(machine, &hot, first >> 1);
-			if (LIKELY(rest == PT_NO_BITS))
-				continue;
-			machine->state.bits = rest;
-			break;
-		}
-		const uint8_t *start = next;
-		next += take_tip(machine, &hot, next);
-		if (LIKELY(next != start))
-			continue;
-		next = pass_time(machine, hot.node, hot.instructions, next, end);
-		if (next == start || pt_stamp_is_due(&machine->state))
-			break;
-	}
-	store(machine, &hot);
-	return next;
+	return machine->graph.paths.mask >= PT_PATH_BYTES_MIN
+		       ? run_packets(machine, next, end, true)
+		       : run_packets(machine, next, end, false);
 }

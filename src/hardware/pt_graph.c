@@ -7,7 +7,6 @@
 #include "base/huge_pages.h"
 #include "hardware/pt_packet.h"
 
-#define PATH_BYTES_MIN (2u << 20)
 #define PATH_BYTES_MAX (32u << 20)
 #define FIRST_SLOT_BITS 12
 #define NODES_LARGE (1u << 21)
@@ -61,7 +60,7 @@ void pt_graph_grow_paths(struct pt_graph *graph)
 struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store)
 {
 	*graph = (struct pt_graph){.store = store, .round = 1, .slot_shift = 64 - FIRST_SLOT_BITS};
-	graph->paths = map_paths(PATH_BYTES_MIN);
+	graph->paths = map_paths(PT_PATH_BYTES_MIN);
 	graph->slots = map_table(slot_count(graph) * sizeof(*graph->slots));
 	if (!graph->paths.slots || !graph->slots ||
 	    !ARRAY_RESERVE(graph->nodes, graph->node_capacity, 1) ||
@@ -249,37 +248,41 @@ static bool extend(struct pt_graph *graph, struct pt_path *path)
 {
 	uint32_t name = path->next;
 	const struct pt_node node = *pt_node_of(graph, name);
-	bool has_bits = path->rest != PT_NO_BITS;
+	bool has_bits = path->rest != (PT_NO_BITS | PT_THEN_TIP);
 	bool calls = node.kind == PT_CALL || node.kind == PT_INDIRECT_CALL;
-	if (path->word_count == PT_PATH_WORDS || (calls && path->call_count == PT_PATH_CALLS) ||
+	unsigned room = PT_PATH_WORDS + (calls || path->call_count ? 0 : PT_PATH_CALLS);
+	if (path->word_count >= room || (calls && path->call_count == PT_PATH_CALLS) ||
 	    node.kind >= (has_bits ? PT_INDIRECT_JUMP : PT_FAR) ||
 	    (node.kind == PT_BRANCH && !has_bits))
 		return false;
 
 	bool taken = true;
 	if (has_bits && node.kind >= PT_BRANCH) {
-		uint64_t rest = path->rest;
+		uint64_t rest = path->rest & ~PT_THEN_TIP;
 		taken = pt_take_bit(&rest);
-		path->rest = (uint8_t)rest;
+		path->rest = (uint8_t)(rest | (path->rest & PT_THEN_TIP));
+	} else if (node.kind >= PT_BRANCH) {
+		path->rest = PT_NO_BITS;
 	}
 	if (taken || pt_node_ends_block(&node))
 		add_word(path, &node);
 	if (calls)
 		path->calls[path->call_count++] = pt_graph_after(graph, name);
-	if (node.kind == PT_RETURN) {
-		path->returns = path->call_count ? 0 : -1;
-		path->next = path->returns ? 0 : path->calls[--path->call_count];
-		return taken;
-	}
+	path->ending = path->rest == PT_NO_BITS ? PT_PATH_WHOLE : PT_PATH_PARTIAL;
 	if (node.kind <= PT_BRANCH)
 		path->next = taken ? pt_graph_taken(graph, name) : pt_graph_after(graph, name);
-	return true;
+	else if (node.kind == PT_RETURN && path->call_count)
+		path->next = path->calls[--path->call_count];
+	else if (node.kind == PT_RETURN)
+		path->ending = PT_PATH_RETURNS;
+	return taken || node.kind == PT_BRANCH;
 }
 
 struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsigned bits)
 {
 	uint32_t key = pt_path_key(name, bits);
-	struct pt_path path = {.key = key, .next = name, .rest = (uint8_t)bits};
+	struct pt_path path = {
+		.key = key, .next = name, .rest = (uint8_t)bits, .ending = PT_PATH_PARTIAL};
 	struct pt_path *kept = pt_path_slot(graph->paths, key);
 	graph->paths_used += !kept->key;
 	*kept = path;
@@ -293,7 +296,7 @@ struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsig
 			return kept;
 		if (decides)
 			*kept = path;
-		if (decides && (path.rest == PT_NO_BITS || path.returns))
+		if (decides && path.ending != PT_PATH_PARTIAL)
 			return kept;
 	}
 	/* The code may be there in a later round. */

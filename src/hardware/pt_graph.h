@@ -10,12 +10,15 @@
 #include "hardware/pt_instruction.h"
 
 #define PT_PATH_BITS_MAX 6u
+/* With a path's bits: after them, it goes through the near indirect branch or return of a TIP. */
+#define PT_THEN_TIP (2u << PT_PATH_BITS_MAX)
+
 #define PT_PATH_WORDS 8u
 #define PT_PATH_CALLS 3u
 
 /* A node is named by its index, shifted to make room for bits and then hashed in a way that can be
  * undone. A path's key is then one addition away. 0 is no node. */
-#define PT_NAME_SHIFT (PT_PATH_BITS_MAX + 1)
+#define PT_NAME_SHIFT (PT_PATH_BITS_MAX + 2)
 #define PT_NAME_FACTOR 0x9e3779b1u
 #define PT_NAME_INVERSE 0x0e8b2f51u
 
@@ -32,21 +35,34 @@ struct pt_node {
 	uint16_t last;	   /* that instruction's offset in the block */
 };
 
-/* With no bits, a path goes through the next near indirect branch or return, and has no words if
- * it can't. With some, it ends after the last that it takes, and `rest` is all if it takes none. */
+/* It ends after the last bit or TIP that it takes. If it can take none, `rest` is all. */
 struct pt_path {
-	uint32_t key;
+	_Alignas(16) uint32_t key;
 	uint32_t next;
 	uint16_t instructions;
-	uint16_t reach; /* the instructions up to its first decision, or 0 if it has none */
+	uint16_t reach; /* the instructions up to its first decision */
 	uint8_t word_count;
 	uint8_t call_count;
 	uint8_t rest;
-	int8_t returns; /* -1 if it ends by returning to a call from before it; `next` is then 0 */
-	uint32_t calls[PT_PATH_CALLS];
+	uint8_t ending;
+	/* With no calls, the words may take their place. */
+	union {
+		uint32_t words[PT_PATH_WORDS + PT_PATH_CALLS];
+		struct {
+			uint32_t first_words[PT_PATH_WORDS];
+			uint32_t calls[PT_PATH_CALLS];
+		};
+	};
 	uint32_t later; /* the key of the path that came two after it last time, to prefetch */
-	uint32_t words[PT_PATH_WORDS];
 };
+
+enum pt_path_ending {
+	PT_PATH_WHOLE,
+	PT_PATH_PARTIAL,
+	PT_PATH_RETURNS, /* to a call from before it, which stands for `next` */
+};
+
+#define PT_PATH_BYTES_MIN (2u << 20)
 
 /* A cache: a path takes the place of any other with the same slot. */
 struct pt_paths {
@@ -138,10 +154,10 @@ static inline struct pt_slot *pt_graph_slot(const struct pt_graph *graph, uint32
 			     graph->slot_shift];
 }
 
-/* The low bits keep keys apart, and the others scatter a node's paths. */
+/* The factor is odd, so the low byte keeps keys apart, and the rest scatters a node's paths. */
 static inline uint32_t pt_path_key(uint32_t name, unsigned bits)
 {
-	return name + bits * (0x5bd1e9u << PT_NAME_SHIFT | 1);
+	return name + bits * (0x5bd1e9u << PT_NAME_SHIFT | 0x6d);
 }
 
 /* Each lookup waits for the one before, so it takes a mask and no shift. */

@@ -112,9 +112,9 @@ static struct trail_error *flush(struct frames_writer *writer)
 	return err;
 }
 
-struct trail_error *frames_writer_add(void *given, struct agent_bytes frame)
+struct trail_error *frames_writer_add(void *context, struct agent_bytes frame)
 {
-	struct frames_writer *writer = given;
+	struct frames_writer *writer = context;
 	writer->bytes += frame.size;
 	if (frame.size > CHUNK_SIZE_MAX || writer->bytes > SAVED_FRAMES_BYTES_MAX)
 		return error_new(TRAIL_ERROR_RANGE, "a trail holds 8 GiB of frames, of 16 MiB each "

@@ -38,7 +38,7 @@ struct frames_writer {
 };
 
 /* A saved_frame_fn for a `struct frames_writer`. */
-struct trail_error *frames_writer_add(void *writer, struct agent_bytes frame);
+struct trail_error *frames_writer_add(void *context, struct agent_bytes frame);
 
 /* Until then, a reader sees no frames. */
 struct trail_error *frames_writer_finish(struct frames_writer *writer,

@@ -294,8 +294,9 @@ struct trail_error *tracing_define_source(struct gdb_server *server, void *state
 	rsp_get_hex_text(in, &text);
 	if (!rsp_at_end(in))
 		return server_malformed();
-	struct trail_error *err = tracepoint ? count_bytes(&tracing->definitions, text.size + 1)
-					     : no_such_tracepoint();
+	if (!tracepoint)
+		return no_such_tracepoint();
+	struct trail_error *err = count_bytes(&tracing->definitions, text.size + 1);
 	if (err)
 		return err;
 	add_source(tracepoint, kind, &text);

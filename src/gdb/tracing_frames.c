@@ -310,7 +310,7 @@ struct trail_error *tracing_frame_contents(struct gdb_server *server, void *stat
 				   "<memory start=\"0x%" PRIx64 "\" length=\"0x%" PRIx32 "\"/>\n",
 				   block.key, block.size);
 		else if (block.kind == AGENT_BLOCK_VARIABLE)
-			rsp_printf(out, "<tvariable id=\"%" PRIu64 "\"/>\n", block.key);
+			rsp_printf(out, "<tvar id=\"%" PRIu64 "\"/>\n", block.key);
 	}
 	rsp_put(out, "</traceframe-info>\n");
 	return NULL;

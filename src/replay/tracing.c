@@ -52,7 +52,8 @@ static struct trail_error *list_faults(struct faults *faults, const struct image
 {
 	struct trail_events *events = NULL;
 	const struct trail_event *event;
-	bool is_in_handler = false; /* of the last fault */
+	bool is_in_handler = false; /* of the last fault, which was here */
+	uint64_t pc = 0;
 	struct trail_error *err = trail_events_create(
 		faults->replayer->trail, (struct trail_position){thread->stream, thread->first},
 		TRAIL_BEFORE_EVENTS, &events);
@@ -60,7 +61,7 @@ static struct trail_error *list_faults(struct faults *faults, const struct image
 	       event->position.index <= thread->last) {
 		/* One that is tried again is collected then, and only then. */
 		if (event->kind == TRAIL_EVENT_SIGNAL_RETURN && is_in_handler &&
-		    event->signal.pc == faults->items[faults->count - 1].pc)
+		    event->signal.pc == pc)
 			faults->count--;
 		if (event->kind != TRAIL_EVENT_SIGNAL && event->kind != TRAIL_EVENT_SIGNAL_RETURN)
 			continue;
@@ -70,9 +71,9 @@ static struct trail_error *list_faults(struct faults *faults, const struct image
 				linux_signal_is_fault(event->signal.number, event->signal.code);
 		if (!is_in_handler)
 			continue;
+		pc = event->signal.pc;
 		if (ARRAY_RESERVE(faults->items, faults->capacity, faults->count + 1))
-			faults->items[faults->count++] =
-				(struct fault){event->position, event->signal.pc};
+			faults->items[faults->count++] = (struct fault){event->position, pc};
 		else
 			err = error_no_memory();
 	}
@@ -104,11 +105,10 @@ static struct trail_error *collect_fault(void *context, const struct session *se
 struct trail_error *replay_run_experiment(struct trail_replay *replay)
 {
 	struct replayer *replayer = &replay->replayer;
-	struct session session;
-	struct trail_error *err =
-		replay->now.machine
-			? session_copy(replayer, &replay->checkpoints[0].session, &session)
-			: replay_nowhere();
+	struct session session = {0};
+	if (!replay->now.machine)
+		return replay_nowhere();
+	struct trail_error *err = session_copy(replayer, &replay->checkpoints[0].session, &session);
 	if (err)
 		return err;
 	err = ORDER(&replayer->machines, session.machine, ORDER_EXPERIMENT, EXPERIMENT_OFFSET,

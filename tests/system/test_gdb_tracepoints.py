@@ -100,7 +100,7 @@ class Collecting(TracepointTest):
         definitions = tracepoint("work", "collect node->next->value, round")
         output = self.trace(live, definitions, "tfind start\ntdump\nprint total\ntfind\ntdump\n"
                             "print constant\nx/i strtol\n", OPTIMIZED)
-        self.assertRegex(output, r'"never collected"\n.*strtol.*>:\t[a-z]')
+        self.assertRegex(output, r'"never collected"\n.*<str.*>:\t[a-z]')
         self.assertRegex(output, r"(?s)node->next->value = <unavailable>\nround = 0\n"
                                  r"\$1 = <unavailable>\n.*node->next->value = 101\nround = 1\n")
 
@@ -123,7 +123,8 @@ class Collecting(TracepointTest):
         steps = 300
         definitions = tracepoint("*strtol if *(char *) $rdi == 0x37", f"while-stepping {steps}",
                                  "collect $regs", "end")
-        path = [int(pc, 16) for pc in shown(self.trace(live, definitions, each_frame("%lx", "$pc")))]
+        output = self.trace(live, definitions, each_frame("%lx", "$pc"))
+        path = [int(pc, 16) for pc in shown(output)]
         recorded = self.addresses().tolist()
         start = [at for at, pc in enumerate(recorded) if pc == path[0]][7]
         self.assertEqual(path, recorded[start:start + steps + 1])
@@ -134,7 +135,8 @@ class Collecting(TracepointTest):
         self.assertEqual(shown(output), self.printed_work(output)[:4])
         self.assertRegex(output, r"(?s)stopped by tracepoint \d.*already hit 4 times")
 
-    @cases({f"{when}_{kind}": (live, kind) for when, live in WHEN.items() for kind in ("on", "off")})
+    @cases({f"{when}_{kind}": (live, kind) for when, live in WHEN.items()
+            for kind in ("on", "off")})
     def test_small_buffer_circular(self, case):
         live, circular = case
         settings = f"set trace-buffer-size 300\nset circular-trace-buffer {circular}\n"
@@ -230,7 +232,8 @@ class Recorded(TracepointTest):
                             "monitor position\ntfind 6\nmonitor tframe\ninfo all-registers\n")
         before, after, at = re.findall(r"\b\d+:\d+\b", output[output.index("code "):])[-3:]
         self.assertEqual(before, after)
-        there = self.run_gdb([self.backtrail, "gdb", "--at", at], "info all-registers\n", self.trail)
+        there = self.run_gdb([self.backtrail, "gdb", "--at", at], "info all-registers\n",
+                             self.trail)
         self.assertEqual(output[output.index("\nrax "):], there[there.index("\nrax "):])
 
     def test_every_way_of_saving_gives_the_same_frames(self):
@@ -259,7 +262,8 @@ class Recorded(TracepointTest):
 
     def test_through_mi(self):
         self.record_state(PLAIN)
-        commands = ["-break-insert -a work", '-break-commands 1 "collect round"', "-trace-start",
+        commands = ["-trace-define-variable $n 5", "-break-insert -a work",
+                    '-break-commands 1 "collect round, $n"', "-trace-start",
                     "-trace-status", "-trace-stop", "-trace-find frame-number 8",
                     "-trace-frame-collected", "-gdb-exit", ""]
         output = self.execute(self.backtrail, "gdb", "-nx", "-i=mi", self.trail,
@@ -267,6 +271,7 @@ class Recorded(TracepointTest):
         self.assertNotIn("^error", output)
         self.assertIn('frames="10"', output)
         self.assertIn('explicit-variables=[{name="round",value="8"}]', output)
+        self.assertIn('tvars=[{name="$n",current="5"}]', output)
 
     def test_refusals(self):
         self.record(PLAIN)

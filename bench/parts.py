@@ -12,6 +12,7 @@ Measure = Callable[[Bench, list[str]], list[Figure]]
 MODULES: dict[str, str] = {
     "afl": "afl",
     "pt": "pt",
+    "coresight": "coresight",
     "tracepoints": "tracepoints",
     "gdb-flow": "gdb_flow",
     "gdb-state": "gdb_state",

@@ -31,6 +31,11 @@ static void write_string(FILE *out, const char *text)
 	(void)putc('"', out);
 }
 
+static unsigned line_depth(const struct json_writer *json)
+{
+	return json->is_one_line ? 0 : LINE_DEPTH;
+}
+
 static void start_line(const struct json_writer *json)
 {
 	(void)fwrite("\n    ", 1, 1 + (size_t)json->depth * 2, json->out);
@@ -39,8 +44,8 @@ static void start_line(const struct json_writer *json)
 static void start_value(struct json_writer *json, const char *key)
 {
 	if (json->needs_comma)
-		(void)fputs(json->depth > LINE_DEPTH ? ", " : ",", json->out);
-	if (json->depth > 0 && json->depth <= LINE_DEPTH)
+		(void)fputs(json->depth > line_depth(json) ? ", " : ",", json->out);
+	if (json->depth > 0 && json->depth <= line_depth(json))
 		start_line(json);
 	if (key) {
 		write_string(json->out, key);
@@ -60,7 +65,7 @@ static void open_value(struct json_writer *json, const char *key, char bracket)
 static void close_value(struct json_writer *json, char bracket)
 {
 	json->depth--;
-	if (json->needs_comma && json->depth < LINE_DEPTH)
+	if (json->needs_comma && json->depth < line_depth(json))
 		start_line(json);
 	(void)putc(bracket, json->out);
 	json->needs_comma = json->depth > 0;

@@ -11,6 +11,7 @@ struct json_writer {
 	FILE *out;
 	unsigned depth;
 	bool needs_comma;
+	bool is_one_line; /* for streams of values */
 };
 
 void json_open_object(struct json_writer *json, const char *key);

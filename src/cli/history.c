@@ -224,7 +224,10 @@ static struct trail_error *read_history(struct reader *reader)
 		return error;
 
 	struct listing listing = {
-		.printer = {.reader = reader, .out = stdout, .view = view, .json = {.out = stdout}},
+		.printer = {.reader = reader,
+			    .out = stdout,
+			    .view = view,
+			    .json = {.out = stdout, .is_one_line = reader->follows}},
 		.query = {.view = view,
 			  .last = argument_number(arguments, "last", 0),
 			  .function = argument_text(arguments, "function"),

@@ -123,7 +123,8 @@ static struct trail_error *show_new_samples(struct listing *listing, uint64_t la
 	struct trail_error *err = NULL;
 	listing->event.id = 0;
 	for (size_t i = 0; !err; i++) {
-		err = trail_sample_event(listing->reader->trail, listing->event.id, &listing->event);
+		err = trail_sample_event(listing->reader->trail, listing->event.id,
+					 &listing->event);
 		if (err || !listing->event.id)
 			break;
 		if (listing->shown.size == i * sizeof(uint64_t))
@@ -163,7 +164,7 @@ static struct trail_error *show_all(struct listing *listing)
 
 struct trail_error *history_read_samples(struct reader *reader)
 {
-	struct listing listing = {reader, .json.out = stdout};
+	struct listing listing = {reader, .json = {.out = stdout, .is_one_line = reader->follows}};
 	struct trail_error *err =
 		reader->follows ? follow_run(reader, show_growth, &listing) : show_all(&listing);
 	bytes_release(&listing.shown);

@@ -13,7 +13,8 @@ static void put_slowest(struct json_writer *json, const struct report *report, c
 		return;
 	}
 	json_open_object(json, key);
-	json_put_position(json, "position", trail_position_on_cpu(report->reader->trail, slowest->position));
+	json_put_position(json, "position",
+			  trail_position_on_cpu(report->reader->trail, slowest->position));
 	json_put_unsigned(json, "invocation", slowest->number);
 	json_put_unsigned(json, "instructions", slowest->instructions);
 	json_put_bool(json, "finished", slowest->finished);
@@ -75,12 +76,11 @@ static void put_invocations(struct json_writer *json, const struct report *repor
 	json_close_object(json);
 }
 
-void report_put_identity(struct json_writer *json, const struct reader *reader, enum profile_grouping grouping,
-			 const struct profile_row *row)
+void report_put_identity(struct json_writer *json, const struct reader *reader,
+			 enum profile_grouping grouping, const struct profile_row *row)
 {
 	if (grouping == PROFILE_BY_MODULE) {
-		const struct trail_module *module =
-			trail_module_find(reader->trail, row->module);
+		const struct trail_module *module = trail_module_find(reader->trail, row->module);
 		json_put_string(json, "name", row->name);
 		json_put_string(json, "path", module ? module->path : NULL);
 		return;
@@ -99,7 +99,7 @@ void report_put_identity(struct json_writer *json, const struct reader *reader, 
 
 void report_print_json(const struct report *report)
 {
-	struct json_writer json = {.out = stdout};
+	struct json_writer json = {.out = stdout, .is_one_line = report->reader->follows};
 	json_open_object(&json, NULL);
 	json_put_unsigned(&json, "instructions", report->profile.instructions);
 	if (report->has_times)

@@ -51,7 +51,8 @@ static void print_row(const struct sampled_report *report, const struct sampled_
 	if (profile->has_callers)
 		print_count(profile, row->total);
 	if (profile->branches)
-		print_styled(stdout, STYLE_PLAIN, "%*s  ", COUNT_WIDTH, format_count(row->calls).text);
+		print_styled(stdout, STYLE_PLAIN, "%*s  ", COUNT_WIDTH,
+			     format_count(row->calls).text);
 	struct profile_row identity = identity_of(row);
 	report_print_name(report->reader, profile->grouping, &identity);
 }
@@ -61,8 +62,9 @@ static void print_text(const struct sampled_report *report, const struct sampled
 {
 	const struct sampled_profile *profile = &report->profile;
 	bool by_branch = profile->grouping == PROFILE_BY_BRANCH;
-	print_styled(stdout, STYLE_PLAIN, "%s sample%s of %s", format_count(profile->all.samples).text,
-		     format_plural(profile->all.samples), report->event.name);
+	print_styled(stdout, STYLE_PLAIN, "%s sample%s of %s",
+		     format_count(profile->all.samples).text, format_plural(profile->all.samples),
+		     report->event.name);
 	if (profile->branches)
 		print_styled(stdout, STYLE_PLAIN, ", with %s branches",
 			     format_count(profile->branches).text);
@@ -72,7 +74,8 @@ static void print_text(const struct sampled_report *report, const struct sampled
 	print_newline(stdout);
 	print_newline(stdout);
 
-	print_styled(stdout, STYLE_HEADING, "%*s %6s  ", COUNT_WIDTH, by_branch ? "taken" : "self", "");
+	print_styled(stdout, STYLE_HEADING, "%*s %6s  ", COUNT_WIDTH, by_branch ? "taken" : "self",
+		     "");
 	if (by_branch)
 		print_styled(stdout, STYLE_HEADING, "mispredicted  ");
 	if (!by_branch && profile->has_callers)
@@ -113,7 +116,7 @@ static void print_json(const struct sampled_report *report, const struct sampled
 		       size_t shown, size_t count)
 {
 	const struct sampled_profile *profile = &report->profile;
-	struct json_writer json = {.out = stdout};
+	struct json_writer json = {.out = stdout, .is_one_line = report->reader->follows};
 	json_open_object(&json, NULL);
 	json_put_string(&json, "event", report->event.name);
 	json_put_unsigned(&json, "samples", profile->all.samples);
@@ -186,9 +189,10 @@ static struct trail_error *show_once(struct sampled_report *report)
 	if (err)
 		return err;
 	if (profile->grouping == PROFILE_BY_BRANCH && !profile->branches)
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s has no branch records; they need LBR, as from `perf record -b`",
-				 report->reader->path);
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"%s has no branch records; they need LBR, as from `perf record -b`",
+			report->reader->path);
 	if (!report->reader->json)
 		terminal_page();
 	return show(report);

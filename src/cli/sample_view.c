@@ -10,7 +10,8 @@ bool samples_are_all(const struct trail *trail)
 {
 	const struct trail_info *info = trail_info(trail);
 	return (info->parts & TRAIL_PART_SAMPLES) &&
-	       (!(info->parts & TRAIL_PART_FLOW) || (!info->instructions && trail_sample_count(trail)));
+	       (!(info->parts & TRAIL_PART_FLOW) ||
+		(!info->instructions && trail_sample_count(trail)));
 }
 
 struct reading {
@@ -35,8 +36,8 @@ struct trail_error *samples_read(struct reader *reader, uint32_t event, uint64_t
 				 void *context)
 {
 	struct reading reading = {reader, take, context};
-	return sampled_visit(reader->trail, reader->narrowed ? &reader->threads : NULL, event, first,
-			     &(struct sample_visitor){&reading, pass_sample, note_damage});
+	return sampled_visit(reader->trail, reader->narrowed ? &reader->threads : NULL, event,
+			     first, &(struct sample_visitor){&reading, pass_sample, note_damage});
 }
 
 struct trail_error *samples_choose_event(const struct reader *reader, const char *name,
@@ -56,8 +57,8 @@ struct trail_error *samples_choose_event(const struct reader *reader, const char
 				 "%s has no samples of '%s'; 'backtrail info' lists its events",
 				 reader->path, name);
 	if (!chosen.id)
-		return error_new(TRAIL_ERROR_RANGE, "%s has no samples; `backtrail sample` takes them",
-				 reader->path);
+		return error_new(TRAIL_ERROR_RANGE,
+				 "%s has no samples; `backtrail sample` takes them", reader->path);
 	*out = chosen;
 	return NULL;
 }
@@ -96,12 +97,14 @@ struct trail_error *samples_print_summary(struct reader *reader)
 		print_styled(stdout, STYLE_PLAIN, "%s of %s", format_count(totals.samples).text,
 			     event.name);
 		if (event.period)
-			print_styled(stdout, STYLE_PLAIN, ", period %s", format_count(event.period).text);
+			print_styled(stdout, STYLE_PLAIN, ", period %s",
+				     format_count(event.period).text);
 		if (totals.branches)
 			print_styled(stdout, STYLE_PLAIN, ", with %s branches",
 				     format_count(totals.branches).text);
 		if (event.lost)
-			print_styled(stdout, STYLE_WARNING, ", %s lost", format_count(event.lost).text);
+			print_styled(stdout, STYLE_WARNING, ", %s lost",
+				     format_count(event.lost).text);
 		print_newline(stdout);
 	}
 	return err;
@@ -145,11 +148,12 @@ int sample_print_place(struct symbols *symbols, struct sample_place place)
 {
 	const struct symbol_function *function =
 		symbols_function(symbols, place.module, place.offset, NULL);
-	if (function->flags & SYMBOL_UNBOUNDED)
-		return place.module ? print_styled(stdout, STYLE_FUNCTION, "%s+0x%" PRIx64,
-						   symbols_module_name(symbols, place.module),
-						   place.offset)
-				    : print_styled(stdout, STYLE_PLAIN, "0x%" PRIx64, place.address);
+	if (function->flags & SYMBOL_UNNAMED)
+		return place.module
+			       ? print_styled(stdout, STYLE_FUNCTION, "%s+0x%" PRIx64,
+					      symbols_module_name(symbols, place.module),
+					      place.offset)
+			       : print_styled(stdout, STYLE_PLAIN, "0x%" PRIx64, place.address);
 	return history_print_offset_name(stdout, STYLE_FUNCTION, function, place.offset);
 }
 

@@ -104,6 +104,7 @@ static struct trail_error *choose_event(struct live_request *request, const char
 		.attr = {.size = sizeof(event.attr),
 			 .sample_type = LIVE_SAMPLE_IDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN,
 			 .exclude_kernel = !with_kernel,
+			 .exclude_callchain_kernel = !with_kernel,
 			 .exclude_hv = true}};
 	if (!perf_name_parse(name, &event.attr))
 		return error_new(

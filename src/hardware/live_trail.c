@@ -93,6 +93,22 @@ static struct trail_error *end(struct live_trail *trail, const int *status, stru
 								    &trail->import.totals, err);
 }
 
+/* On x86-64 it is the upper half of every address space. */
+static void describe_kernel(struct bytes_in ids, struct bytes_out *records)
+{
+	const uint64_t start = UINT64_C(1) << 63;
+	struct {
+		uint32_t pid;
+		uint32_t tid;
+		uint64_t address;
+		uint64_t size;
+		uint64_t offset;
+		char path[24];
+	} body = {PERF_NONE, 0, start, start - 1, 0, KALLSYMS_MODULE};
+	live_put_record(records, PERF_RECORD_MMAP,
+			(struct bytes_in){(void *)&body, sizeof(body), false}, ids);
+}
+
 struct trail_error *live_trail_start(struct live_trail *trail)
 {
 	struct timespec now;
@@ -101,10 +117,10 @@ struct trail_error *live_trail_start(struct live_trail *trail)
 	struct live_ids none = {.cpu = PERF_NONE};
 	struct trail_error *err = live_plan_describe(trail->request, trail->plan,
 						     &trail->events->rings->ring, &trail->records);
-	if (!err)
-		err = live_target_describe(trail->target,
-					   (struct bytes_in){(void *)&none, sizeof(none), false},
-					   &trail->records);
+	struct bytes_in ids = {(void *)&none, sizeof(none), false};
+	if (!trail->plan->events->attr.exclude_kernel)
+		describe_kernel(ids, &trail->records);
+	err = err ? err : live_target_describe(trail->target, ids, &trail->records);
 	return err || trail->plan->overwrites ? err : begin(trail);
 }
 
@@ -127,12 +143,14 @@ static void trim_sideband(struct live_trail *trail)
 struct reading {
 	struct live_trail *trail;
 	struct live_ring *ring;
+	bool was_truncated;
 };
 
 static struct trail_error *take_record(void *context, const uint8_t *record)
 {
-	struct live_trail *trail = ((struct reading *)context)->trail;
-	struct live_ring *ring = ((struct reading *)context)->ring;
+	struct reading *reading = context;
+	struct live_trail *trail = reading->trail;
+	struct live_ring *ring = reading->ring;
 	struct perf_event_header header = header_of(record);
 	struct bytes_in body = {record + sizeof(header), header.size - sizeof(header), false};
 	trail->has_new_records = true;
@@ -142,7 +160,7 @@ static struct trail_error *take_record(void *context, const uint8_t *record)
 	get_u64(&body);
 	uint64_t second = get_u64(&body);
 	trail->lost += header.type == PERF_RECORD_LOST ? second : 0;
-	ring->has_stopped |=
+	reading->was_truncated |=
 		header.type == PERF_RECORD_AUX && (get_u64(&body) & PERF_AUX_FLAG_TRUNCATED);
 	if (!trail->plan->overwrites)
 		return give(trail, record);
@@ -198,14 +216,13 @@ static struct trail_error *read_ring(struct live_trail *trail, size_t index)
 	if (has_trace)
 		perf_ring_read_trace(&ring->ring, trail->plan->unit, &trace);
 	struct trail_error *err = give_trace(trail, ring, &trace);
-	if (!err)
-		err = perf_ring_read_records(&ring->ring, take_record,
-					     &(struct reading){trail, ring});
-	if (!err && trace.was_full)
+	struct reading reading = {trail, ring, false};
+	err = err ? err : perf_ring_read_records(&ring->ring, take_record, &reading);
+	if (!err && trace.was_full && !reading.was_truncated)
 		err = give_made_up(trail, ring, PERF_RECORD_AUX,
 				   (uint64_t[]){ring->ring.aux_tail, 0, PERF_AUX_FLAG_TRUNCATED},
 				   3);
-	ring->has_stopped |= trace.was_full;
+	ring->has_stopped |= trace.was_full || reading.was_truncated;
 	if (has_trace && ring->has_stopped && !trail->is_ending)
 		live_events_switch(trail->events, 0, index, true);
 	return err;

@@ -21,6 +21,7 @@
 #define PAUSE_MILLISECONDS 5
 #define FLUSH_NANOSECONDS 20000000u
 #define STOP_CHECK_MILLISECONDS 100
+#define LAST_RECORDS_MILLISECONDS 1000
 
 struct part {
 	char *path;
@@ -227,13 +228,18 @@ static struct trail_error *keep_up(struct reading *reading, struct part *part)
 	struct trail_error *err = NULL;
 	if (is_paused || now - reading->flushed_at >= FLUSH_NANOSECONDS) {
 		reading->flushed_at = now;
-		err = perf_session_flush(reading->session, is_paused);
+		err = perf_session_flush(reading->session, false);
 	}
+	is_paused = is_paused &&
+		    !perf_input_is_ready(&part->input, perf_session_patience(reading->session));
+	if (!err && is_paused)
+		err = perf_session_flush(reading->session, true);
 	const volatile int *stop = reading->import->options->stop;
 	while (!err && is_paused && !part->has_ended &&
 	       !perf_input_is_ready(&part->input, STOP_CHECK_MILLISECONDS))
 		/* Ctrl-C reaches perf too, which then writes its last records. */
-		part->has_ended = stop && *stop && !perf_input_is_ready(&part->input, 1000);
+		part->has_ended = stop && *stop &&
+				  !perf_input_is_ready(&part->input, LAST_RECORDS_MILLISECONDS);
 	return err;
 }
 

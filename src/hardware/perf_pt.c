@@ -16,6 +16,7 @@
 struct perf_pt {
 	struct perf_decoder base;
 	uint64_t words[PERF_PT_INFO_WORDS];
+	struct perf_time_conversion conversion;
 	struct pt_options options;
 	struct pt_decoder *decoder; /* made for the first stream */
 };
@@ -81,6 +82,7 @@ static struct trail_error *prepare(struct perf_decoder *decoder, struct bytes_in
 	if (first && (world->is_timeless || first <= world->start))
 		world->start = first - 1;
 	world->is_timeless |= !has_clock;
+	pt->conversion = conversion;
 	header->timed = has_clock && (header->timed || first);
 	header->isa = header->isa ? header->isa : TRAIL_ISA_X86_64;
 	if (has_clock)
@@ -120,7 +122,7 @@ static struct trail_error *add_stream(struct perf_pt *pt, struct perf_queue *que
 
 /* With no times there is no placing a switch, so the first task runs throughout. */
 static struct trail_error *hand_over_schedule(struct perf_pt *pt, struct perf_queue *queue,
-					      uint64_t until)
+					      uint64_t until, bool was_overwritten)
 {
 	const struct perf_world *world = pt->base.world;
 	struct trail_error *err = NULL;
@@ -132,6 +134,12 @@ static struct trail_error *hand_over_schedule(struct perf_pt *pt, struct perf_qu
 			err = pt_event(queue->state, turn->event);
 		else if (!world->is_timeless)
 			err = pt_switch(queue->state, turn->time, &task);
+		if (!err && was_overwritten && !turn->event && turn->tid != PERF_NONE)
+			err = pt_event(queue->state,
+				       &(struct trail_event){.kind = TRAIL_EVENT_GAP,
+							     .time = turn->time,
+							     .text = "the ring has overwritten it",
+							     .gap.reason = TRAIL_GAP_LOST});
 	}
 	return err;
 }
@@ -140,14 +148,34 @@ static struct trail_error *begin(struct perf_decoder *decoder, struct perf_queue
 				 const struct perf_fragment *fragment)
 {
 	struct trail_error *err = queue->state ? NULL : add_stream(pt_of(decoder), queue);
-	return err ? err : hand_over_schedule(pt_of(decoder), queue, fragment->time);
+	return err || decoder->is_snapshot
+		       ? err
+		       : hand_over_schedule(pt_of(decoder), queue, fragment->time, false);
+}
+
+/* A ring that has wrapped starts amid packets. Another CPU's may reach further back, so each turn
+ * that this one has lost is a gap in its thread. */
+static struct trail_error *begin_snapshot(struct perf_pt *pt, struct perf_queue *queue,
+					  struct bytes_in head)
+{
+	const struct perf_world *world = pt->base.world;
+	bool has_wrapped = !world->is_timeless && pt_find_psb(head.next, head.left) != head.next;
+	uint64_t tsc = has_wrapped ? first_tsc(head, pt->options.timebase.reference) : 0;
+	uint64_t first = tsc ? perf_time_from_tsc(&pt->conversion, tsc) : 0;
+	struct trail_error *err =
+		first > world->start ? hand_over_schedule(pt, queue, first - world->start, true)
+				     : NULL;
+	return err ? err : hand_over_schedule(pt, queue, UINT64_MAX, false);
 }
 
 static struct trail_error *feed(struct perf_decoder *decoder, struct perf_queue *queue,
 				const uint8_t *bytes, size_t size)
 {
-	(void)decoder;
-	return pt_feed(queue->state, bytes, size);
+	struct trail_error *err = decoder->is_snapshot && perf_schedule_peek(&queue->schedule)
+					  ? begin_snapshot(pt_of(decoder), queue,
+							   (struct bytes_in){bytes, size, false})
+					  : NULL;
+	return err ? err : pt_feed(queue->state, bytes, size);
 }
 
 static struct trail_error *end(struct perf_decoder *decoder, struct perf_queue *queue,
@@ -167,7 +195,7 @@ static struct trail_error *finish(struct perf_decoder *decoder, struct perf_queu
 {
 	struct perf_pt *pt = pt_of(decoder);
 	if (queue)
-		return queue->state ? hand_over_schedule(pt, queue, UINT64_MAX) : NULL;
+		return queue->state ? hand_over_schedule(pt, queue, UINT64_MAX, false) : NULL;
 	struct pt_totals totals = {0};
 	struct trail_error *err = pt->decoder ? pt_finish(pt->decoder, &totals) : NULL;
 	import_add_totals(decoder->world->import, totals.track);

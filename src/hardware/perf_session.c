@@ -10,6 +10,10 @@
 #include "hardware/perf_samples.h"
 #include "hardware/perf_trace.h"
 
+/* In the middle of a round, silence more likely means that the source has lost its CPU. */
+#define MID_ROUND_MILLISECONDS 1000
+#define NO_ROUND_MILLISECONDS 40
+
 struct perf_session {
 	struct perf_world world;
 	struct perf_order order;
@@ -17,6 +21,8 @@ struct perf_session {
 	struct perf_trace *trace;     /* NULL if there is none */
 	struct perf_samples *samples; /* set once the trail has begun */
 	bool has_failed_to_begin;     /* unless it has */
+	bool has_had_round;
+	bool is_in_round;
 	uint64_t lost_records;
 	bool has_warned_of_trace;
 	bool has_text_pokes;
@@ -167,6 +173,8 @@ static struct trail_error *drain(struct perf_session *session, uint64_t until,
 struct trail_error *perf_session_end_round(struct perf_session *session)
 {
 	uint64_t until = session->settled;
+	session->has_had_round = true;
+	session->is_in_round = false;
 	session->settled = session->order.latest;
 	return drain(session, until, PERF_MOMENT_ROUND);
 }
@@ -243,6 +251,7 @@ struct trail_error *perf_session_take(struct perf_session *session, const uint8_
 	if (!perf_record_parse(session->world.facts, record, &parsed))
 		return error_new(TRAIL_ERROR_CORRUPT, "a record of type %" PRIu32 " is too short",
 				 parsed.type);
+	session->is_in_round = true;
 	if (parsed.type == PERF_USER_AUXTRACE)
 		return take_trace(session, record, trace);
 	if (parsed.type >= PERF_USER_FIRST)
@@ -252,6 +261,13 @@ struct trail_error *perf_session_take(struct perf_session *session, const uint8_
 	if (err || !perf_order_is_full(&session->order))
 		return err;
 	return drain(session, perf_order_middle(&session->order), PERF_MOMENT_ROUND);
+}
+
+int perf_session_patience(const struct perf_session *session)
+{
+	if (!session->is_in_round)
+		return 0;
+	return session->has_had_round ? MID_ROUND_MILLISECONDS : NO_ROUND_MILLISECONDS;
 }
 
 struct trail_error *perf_session_flush(struct perf_session *session, bool has_paused)

@@ -40,6 +40,9 @@ struct trail_error *perf_session_take(struct perf_session *session, const uint8_
 /* As FINISHED_ROUND: every ring has been read once more. */
 struct trail_error *perf_session_end_round(struct perf_session *session);
 
+/* How many milliseconds of silence mean that the source has nothing more for now. */
+int perf_session_patience(const struct perf_session *session);
+
 /* Writes out what has been decoded. After a pause, no earlier record is expected any more. */
 struct trail_error *perf_session_flush(struct perf_session *session, bool has_paused);
 

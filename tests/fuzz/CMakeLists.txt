@@ -58,6 +58,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   target_link_libraries(fuzz_pt PRIVATE bt_hardware)
   add_recorder_fuzzer(pe hardware/binary_pe.c)
   target_link_libraries(fuzz_pe PRIVATE bt_trail)
+  file(GLOB perf_sources RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
+    ${PROJECT_SOURCE_DIR}/src/hardware/perf_*.c ${PROJECT_SOURCE_DIR}/src/hardware/bts*.c
+    ${PROJECT_SOURCE_DIR}/src/hardware/coresight*.c)
+  add_recorder_fuzzer(perf_data ${perf_sources} hardware/ini.c trail/samples.c trail/threads.c)
+  target_link_libraries(fuzz_perf_data PRIVATE bt_hardware)
   add_recorder_fuzzer(when record/when.c)
   add_recorder_fuzzer(mappings record/target_mappings.c)
   add_recorder_fuzzer(exec_plan engine/exec_plan.c)

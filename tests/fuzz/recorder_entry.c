@@ -2,6 +2,7 @@
 #include "agent_targets.h"
 #include "expression_target.h"
 #include "packets_target.h"
+#include "perf_data_target.h"
 #include "pt_target.h"
 #include "recorder_targets.h"
 #include "state_target.h"

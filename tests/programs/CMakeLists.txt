@@ -34,6 +34,7 @@ add_program(sort_stripped sort.c LINK -pie -s)
 
 add_program(exit_32 exit_32.S COMPILE -m32 LINK -m32 -nostdlib -static)
 add_program(avx512 avx512.c COMPILE -mavx512f)
+add_program(faults faults.c COMPILE -O0 LINK -pie)
 add_program(ring_load ring_load.c LINK -static)
 # The benchmark compiles its own copy. This one is for the warnings and for lint.
 add_program(ring_pause ${PROJECT_SOURCE_DIR}/bench/ring_pause.c)

@@ -6,7 +6,8 @@ import shutil
 from collections import defaultdict
 
 import pe_machine
-from harness import PROGRAMS, SystemTest, cases, read_addresses, wait_until
+from hardware import HardwareTest
+from harness import PROGRAMS, cases, read_addresses, wait_until
 
 # Each program is dynamic, and between them they fork, exec, start threads and take signals.
 COMMANDS = {
@@ -17,20 +18,9 @@ COMMANDS = {
 }
 
 
-class PtTest(SystemTest):
+class PtTest(HardwareTest):
     def importing(self, *arguments):
         return [self.backtrail, "import", "-o", self.trail, *arguments]
-
-    def by_thread(self):
-        """Each thread's addresses, by its tid."""
-        info = self.info()
-        return {thread["tid"]: self.addresses("--stream", str(thread["id"]))
-                for thread in info.get("threads") or info["streams"] if thread["instructions"]}
-
-    def assert_same(self, got, expected):
-        """unittest would take minutes to describe how two long lists differ."""
-        same = next((i for i, pair in enumerate(zip(got, expected)) if pair[0] != pair[1]), None)
-        self.assertEqual((same, len(got)), (None, len(expected)))
 
 
 class Export(PtTest):
@@ -39,11 +29,6 @@ class Export(PtTest):
         self.data = self.folder / "perf.data"
         self.read("export", "--format", "pt", "-o", self.data)
         return self.by_thread()
-
-    def assert_same_threads(self, got, expected):
-        self.assertEqual(got.keys(), expected.keys())
-        for tid in expected:
-            self.assert_same(got[tid], expected[tid])
 
     def perf_script(self, *arguments, **options):
         if not shutil.which("perf"):

@@ -1,7 +1,7 @@
 add_library(bt_trail_model STATIC model.c files.c)
 target_link_libraries(bt_trail_model PUBLIC bt_test_support dep::cmocka)
 
-foreach(name walk damage compatibility writer flow scale version_1 version_1_extras)
+foreach(name walk threads damage compatibility writer flow scale version_1 version_1_extras)
   add_unit_test(trail_${name} SOURCES test_${name}.c LIBRARIES bt_trail_model)
 endforeach()
 foreach(name version_1 version_1_extras)

@@ -134,9 +134,9 @@ bool schedule_extend(const struct trail *trail, struct entry_cache *cache,
 		     struct schedule *schedule, const struct replay_image *image)
 {
 	const struct replay_image *old = schedule->image;
-	struct schedule longer;
+	struct schedule longer = {0};
 	struct trail_error *err = schedule_start(trail, cache, image, &longer);
-	if (err) {
+	if (!longer.threads) {
 		trail_error_destroy(err);
 		return false;
 	}

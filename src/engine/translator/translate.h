@@ -11,7 +11,7 @@
  * Each guest instruction has one "op": the first host instruction that has any of its effects. The
  * guest's state is known exactly there, which is where faults happen and signals are delivered.
  *
- * The translator keeps no state but the decoder's, and needs no libc. */
+ * The translator keeps no state but what saves decoding, and needs no libc. */
 #ifndef TRANSLATOR_TRANSLATE_H
 #define TRANSLATOR_TRANSLATE_H
 

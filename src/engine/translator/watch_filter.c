@@ -5,6 +5,17 @@
 #include <string.h>
 
 #define COMPARED_BYTES_MAX 4096
+#define PLANS_KEPT 2048
+/* No instruction reaches further from its operand, but for the bit tests. */
+#define REACH_MAX 16384
+
+/* Decoding operands is dear, and most instructions have the bytes of an earlier one. */
+static struct kept_plan {
+	uint8_t bytes[INSN_BYTES_MAX];
+	uint8_t length; /* 0 if it is unused */
+	bool may_touch;
+	struct watch_filter filter;
+} plans[PLANS_KEPT];
 
 static void mark_range(uint8_t *marks, const struct watched_range *range, uint32_t access_size)
 {
@@ -18,6 +29,7 @@ void watch_prepare(const struct point_table *table, bool has_fs_instructions,
 {
 	bool is_compared = table->range_count == 1 && table->ranges->size <= COMPARED_BYTES_MAX;
 	*out = (struct watch){table, is_compared ? NULL : marks, false, has_fs_instructions};
+	memset(plans, 0, sizeof(plans));
 	if (!is_compared)
 		memset(marks, 0, sizeof(*marks));
 	for (const struct watched_range *range = table->ranges;
@@ -121,14 +133,12 @@ static bool plan_comparison(const struct watch *watch, const struct insn *insn,
 	return true;
 }
 
-bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
-		       struct watch_filter *out)
+static bool plan_by_decoding(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
+			     struct watch_filter *out)
 {
 	ZydisDecoder decoder;
 	ZydisDecodedInstruction decoded;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	if (!may_access(watch, insn))
-		return false;
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, false);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, insn->bytes, insn->length, &decoded,
@@ -166,6 +176,39 @@ bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint6
 	    reaches_beyond_operand(&decoded, operands))
 		return true;
 	return plan_comparison(watch, insn, memory, next_pc, out);
+}
+
+static bool lies_far_away(const struct watch *watch, const struct insn *insn, uint64_t next_pc)
+{
+	int32_t distance;
+	memcpy(&distance, insn->bytes + insn->modrm_at + 1, sizeof(distance));
+	bool is_bit_test = (insn->opcode & 0xe7) == 0xa3;
+	bool may_use_stack = insn->opcode == 0xff || insn->opcode == 0x8f;
+	return !is_bit_test && !may_use_stack && !insn->through_fs && !insn->through_gs &&
+	       !watch_may_overlap(watch, (uint32_t)next_pc + (uint32_t)distance, REACH_MAX);
+}
+
+bool watch_filter_plan(const struct watch *watch, const struct insn *insn, uint64_t next_pc,
+		       struct watch_filter *out)
+{
+	if (!may_access(watch, insn))
+		return false;
+	if (insn->rip_relative)
+		return !lies_far_away(watch, insn, next_pc) &&
+		       plan_by_decoding(watch, insn, next_pc, out);
+	/* A call's target doesn't matter. */
+	uint8_t length = insn->kind == INSN_CALL && insn->bytes[0] == 0xe8 ? 1 : insn->length;
+	uint32_t hash = 0;
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ insn->bytes[i]) * 0x9e3779b1u;
+	struct kept_plan *plan = &plans[hash / (UINT32_MAX / PLANS_KEPT + 1)];
+	if (plan->length != length || memcmp(plan->bytes, insn->bytes, length) != 0) {
+		memcpy(plan->bytes, insn->bytes, length);
+		plan->length = length;
+		plan->may_touch = plan_by_decoding(watch, insn, next_pc, &plan->filter);
+	}
+	*out = plan->filter;
+	return plan->may_touch;
 }
 
 /* Leaves the sum in ecx, which has been borrowed but still holds the guest's value. */

@@ -11,7 +11,8 @@ struct builder {
 	struct trail_writer *writer;
 	struct code_store *code;
 	_Atomic uint32_t replacements; /* of code, in any space */
-	pthread_mutex_t lock;	       /* guards the lists, and each binary's module number */
+	_Atomic uint64_t landmark_bytes;
+	pthread_mutex_t lock; /* guards the lists, and each binary's module number */
 	struct binary *binaries;
 	struct space *spaces;
 };

@@ -1,9 +1,11 @@
 #include "hardware/piece.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "hardware/builder_inside.h"
+#include "trail/event_codec.h"
 #include "trail/search.h"
 
 #define POINTS_PER_CHUNK (1u << 18)
@@ -200,10 +202,28 @@ static struct trail_error *write_points(struct piece_writer *writer, struct poin
 	return err;
 }
 
+/* Better a trail that ends early than one that no reader opens. Few filtered gaps are landmarks, so
+ * they are left to the margin. */
+static bool has_room_for_landmarks(struct builder *builder, const struct piece *piece)
+{
+	const struct piece_event *events = (const void *)piece->events.data;
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < piece->events.size / sizeof(*events); i++)
+		if (event_is_landmark(&events[i].event) && !event_is_filtered_gap(&events[i].event))
+			bytes += sizeof(struct trail_event) + 1 +
+				 strlen((const char *)piece->texts.data + events[i].text);
+	return (builder->landmark_bytes += bytes) <= LANDMARK_BYTES_MAX / 8 * 7;
+}
+
 struct trail_error *piece_write(struct piece_writer *writer, struct piece *piece)
 {
 	if (has_failed(piece))
 		return error_no_memory();
+	if (!has_room_for_landmarks(writer->builder, piece))
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"the trail ends here, as it can hold no more context switches and gaps; "
+			"import fewer CPUs or a shorter capture, or give the missing code");
 	uint64_t first = writer->totals.instructions + 1;
 	struct points points = place_points(writer, piece);
 	struct trail_error *err = write_flows(writer, piece, points);

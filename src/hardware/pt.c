@@ -50,6 +50,7 @@ struct pt_stream {
 	uint32_t cpu;
 	struct job *open; /* the feeder's */
 	uint64_t submitted;
+	struct track_totals totals; /* guarded by the lock */
 	uint64_t written; /* this is guarded by the lock, and the rest belong to the next job */
 	struct pt_state state;
 	struct piece_writer writer;
@@ -119,6 +120,7 @@ static void retire(struct pt_decoder *decoder, struct job *job)
 	decoder->totals.psbs += totals->psbs;
 	decoder->totals.overflows += totals->overflows;
 	decoder->totals.addresses += totals->addresses;
+	job->stream->totals = job->stream->writer.totals;
 	job->stream->written++;
 
 	struct job **link = &decoder->jobs;
@@ -442,13 +444,14 @@ struct trail_error *pt_finish(struct pt_decoder *decoder, struct pt_totals *out)
 			err = submit(stream, NULL);
 		}
 	}
-	if (err || (err = wait_for_jobs(decoder, 0)))
-		return err;
+	if (!err)
+		err = wait_for_jobs(decoder, 0);
+	HOLD_LOCK(&decoder->lock);
 	*out = decoder->totals;
 	for (struct pt_stream *stream = decoder->streams; stream; stream = stream->next) {
-		out->track.instructions += stream->writer.totals.instructions;
-		out->track.lost_gaps += stream->writer.totals.lost_gaps;
-		out->track.missing_code_gaps += stream->writer.totals.missing_code_gaps;
+		out->track.instructions += stream->totals.instructions;
+		out->track.lost_gaps += stream->totals.lost_gaps;
+		out->track.missing_code_gaps += stream->totals.missing_code_gaps;
 	}
-	return NULL;
+	return err;
 }

@@ -101,7 +101,8 @@ struct trail_error *pt_break(struct pt_stream *stream, const char *why);
 /* Starts on all that was fed, without waiting for it. A live source calls it every 20 ms or so. */
 struct trail_error *pt_flush(struct pt_decoder *decoder);
 
-/* Decodes and writes all that is left, with the rest of each schedule. */
+/* Decodes and writes all that is left, with the rest of each schedule. Even on failure, it gives
+ * the totals of what was written. */
 struct trail_error *pt_finish(struct pt_decoder *decoder, struct pt_totals *out);
 
 static inline void pt_cleanup(struct pt_decoder **decoder)

@@ -45,7 +45,7 @@ void pt_graph_grow_paths(struct pt_graph *graph)
 {
 	struct pt_paths old = graph->paths;
 	size_t count = path_bytes(old) / sizeof(struct pt_path);
-	if (graph->paths_used < count / 3 || path_bytes(old) == PATH_BYTES_MAX)
+	if (graph->evictions < 2 * count || path_bytes(old) == PATH_BYTES_MAX)
 		return;
 	struct pt_paths larger = map_paths(4 * path_bytes(old));
 	if (!larger.slots)
@@ -55,6 +55,7 @@ void pt_graph_grow_paths(struct pt_graph *graph)
 			*pt_path_slot(larger, old.slots[i].key) = old.slots[i];
 	munmap(old.slots, path_bytes(old));
 	graph->paths = larger;
+	graph->evictions = 0;
 }
 
 struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store)
@@ -93,7 +94,7 @@ void pt_graph_clear(struct pt_graph *graph)
 	memset(graph->slots, 0, slot_count(graph) * sizeof(*graph->slots));
 	memset(graph->recent_views, 0, sizeof(graph->recent_views));
 	graph->node_count = graph->view_count = 1;
-	graph->slots_used = graph->paths_used = 0;
+	graph->slots_used = 0;
 }
 
 static uint32_t run_out(struct pt_graph *graph)
@@ -284,7 +285,7 @@ struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsig
 	struct pt_path path = {
 		.key = key, .next = name, .rest = (uint8_t)bits, .ending = PT_PATH_PARTIAL};
 	struct pt_path *kept = pt_path_slot(graph->paths, key);
-	graph->paths_used += !kept->key;
+	graph->evictions += kept->key != 0;
 	*kept = path;
 	while (pt_graph_resolve(graph, path.next)) {
 		const struct pt_node *node = pt_node_of(graph, path.next);
@@ -302,6 +303,5 @@ struct pt_path *pt_graph_trace_path(struct pt_graph *graph, uint32_t name, unsig
 	/* The code may be there in a later round. */
 	graph->uncached = *kept;
 	kept->key = 0;
-	graph->paths_used--;
 	return &graph->uncached;
 }

@@ -88,7 +88,7 @@ struct pt_graph {
 	struct trail_error *failure;
 	uint32_t round; /* missing code is looked for once in each */
 	struct pt_paths paths;
-	size_t paths_used;
+	size_t evictions; /* of paths, since their cache last grew */
 	struct pt_path uncached;
 	struct pt_slot *slots; /* the nodes that start a block */
 	unsigned slot_shift;
@@ -106,7 +106,7 @@ struct pt_graph {
 struct trail_error *pt_graph_init(struct pt_graph *graph, struct code_store *store);
 void pt_graph_release(struct pt_graph *graph);
 
-/* Makes the cache of paths larger if it is crowded. */
+/* Makes the cache of paths larger once evictions have cost more than that would. */
 void pt_graph_grow_paths(struct pt_graph *graph);
 
 /* Once it is, clear it, which ends all names and views. */

@@ -117,7 +117,7 @@ uint64_t pt_instruction_target(enum trail_isa isa, const uint8_t *bytes, size_t 
 {
 	struct opcode opcode = find_opcode(isa, bytes, length);
 	size_t size = opcode.length - (opcode.bytes[0] == 0x0f ? 2 : 1);
-	uint64_t sign = (UINT64_C(1) << 8 * size) >> 1;
+	uint64_t sign = size == 1 ? 0x80 : size == 2 ? 0x8000 : 0x80000000;
 	uint64_t target = address + length + (load_le(bytes + length - size, size) ^ sign) - sign;
 	if (isa == TRAIL_ISA_X86_64)
 		return target;

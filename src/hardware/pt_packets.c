@@ -2,8 +2,8 @@
 #include "hardware/pt_errata.h"
 #include "hardware/pt_inside.h"
 
-/* Readers take about 1.9 million gaps. Past this many, decoding resumes only at a PSB or a FUP. */
-#define GAPS_SPARED 1000000u
+/* Readers take about a million gaps. Past this many, decoding resumes only at a PSB or a FUP. */
+#define GAPS_SPARED 400000u
 
 /* Hours of ticks. A TSC outside PSB+ that leaps further is damage, which would end the schedule. */
 #define TSC_LEAP_MAX (UINT64_C(1) << 45)

@@ -46,7 +46,7 @@ struct trail_error *space_fork(struct space *parent, uint64_t time, struct space
 {
 	struct space *child = NULL;
 	struct trail_error *err = space_create(parent->builder, parent->shared, &child);
-	if (err)
+	if (!child)
 		return err;
 	HOLD_LOCK(&parent->lock);
 	size_t count = COUNT_LEADING(parent->count, parent->mappings[i].time <= time);

@@ -9,7 +9,6 @@
 #include "trail/search.h"
 
 #define CATALOG_CHUNKS_MAX (1u << 24)
-#define LANDMARK_BYTES_MAX (192u << 20)
 
 static size_t catalog_count(const struct trail *trail)
 {

@@ -6,6 +6,9 @@
 
 #include "trail/bytes.h"
 
+/* What a reader holds of a trail's landmarks: each struct, with its text and registers. */
+#define LANDMARK_BYTES_MAX (192u << 20)
+
 #define EVENT_TEXT_MAX 65535u
 
 /* What a list's next event is stored relative to. Positions and times start from 0. */

@@ -219,9 +219,8 @@ static void put_psb(struct model *model)
 	PUT(model, ppt_psbend);
 }
 
-static void pass_time(struct model *model)
+static void pass_cycles(struct model *model, unsigned cycles)
 {
-	unsigned cycles = below(model, 300) ? below(model, 8) : below(model, 9000);
 	model->cycles += cycles;
 	model->tsc += cycles * MODEL_NOMINAL_RATIO / 30;
 	while ((model->crystal + 1) * MODEL_TSC_NUMERATOR / MODEL_TSC_DENOMINATOR <= model->tsc) {
@@ -232,6 +231,13 @@ static void pass_time(struct model *model)
 		PUT(model, ppt_mtc,
 		    .payload.mtc.ctc = (uint8_t)(model->crystal >> MODEL_MTC_PERIOD));
 	}
+}
+
+static void pass_time(struct model *model)
+{
+	for (unsigned stall = below(model, 300) ? 0 : below(model, 900); stall > 0; stall--)
+		pass_cycles(model, 10);
+	pass_cycles(model, below(model, 8));
 }
 
 /* Only a far transfer goes between 32-bit and 64-bit code. */

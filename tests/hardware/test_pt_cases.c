@@ -311,6 +311,35 @@ TEST(code_that_is_replaced_is_decoded_by_time)
 	rig_close(&rig);
 }
 
+/* So many views of the code make a thread clear its graph, here with a call open. */
+TEST(thousands_of_processes_take_turns)
+{
+	enum {
+		PROCESSES = 5000,
+		TURNS = 80000
+	};
+	struct rig rig;
+	rig_open(&rig);
+	rig_map(&rig, rig.task.space, 0, 0x1000, BYTES("\xe8\x02\0\0\0\xeb\xf9\x0f\x05\xc3"));
+	static struct space *spaces[PROCESSES];
+	for (size_t i = 0; i < PROCESSES; i++)
+		succeeds(space_fork(rig.task.space, 0, &spaces[i]));
+	rig_start(&rig, &(struct pt_options){.threads = 1});
+	succeeds(pt_feed(rig.stream, BYTES(START PGD)));
+	for (uint32_t turn = 1; turn <= TURNS; turn++) {
+		uint8_t packets[] = TSC("\0") PGE("\x09") TAKEN PGD;
+		store_le(packets + 1, turn, sizeof(turn));
+		struct task task = {.tid = turn % PROCESSES + 2, .space = spaces[turn % PROCESSES]};
+		succeeds(pt_switch(rig.stream, turn, &task));
+		succeeds(pt_feed(rig.stream, packets, sizeof(packets) - 1));
+	}
+	rig_finish(&rig);
+	assert_int_equal(rig.totals.track.instructions, 2 + 4 * TURNS);
+	assert_int_equal(rig_count(&rig, " gap "), 0);
+	assert_int_equal(rig_count(&rig, " task "), 1 + TURNS);
+	rig_close(&rig);
+}
+
 TEST(a_fork_has_only_what_was_mapped_before_it)
 {
 	struct rig rig;
@@ -379,6 +408,7 @@ int main(void)
 		cmocka_unit_test(switches_and_events_apply_where_tracing_resumes),
 		cmocka_unit_test(a_switch_applies_at_once_in_the_kernel),
 		cmocka_unit_test(code_that_is_replaced_is_decoded_by_time),
+		cmocka_unit_test(thousands_of_processes_take_turns),
 		cmocka_unit_test(a_fork_has_only_what_was_mapped_before_it),
 		cmocka_unit_test(a_break_is_a_gap_unless_tracing_was_off),
 		cmocka_unit_test(a_track_takes_ranges),

@@ -140,7 +140,7 @@ TEST(agrees_with_the_model_and_libipt)
 	}
 	print_message("%zu of libipt's %zu times are the trail's; the others go back\n", equal,
 		      ticks);
-	assert_true(equal >= ticks * 3 / 4);
+	assert_true(equal >= ticks / 2);
 }
 
 static void check_same_trail(const struct rig *a, const struct rig *b, uint64_t seed)

@@ -194,6 +194,16 @@ class Raw(PtTest):
         self.assert_says(result, case[1])
         self.assertFalse(self.trail.exists())
 
+    def test_too_many_switches_end_a_trail_that_still_opens(self):
+        (self.folder / "loop").write_bytes(b"\x0f\x22\xd8\xeb\xfb")
+        start = pe_machine.PSB + b"\x99\x01\x7d\x00\x10\0\0\0\0\x02\x23"
+        switches = b"\x02\x43\0\1\0\0\0\0\x02\x43\0\2\0\0\0\0" * 1000000
+        (self.folder / "trace").write_bytes(start + switches)
+        result = self.execute(*self.importing("--image", "loop@0x1000", "trace"), status=None)
+        self.assertNotEqual(result.returncode, 0)
+        self.assert_says(result, "can hold no more")
+        self.assertGreater(self.info()["instructions"], 2000000)
+
     def test_refuses_a_pipe_with_no_psb(self):
         result = self.execute(*self.importing("-"), input=b"not a trace" * 100, status=None)
         self.assertNotEqual(result.returncode, 0)

@@ -181,8 +181,7 @@ class BranchTrace(HardwareTest):
         script = self.execute("perf", "script", "--itrace=b", "-F", "hw:ip,addr", "-i",
                               "perf.data").stdout
         self.assert_same([words(int(a, 16), int(b, 16), 0)
-                          for a, b in re.findall(rb"(\w+) => +(\w+)", script)],
-                         self.branches[1:])  # perf skips the first, as it lacks the kernel's code
+                          for a, b in re.findall(rb"(\w+) => +(\w+)", script)], self.branches)
 
     def test_processes_that_share_and_change_cpus(self):
         capture = self.capture()

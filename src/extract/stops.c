@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "extract/counter_sites.h"
 #include "extract/occurrences.h"
 
 #define STOPS_MAX ((size_t)1 << 22)
@@ -51,13 +52,44 @@ struct trail_error *stops_check_span(const struct trail *trail, struct region_sp
 	return err;
 }
 
+static struct trail_error *count_addresses(struct block_vectors *vectors, struct region_span span,
+					   struct address_totals *totals)
+{
+	struct trail_error *err = block_vectors_measure(vectors, span);
+	for (size_t i = 0; !err && i < vectors->entry_count; i++)
+		err = address_totals_add(totals, vectors, vectors->entries[i].block,
+					 (double)vectors->entries[i].executions);
+	return err;
+}
+
+/* Of ending at one of a piece's instructions. */
+struct ending_cost {
+	double traps;
+	uint32_t index;
+};
+
 struct snap {
 	const struct address_totals *totals;
 	double least;
 	uint64_t position;
-	double *counts; /* for each piece of `table` */
+	struct ending_cost *costs; /* for each piece of `table` */
 	uint64_t table;
 };
+
+static struct ending_cost cheapest_ending(const struct snap *snap, const struct run_piece *piece)
+{
+	const uint32_t tried_max = 16;
+	double passes = address_totals_get(snap->totals, piece->block->address);
+	struct ending_cost best = {counter_site_cost(passes, false), 0};
+	for (uint32_t i = 0; i < piece->count && i < tried_max; i++) {
+		double cost = counter_site_cost(
+			address_totals_get(snap->totals, run_piece_address(piece, i)), true);
+		if (cost < best.traps && cost <= snap->least &&
+		    counter_site_size(piece, i, snap->totals, 1))
+			best = (struct ending_cost){cost, i};
+	}
+	return best;
+}
 
 static struct trail_error *snap_in_slice(void *context, const struct run_slice *slice)
 {
@@ -65,14 +97,18 @@ static struct trail_error *snap_in_slice(void *context, const struct run_slice *
 	if (!slice->steps)
 		return NULL;
 	for (size_t i = 0; snap->table != slice->table && i < slice->piece_count; i++)
-		snap->counts[i] = address_totals_get(snap->totals, slice->pieces[i].block->address);
+		snap->costs[i].traps = -1;
 	snap->table = slice->table;
 	for (uint64_t i = 0, position = slice->position; i < slice->step_count; i++) {
-		if (snap->counts[slice->steps[i]] <= snap->least) {
-			snap->least = snap->counts[slice->steps[i]];
-			snap->position = position;
+		const struct run_piece *piece = &slice->pieces[slice->steps[i]];
+		struct ending_cost *cost = &snap->costs[slice->steps[i]];
+		if (cost->traps < 0)
+			*cost = cheapest_ending(snap, piece);
+		if (cost->traps <= snap->least) {
+			snap->least = cost->traps;
+			snap->position = position + cost->index;
 		}
-		position += slice->pieces[slice->steps[i]].count;
+		position += piece->count;
 	}
 	return NULL;
 }
@@ -80,17 +116,14 @@ static struct trail_error *snap_in_slice(void *context, const struct run_slice *
 struct trail_error *stops_snap_end(struct block_vectors *vectors, struct region_span *span)
 {
 	AUTO_ADDRESS_TOTALS struct address_totals totals = {0};
-	struct trail_error *err = block_vectors_measure(vectors, *span);
-	for (size_t i = 0; !err && i < vectors->entry_count; i++)
-		err = address_totals_add(&totals, vectors, vectors->entries[i].block,
-					 (double)vectors->entries[i].executions);
+	struct trail_error *err = count_addresses(vectors, *span, &totals);
 	struct snap snap = {&totals, (double)UINT64_MAX, span->end,
-			    malloc(FLOW_RUNS_MAX * sizeof(double)), 0};
+			    malloc(FLOW_RUNS_MAX * sizeof(struct ending_cost)), 0};
 	struct region_span zone = {span->stream, span->end - region_length(*span) / 4, span->end};
 	if (!err)
-		err = snap.counts ? run_scan_span(&vectors->scan, zone, snap_in_slice, &snap)
-				  : error_no_memory();
-	free(snap.counts);
+		err = snap.costs ? run_scan_span(&vectors->scan, zone, snap_in_slice, &snap)
+				 : error_no_memory();
+	free(snap.costs);
 	if (!err)
 		span->end = snap.position;
 	return err;
@@ -114,6 +147,8 @@ static struct trail_error *mark_code(const struct block_vectors *vectors, struct
 }
 
 struct planner {
+	struct block_vectors *vectors;
+	uint64_t first_pass; /* of the next stop's address; 0 until there is one */
 	struct run_scan *scan;
 	struct capture *capture;
 	uint64_t resumes;      /* the position at which the region goes on after the last stop */
@@ -144,6 +179,7 @@ static struct trail_error *add_pass(void *context, struct occurrence occurrence)
 	struct payload_stop *last =
 		capture->stop_count ? capture->stops + capture->stop_count - 1 : NULL;
 	uint64_t address = planner->next_address;
+	planner->first_pass = planner->first_pass ? planner->first_pass : occurrence.position;
 	if (!occurrence.next_address || occurrence.next_address == address)
 		return capture_refuse(capture->span,
 				      "it ends in a loop of one instruction, at 0x%" PRIx64,
@@ -158,6 +194,26 @@ static struct trail_error *add_pass(void *context, struct occurrence occurrence)
 				      STOPS_MAX);
 	return capture_add_stop(capture, (struct payload_stop){address, .passes = 1,
 							       .hop = occurrence.next_address});
+}
+
+/* The thread may set out from among the instructions that the jump covers, so a trap first waits
+ * for it to come to their start. */
+static struct trail_error *try_counter(struct planner *planner, uint64_t position)
+{
+	struct capture *capture = planner->capture;
+	struct payload_stop counted = capture->stops[capture->stop_count - 1];
+	struct region_span span = {capture->span.stream, planner->first_pass, position};
+	AUTO_ADDRESS_TOTALS struct address_totals totals = {0};
+	struct run_piece piece;
+	struct trail_error *err = count_addresses(planner->vectors, span, &totals);
+	err = err ? err
+		  : run_scan_at(planner->scan, (struct trail_position){span.stream, position},
+				&piece);
+	counted.skip = err ? 0 : counter_site_size(&piece, 0, &totals, 0);
+	if (!counted.skip || address_totals_get(&totals, counted.address) != (double)counted.passes)
+		return err;
+	capture->stops[capture->stop_count - 1] = (struct payload_stop){.address = counted.address};
+	return capture_add_stop(capture, counted);
 }
 
 /* An instruction that is skipped is a stop whenever it runs. Any other may have to be passed. */
@@ -177,7 +233,12 @@ static struct trail_error *add_stop(struct planner *planner, uint64_t position, 
 	struct occurrence_search search = {{stop.address}, 1, add_pass, planner};
 	planner->next_address = stop.address;
 	planner->resumes = position + skips;
+	planner->first_pass = 0;
 	err = skips ? NULL : occurrences_find(planner->scan, before, &search);
+	const struct capture *capture = planner->capture;
+	if (!err && planner->first_pass &&
+	    capture->stops[capture->stop_count - 1].passes >= COUNTED_PASSES_MIN)
+		err = try_counter(planner, position);
 	return err ? err : capture_add_stop(planner->capture, stop);
 }
 
@@ -196,7 +257,8 @@ static void drop_unused_pages(struct capture *capture)
 struct trail_error *stops_plan(struct block_vectors *vectors, const struct capture_effect *effects,
 			       size_t effect_count, struct capture *capture)
 {
-	struct planner planner = {&vectors->scan, capture, .resumes = capture->span.first};
+	struct planner planner = {vectors, 0, &vectors->scan, capture,
+				  .resumes = capture->span.first};
 	struct trail_error *err = NULL;
 	for (const struct capture_effect *effect = effects; !err && effect < effects + effect_count;
 	     effect++)

@@ -94,6 +94,14 @@ class Regions(Extracting):
         self.assertEqual(sum(part["instructions"] for part in parts), whole["instructions"] - 5)
         self.assertEqual([part["part"] for part in parts], [1, 2, 3, 4, 5, 6])
 
+    def test_window_in_a_tight_loop_counts_without_traps(self):
+        self.record_scene("phases")
+        for benchmark in self.extract("--window", "300007", "--first", "3")["benchmarks"][1:]:
+            figures = re.search(rb"patches=(\d+) .* counted=(\d+)\nok",
+                                self.run_benchmark(benchmark, "2").stdout)
+            self.assertLess(int(figures[1]), 20)
+            self.assertGreater(int(figures[2]), 1000)
+
     def test_every_window_of_a_real_program(self):
         self.record_scene("-l", "/usr", program="ls")
         result = self.extract("--window", "20k", "--all")

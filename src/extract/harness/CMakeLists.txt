@@ -3,7 +3,7 @@
 add_custom_target(harnesses)
 
 set(harness backtrail-harness-x86-64)
-add_executable(${harness} harness.c x86_64.c)
+add_executable(${harness} harness.c x86_64.c x86_64_counter.c)
 set_target_properties(${harness} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(${harness} PRIVATE -O2 -ffreestanding -fno-pie -fno-stack-protector
   -fno-sanitize=all -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE)

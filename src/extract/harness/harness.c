@@ -50,14 +50,16 @@ static struct progress {
 	uint64_t passes;
 	bool is_hopping;
 	uint64_t traps;
+	uint64_t counted;
 	uint64_t started;
 	uint64_t cycles;
 } run;
 
 static struct {
 	uint8_t *place;
+	uint8_t *fires_at;
 	size_t size;
-	uint8_t kept[TARGET_TRAP_BYTES_MAX];
+	uint8_t kept[TARGET_TRAP_BYTES_MAX + TARGET_JUMP_BYTES];
 } trap;
 
 static char line[256];
@@ -113,9 +115,24 @@ static uint64_t nanoseconds(void)
 
 static void set_trap(uint64_t address)
 {
-	trap.place = (uint8_t *)address;
+	trap.place = trap.fires_at = (uint8_t *)address;
 	trap.size = target_set_trap(trap.place, trap.kept);
 	target_code_changed(trap.place, trap.size);
+}
+
+static void set_counter(const struct payload_stop *stop)
+{
+	trap.place = (uint8_t *)stop->address;
+	trap.size = TARGET_JUMP_BYTES;
+	copy(trap.kept, trap.place, trap.size);
+	trap.fires_at = target_set_counter
+				? target_set_counter(trap.place, stop->skip, stop->passes)
+				: NULL;
+	if (!trap.fires_at) {
+		say_number("can't map a counter near 0x", stop->address, 16);
+		finish(EXIT_CANNOT_RUN);
+	}
+	run.counted += stop->passes;
 }
 
 static void clear_trap(void)
@@ -143,7 +160,7 @@ static void begin_iteration(void *context)
 	run.iteration++;
 	run.stop = stops;
 	run.change = changes;
-	run.traps = run.cycles = 0;
+	run.traps = run.counted = run.cycles = 0;
 	run.started = target_cycles();
 }
 
@@ -191,6 +208,7 @@ static void end_iteration(const void *context, uint64_t now)
 	say_number(" nanoseconds=", to_nanoseconds(cycles), 10);
 	say_number(" patches=", run.traps, 10);
 	say_number(" patch_cycles=", now - run.started - cycles, 10);
+	say_number(" counted=", run.counted, 10);
 	end_line(1);
 	if (run.iteration < iterations)
 		return;
@@ -223,7 +241,7 @@ static void pass_stop(void *context, uint64_t address)
 static void take_trap(void *context, int number, uint64_t now)
 {
 	uint64_t address = target_stopped_at(context, number);
-	if (address != (uint64_t)trap.place || (number != SIGNAL_TRAP && number != SIGNAL_ILL)) {
+	if (address != (uint64_t)trap.fires_at || (number != SIGNAL_TRAP && number != SIGNAL_ILL)) {
 		say_number("FAILED: the region left the recorded path, and got signal ",
 			   (uint64_t)number, 10);
 		say_number(" at 0x", address, 16);
@@ -232,7 +250,9 @@ static void take_trap(void *context, int number, uint64_t now)
 	clear_trap();
 	run.cycles += now - left_at;
 	run.traps++;
-	if (run.stop->passes)
+	if (run.stop->passes && run.stop->skip)
+		target_set_pc(context, run.stop++->address);
+	else if (run.stop->passes)
 		pass_stop(context, address);
 	else
 		apply_stop(context);
@@ -262,7 +282,9 @@ static void on_signal(int number, void *info, void *context)
 	} else {
 		begin_iteration(context);
 	}
-	if (run.iteration)
+	if (run.iteration && run.stop->passes && run.stop->skip)
+		set_counter(run.stop);
+	else if (run.iteration)
 		set_trap(run.is_hopping ? run.stop->hop : run.stop->address);
 	left_at = target_cycles();
 }

@@ -50,7 +50,8 @@ struct payload_stop {
 	uint64_t skip;	       /* the length of an instruction that must not run; or 0 */
 	uint64_t change_count; /* the next so many are applied */
 	/* Unless 0, the address is only passed, so many times. Each time it goes on to `hop`, where
-	 * the trap waits meanwhile. */
+	 * the trap waits meanwhile; or if `skip` is set, so many bytes of it move beside a counter.
+	 */
 	uint64_t passes;
 	uint64_t hop;
 };

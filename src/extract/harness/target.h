@@ -28,6 +28,13 @@ uint64_t target_cycles(void);
 size_t target_set_trap(uint8_t *instruction, uint8_t kept[TARGET_TRAP_BYTES_MAX]);
 void target_code_changed(const uint8_t *start, size_t size);
 
+#define TARGET_JUMP_BYTES 5
+
+/* Only x86-64 has this. It writes a jump over the `size` bytes of instructions at `site`, to code
+ * that runs them so many times and then traps in their place. Returns the trap's address, or NULL.
+ */
+__attribute__((weak)) uint8_t *target_set_counter(uint8_t *site, size_t size, uint64_t passes);
+
 /* It traps at once. */
 void target_trap(void);
 

@@ -77,6 +77,7 @@ def ring_figures(ring: Ring) -> Iterator[Figure]:
 def search_ratios(searches: dict[str, Search]) -> dict[str, list[float]]:
     return {
         "never written": [s.cold / s.recording for s in searches.values()],
+        "written only at the start": [s.early / s.recording for s in searches.values()],
         "a hot address": [s.hot / s.recording for s in searches.values()],
     }
 

@@ -10,6 +10,8 @@ from measure import BenchError, Command
 
 # No program maps it, so the search goes all the way back.
 NEVER_WRITTEN = "0x1000:8"
+# The C library sets it before main. It shares its page with busy variables, such as malloc's.
+WRITTEN_AT_START = "program_invocation_short_name"
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Search:
 
     recording: float
     cold: float
+    early: float
     hot: float
 
 
@@ -54,6 +57,7 @@ def measure_search(bench: Bench, workload: str) -> Search:
             [bench.backtrail, "record", "--state", "-o", bench.trail, "--", *command]
         )
         hot = hot_address(bench)
-        samples.append((recording.wall, time_search(bench, NEVER_WRITTEN), time_search(bench, hot)))
+        searches = [time_search(bench, each) for each in (NEVER_WRITTEN, WRITTEN_AT_START, hot)]
+        samples.append((recording.wall, *searches))
     bench.forget()
     return Search(*(median(column) for column in zip(*samples)))

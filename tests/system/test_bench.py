@@ -20,7 +20,7 @@ class Bench(SystemTest):
         self.assertIn(b"| gzip | geomean |", self.bench(self.backtrail).stdout)
         results = json.loads((self.folder / "results.json").read_text())
         self.assertGreater(results["workloads"]["gzip"]["instructions"], 10**7)
-        self.assertEqual([figure["verdict"] for figure in results["figures"]], ["not judged"] * 22)
+        self.assertEqual([figure["verdict"] for figure in results["figures"]], ["not judged"] * 23)
 
     def test_changed_output_is_refused(self):
         script = f'#!/bin/sh\n[ "$1" != record ] || echo noise\nexec "{self.backtrail}" "$@"\n'

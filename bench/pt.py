@@ -16,10 +16,10 @@ from measure import MEGABYTE, BenchError, Command
 from results import Figure
 
 BENCH = WORKLOADS_SCRIPT.parent
-# Percent of full size: each makes about a billion instructions, which is 30 to 110 MB of trace.
-SHARES = {"gzip": 35, "bzip2": 25, "xz": 40, "sqlite": 10, "lua": 10, "python": 10, "cc1": 25}
+# Percent of full size: each makes about a billion instructions, which is 25 to 110 MB of trace.
+SHARES = {"gzip": 35, "bzip2": 25, "xz": 40, "sqlite": 10, "lua": 10, "python": 10, "cc1": 20}
 MEMORY_WORKLOAD = "lua"
-LIBIPT_SECONDS = 4
+LIBIPT_SECONDS = 3
 DELAY_SAMPLES = 20
 PATIENCE = 10
 

@@ -212,7 +212,8 @@ static bool has_room_for_landmarks(struct builder *builder, const struct piece *
 		if (event_is_landmark(&events[i].event) && !event_is_filtered_gap(&events[i].event))
 			bytes += sizeof(struct trail_event) + 1 +
 				 strlen((const char *)piece->texts.data + events[i].text);
-	return (builder->landmark_bytes += bytes) <= LANDMARK_BYTES_MAX / 8 * 7;
+	return atomic_fetch_add(&builder->landmark_bytes, bytes) + bytes <=
+	       LANDMARK_BYTES_MAX / 8 * 7;
 }
 
 struct trail_error *piece_write(struct piece_writer *writer, struct piece *piece)

@@ -65,6 +65,7 @@ struct command {
 	enum command_operands operands;
 	const char *subject;  /* the name of an operand that must come before [TRAIL]; or NULL */
 	const char *synopsis; /* NULL for the usual one of such operands */
+	bool counts_operands; /* any number of them get as far as `run` */
 	/* For a command that passes options on: how many words that one takes up, which become
 	 * operands; or 0 if the word is not such an option. May be NULL. */
 	size_t (*foreign_words)(const char *word);

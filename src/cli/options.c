@@ -304,7 +304,8 @@ static struct trail_error *check_operands(const struct arguments *arguments)
 		return arguments->operand_count
 			       ? NULL
 			       : error_new(TRAIL_ERROR_ARGUMENT, "CAPTURE is missing");
-	if (kind != OPERANDS_PROGRAM && arguments->operand_count > most)
+	if (kind != OPERANDS_PROGRAM && !arguments->command->counts_operands &&
+	    arguments->operand_count > most)
 		return error_new(TRAIL_ERROR_ARGUMENT, "unexpected argument '%s'",
 				 arguments->operands[most]);
 	return NULL;

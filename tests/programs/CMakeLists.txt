@@ -71,3 +71,4 @@ add_program(traced_O2 traced.c COMPILE -O2 -g)
 # As with ring_pause, the benchmark compiles its own copy.
 add_program(tracepoint ${PROJECT_SOURCE_DIR}/bench/tracepoint.c)
 add_subdirectory(regions)
+add_subdirectory(behaviour)

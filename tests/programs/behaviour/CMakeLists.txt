@@ -1,0 +1,1 @@
+add_program(parting parting.c COMPILE -O0 -g LINK -pie LINKER:-z,lazy)

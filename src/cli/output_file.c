@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct trail_error *output_open(const char *path, const char *trail_path, FILE **out)
+struct trail_error *output_check(const char *path, const char *trail_path)
 {
 	struct stat output;
 	struct stat trail;
@@ -14,6 +14,14 @@ struct trail_error *output_open(const char *path, const char *trail_path, FILE *
 	    output.st_dev == trail.st_dev && output.st_ino == trail.st_ino)
 		return error_new(TRAIL_ERROR_ARGUMENT, "%s is the trail itself; name another file",
 				 path);
+	return NULL;
+}
+
+struct trail_error *output_open(const char *path, const char *trail_path, FILE **out)
+{
+	struct trail_error *error = output_check(path, trail_path);
+	if (error)
+		return error;
 
 	/* It tells as much of the program as the trail does. */
 	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* Fails if it is the trail. */
+struct trail_error *output_check(const char *path, const char *trail_path);
+
 /* Replaces it, unless it is the trail. It is as private as a trail. */
 struct trail_error *output_open(const char *path, const char *trail_path, FILE **out);
 

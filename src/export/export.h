@@ -22,9 +22,19 @@ struct export_job {
 	void (*progress)(uint64_t instructions);
 	PRINTF_LIKE(1, 2) void (*warn)(const char *format, ...);
 
+	bool narrowed;	      /* the user chose streams or a range */
+	char *const *modules; /* shell patterns, ending with NULL; none for the format's default */
+	uint64_t shortest_call; /* in instructions, of those in a timeline */
+
 	uint64_t instructions; /* exported so far */
 	uint64_t frames;
 };
+
+/* In bytes. The user is told before a larger export starts. */
+#define EXPORT_ENORMOUS UINT64_C(1000000000)
+
+/* The instructions between the selection's edges. */
+uint64_t export_selected_length(const struct export_job *job);
 
 /* Each instruction's address as a little-endian 64-bit word, stream after stream. */
 struct trail_error *export_addresses(struct export_job *job);

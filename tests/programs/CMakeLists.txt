@@ -33,6 +33,8 @@ add_program(sort_static_pie sort.c LINK -static-pie)
 add_program(sort_stripped sort.c LINK -pie -s)
 
 add_program(exit_32 exit_32.S COMPILE -m32 LINK -m32 -nostdlib -static)
+# The tests compile their own copies, each in its own way.
+add_program(covered covered.c)
 add_program(avx512 avx512.c COMPILE -mavx512f)
 add_program(faults faults.c COMPILE -O0 LINK -pie)
 add_program(ring_load ring_load.c LINK -static)

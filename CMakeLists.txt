@@ -19,18 +19,18 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 # One layout for every prefix, since the prefix may be chosen as late as `cmake --install`.
 set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
-file(RELATIVE_PATH runtime_from_bindir
-  ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
-file(RELATIVE_PATH runtime_from_libdir
-  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail/backtrail-runtime)
+file(RELATIVE_PATH parts_from_bindir
+  ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail)
+file(RELATIVE_PATH parts_from_libdir
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/backtrail)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${BACKTRAIL_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE BACKTRAIL_VERSION="${PROJECT_VERSION}"
-  BACKTRAIL_RUNTIME_FROM_BINDIR="${runtime_from_bindir}"
-  BACKTRAIL_RUNTIME_FROM_LIBDIR="${runtime_from_libdir}")
+  BACKTRAIL_PARTS_FROM_BINDIR="${parts_from_bindir}"
+  BACKTRAIL_PARTS_FROM_LIBDIR="${parts_from_libdir}")
 include_directories(include src)
 
 function(add_existing_subdirectories parent)
@@ -53,7 +53,12 @@ target_link_options(crashy PRIVATE -fno-sanitize=all)
 
 if(BACKTRAIL_TESTS)
   include(cmake/Testing.cmake)
-  add_existing_subdirectories(tests support ${layers} fuzz programs oracle system)
+  if(HAS_NATIVE_ENGINE)
+    add_existing_subdirectories(tests support ${layers} fuzz programs oracle system)
+  else()
+    # The others record or replay x86-64 programs.
+    add_existing_subdirectories(tests support base trail)
+  endif()
 endif()
 
 include(cmake/Install.cmake)

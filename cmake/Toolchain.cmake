@@ -1,9 +1,17 @@
 # Checks what the code needs from the platform and the compiler, and sets up the sanitizers.
 include(CheckCSourceCompiles)
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  message(FATAL_ERROR "Backtrail builds only for Linux on x86-64, not for "
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "Backtrail builds only for 64-bit Linux, not for "
     "${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}. Build it on such a machine.")
+endif()
+
+# Native recording, replay and `afl` need it. The C code tests __x86_64__.
+string(COMPARE EQUAL ${CMAKE_SYSTEM_PROCESSOR} x86_64 HAS_NATIVE_ENGINE)
+
+# The code is written for x86-64, where plain char is signed and a * b + c rounds twice.
+if(NOT HAS_NATIVE_ENGINE)
+  add_compile_options(-fsigned-char -ffp-contract=off)
 endif()
 
 # Stops with REMEDY unless SOURCE compiles and links, with the flags that follow it.
@@ -32,10 +40,12 @@ require_feature(HAVE_LINUX_HEADERS
   "#include <sys/syscall.h>
   int main(void) { return SYS_clone3 + SYS_memfd_create; }")
 
-require_feature(HAVE_FREESTANDING_LINK
-  "can't link a static program that uses xsave and no libc. Install GCC and GNU ld: apt install gcc binutils"
-  "void _start(void) { __asm__ volatile(\"xsave64 (%rax)\"); }"
-  -ffreestanding -fno-stack-protector -nostdlib -static)
+if(HAS_NATIVE_ENGINE)
+  require_feature(HAVE_FREESTANDING_LINK
+    "can't link a static program that uses xsave and no libc. Install GCC and GNU ld: apt install gcc binutils"
+    "void _start(void) { __asm__ volatile(\"xsave64 (%rax)\"); }"
+    -ffreestanding -fno-stack-protector -nostdlib -static)
+endif()
 
 # A target opts out with -fno-sanitize=all, as a compile option and as a link option.
 if(BACKTRAIL_SANITIZE)

@@ -2,6 +2,7 @@
 
 #include "agent/changes.h"
 #include "agent/ring.h"
+#include "base/host.h"
 
 /* Some seconds at least. Past that the holder is dead, and waiting would hang the program. */
 #define LOCK_ATTEMPTS_MAX ((uint64_t)1 << 30)
@@ -252,7 +253,7 @@ static bool lock(struct agent_experiment *experiment, const struct agent_machine
 		if (machine->yield && attempt % SPINS_BEFORE_YIELD == 0)
 			machine->yield(machine->context);
 		else
-			__builtin_ia32_pause();
+			host_pause();
 	}
 	return false;
 }

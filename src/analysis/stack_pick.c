@@ -1,17 +1,19 @@
 #include "analysis/stack_pick.h"
 
-#include <immintrin.h>
 #include <pthread.h>
 #include <string.h>
-
-#define LANES 8u
-#define BATCH 256u
 
 struct picking {
 	size_t step; /* the first that has not been looked at; never 0 */
 	uint32_t offset;
 	struct run_turn *next;
 };
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LANES 8u
+#define BATCH 256u
 
 /* For each set of lanes, their numbers in order. */
 static uint8_t lanes_of[1u << LANES][LANES];
@@ -95,6 +97,7 @@ AVX2 static void pick_batches(struct picking *picking, const struct flow *flow,
 		pick_batch(picking, steps, fetched);
 	}
 }
+#endif
 
 /* There is no branch on the data: each step is written as if it were a turn, and the next
  * overwrites it unless it was. */
@@ -123,8 +126,10 @@ uint32_t pick_turns(const struct flow *flow, const uint32_t *keys, struct run_tu
 	if (flow->step_count == 0)
 		return 0;
 	struct picking picking = {1, (uint8_t)keys[flow->steps[0]], turns};
+#ifdef __x86_64__
 	if (__builtin_cpu_supports("avx2"))
 		pick_batches(&picking, flow, keys);
+#endif
 	pick_rest(&picking, flow, keys);
 	*turn_count = (uint32_t)(picking.next - turns);
 	return picking.offset;

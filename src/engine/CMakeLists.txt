@@ -1,3 +1,10 @@
+if(NOT HAS_NATIVE_ENGINE)
+  add_library(bt_engine STATIC exec_plan.c installation.c point_table.c processor.c
+    xsave_registers.c translator/observed.c)
+  target_link_libraries(bt_engine PUBLIC bt_isa bt_base)
+  return()
+endif()
+
 file(GLOB translator CONFIGURE_DEPENDS translator/*.c)
 file(GLOB runtime CONFIGURE_DEPENDS runtime/*.c runtime/*.S state/*.c machine/*.[cS] points/*.c fuzz/*.c
   ${PROJECT_SOURCE_DIR}/src/agent/*.c ${PROJECT_SOURCE_DIR}/src/isa/syscall*.c)

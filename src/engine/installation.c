@@ -1,14 +1,18 @@
 #include "engine/installation.h"
 
-#include <Zydis/Decoder.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
+#ifdef __x86_64__
+#include <Zydis/Decoder.h>
+#endif
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/host.h"
 
 /* The command, or libbacktrail. */
 static char *own_file(void)
@@ -20,43 +24,56 @@ static char *own_file(void)
 	return realpath(is_library ? map->l_name : "/proc/self/exe", NULL);
 }
 
-static struct trail_error *find_runtime(char path[PATH_BYTES])
+/* `mode` is for access(). */
+static struct trail_error *find_part(const char *name, int mode, char path[PATH_BYTES])
 {
-	static const char *const places[] = {"backtrail-runtime", BACKTRAIL_RUNTIME_FROM_BINDIR,
-					     BACKTRAIL_RUNTIME_FROM_LIBDIR};
+	static const char *const places[] = {".", BACKTRAIL_PARTS_FROM_BINDIR,
+					     BACKTRAIL_PARTS_FROM_LIBDIR};
 	AUTO_FREE char *folder = own_file();
 	if (!folder)
-		return error_system(errno, "can't find the runtime, since /proc is not mounted");
+		return error_system(errno, "can't find %s, since /proc is not mounted", name);
 	*strrchr(folder, '/') = '\0';
 
 	for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
 		char candidate[2 * PATH_BYTES];
-		snprintf(candidate, sizeof(candidate), "%s/%s", folder, places[i]);
-		if (realpath(candidate, path) && access(path, X_OK) == 0)
+		snprintf(candidate, sizeof(candidate), "%s/%s/%s", folder, places[i], name);
+		if (realpath(candidate, path) && access(path, mode) == 0)
 			return NULL;
 	}
-	return error_new(TRAIL_ERROR_SYSTEM,
-			 "%s/%s is missing or not executable; reinstall Backtrail", folder,
-			 BACKTRAIL_RUNTIME_FROM_BINDIR);
+	return error_new(TRAIL_ERROR_SYSTEM, "%s/%s/%s is missing%s; reinstall Backtrail", folder,
+			 BACKTRAIL_PARTS_FROM_BINDIR, name,
+			 mode == X_OK ? " or not executable" : "");
 }
 
 struct trail_error *installation_find_file(const char *name, char path[PATH_BYTES])
 {
-	struct trail_error *err = find_runtime(path);
-	if (err)
-		return err;
-	char *base = strrchr(path, '/') + 1;
-	snprintf(base, (size_t)(path + PATH_BYTES - base), "%s", name);
-	if (access(path, R_OK) < 0)
-		return error_new(TRAIL_ERROR_SYSTEM, "%s is missing; reinstall Backtrail", path);
-	return NULL;
+	return find_part(name, R_OK, path);
 }
 
+struct trail_error *installation_require_engine(void)
+{
+	struct utsname host;
+	if (HOST_HAS_ENGINE)
+		return NULL;
+	return error_new(TRAIL_ERROR_UNSUPPORTED,
+			 "native recording, replay and afl need an x86-64 machine, and this is %s; "
+			 "run the command on one",
+			 uname(&host) == 0 ? host.machine : "another kind");
+}
+
+#ifdef __x86_64__
 struct trail_error *installation_find(struct settings *settings)
 {
 	Dl_info library;
 	if (!dladdr((void *)ZydisDecoderInit, &library) ||
 	    !realpath(library.dli_fname, settings->decoder_path))
 		return error_new(TRAIL_ERROR_SYSTEM, "can't find libZydis's file; reinstall it");
-	return find_runtime(settings->runtime_path);
+	return find_part("backtrail-runtime", X_OK, settings->runtime_path);
 }
+#else
+struct trail_error *installation_find(struct settings *settings)
+{
+	(void)settings;
+	return installation_require_engine();
+}
+#endif

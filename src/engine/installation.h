@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "engine/protocol.h"
 
+/* Fails on a host that is not x86-64, as installation_find() then does. */
+struct trail_error *installation_require_engine(void);
+
 /* Fills in the paths. */
 struct trail_error *installation_find(struct settings *settings);
 

@@ -1,8 +1,10 @@
 #include "engine/processor.h"
 
-#include <cpuid.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
 
 #define LEAF_XSAVE 0xd
 
@@ -27,6 +29,12 @@ void processor_describe(struct processor *out)
 			__get_cpuid_count(LEAF_XSAVE, i, &out->sizes[i], &out->offsets[i], &c, &d);
 	}
 }
+#else
+void processor_describe(struct processor *out)
+{
+	*out = (struct processor){0};
+}
+#endif
 
 /* Those that add instructions which replay runs. The names are /proc/cpuinfo's. */
 static const struct {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#ifdef __x86_64__
 static inline long sys_call(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long r10 __asm__("r10") = d;
@@ -17,6 +18,21 @@ static inline long sys_call(long number, long a, long b, long c, long d, long e,
 			 : "rcx", "r11", "memory");
 	return number;
 }
+#else
+#include <errno.h>
+#include <unistd.h>
+
+/* Only the runtime lacks libc. */
+static inline long sys_call(long number, long a, long b, long c, long d, long e, long f)
+{
+	int saved = errno;
+	long result = syscall(number, a, b, c, d, e, f);
+	if (result == -1)
+		result = -errno;
+	errno = saved;
+	return result;
+}
+#endif
 
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \
 	sys_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
@@ -153,19 +152,22 @@ static void report_owed_stop(struct gdb_server *server, struct rsp_buffer *reply
 	server_put_stop(server, &stop, reply);
 }
 
+/* Only a replay stops at an exit, and the host's number may differ. */
+#define X86_64_EXIT_GROUP 231
+
 /* GDB forgets a process that has exited, and so can't go back from there. */
 static struct trail_error *resume_target(struct gdb_server *server, struct resumption how)
 {
 	struct target *target = server->target;
 	struct stop_points points = server->points;
 	bool catches_exit = target->abilities & TARGET_STOPS_AT_EXIT &&
-			    !(points.catches_syscalls && points.syscalls[SYS_exit_group]);
+			    !(points.catches_syscalls && points.syscalls[X86_64_EXIT_GROUP]);
 	points.catches_syscalls |= catches_exit;
-	points.syscalls[SYS_exit_group] |= catches_exit;
+	points.syscalls[X86_64_EXIT_GROUP] |= catches_exit;
 	how.points = catches_exit ? &points : &server->points;
 	struct trail_error *err = target->ops->resume(target, &how, &server->client);
 	if (!err && catches_exit && target->stop.kind == STOP_SYSCALL &&
-	    target->stop.number == SYS_exit_group) {
+	    target->stop.number == X86_64_EXIT_GROUP) {
 		target->stop.kind = STOP_HISTORY_END;
 		client_print(&server->client,
 			     "[process %" PRIu32

@@ -1,12 +1,12 @@
 #include "hardware/live_trail.h"
 
-#include <cpuid.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "base/host.h"
 
 /* Each time that a ring's sideband has grown by this much, the older half of its switches go. */
 #define SIDEBAND_BYTES (32u << 20)
@@ -37,6 +37,11 @@ static struct trail_error *give_all(struct live_trail *trail, const struct bytes
 	return err;
 }
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+#define read_counter __builtin_ia32_rdtsc
+
 /* As perf writes it, for PT's errata. NULL if out of memory. */
 static char *describe_processor(void)
 {
@@ -49,13 +54,18 @@ static char *describe_processor(void)
 		       ? NULL
 		       : text;
 }
+#else
+/* Only Intel's traces need these. */
+#define read_counter() 0
+#define describe_processor() strdup("")
+#endif
 
 static struct trail_error *begin(struct live_trail *trail)
 {
 	const struct live_request *request = trail->request;
 	trail->options = (struct import_options){.warn = request->warn};
 	trail->import = (struct import){.options = &trail->options, .output = -1};
-	trail->facts = (struct perf_facts){.isa = TRAIL_ISA_X86_64, .cpuid = describe_processor()};
+	trail->facts = (struct perf_facts){.isa = HOST_ISA, .cpuid = describe_processor()};
 	struct perf_session_setup setup = {
 		.source = titles[request->source],
 		.name = "the recording",
@@ -177,14 +187,9 @@ static struct trail_error *give_trace(struct live_trail *trail, const struct liv
 	AUTO_BYTES struct bytes_out bytes = trace->bytes;
 	if (bytes.failed || !bytes.size)
 		return bytes.failed ? error_no_memory() : NULL;
-	struct perf_auxtrace_record record = {{PERF_USER_AUXTRACE, 0, sizeof(record)},
-					      bytes.size,
-					      trace->offset,
-					      __builtin_ia32_rdtsc(),
-					      (uint32_t)(ring - trail->events->rings),
-					      ring->tid,
-					      ring->cpu,
-					      0};
+	struct perf_auxtrace_record record = {
+		{PERF_USER_AUXTRACE, 0, sizeof(record)}, bytes.size, trace->offset, read_counter(),
+		(uint32_t)(ring - trail->events->rings), ring->tid,  ring->cpu,	    0};
 	trail->has_new_records = true;
 	return perf_session_take(
 		trail->session, (const uint8_t *)&record,

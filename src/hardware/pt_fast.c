@@ -2,7 +2,7 @@
  *
  * It is bound by its number of instructions. So it copies a path's words and calls whole, however
  * many there are, and takes a TNT and the TIP after it as one path. */
-#include <emmintrin.h>
+#include <endian.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,6 +11,9 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+typedef uint32_t aligned_words __attribute__((vector_size(16), may_alias));
+typedef uint32_t four_words __attribute__((vector_size(16), may_alias, aligned(4)));
 
 /* The parts of a machine that change with every packet, to be kept in registers. */
 struct hot {
@@ -62,12 +65,12 @@ ALWAYS_INLINE void apply(struct pt_machine *machine, struct hot *hot, struct pt_
 		hot->latest = path;
 	}
 
-	const __m128i *parts = (const void *)path->words;
-	__m128i last = _mm_load_si128(parts + 2);
-	_mm_storeu_si128((void *)hot->word, _mm_load_si128(parts));
-	_mm_storeu_si128((void *)(hot->word + 4), _mm_load_si128(parts + 1));
-	_mm_storeu_si128((void *)(hot->word + PT_PATH_WORDS), last);
-	_mm_storeu_si128((void *)hot->top, last);
+	const aligned_words *parts = (const void *)path->words;
+	four_words last = parts[2];
+	*(four_words *)hot->word = parts[0];
+	*(four_words *)(hot->word + 4) = parts[1];
+	*(four_words *)(hot->word + PT_PATH_WORDS) = last;
+	*(four_words *)hot->top = last;
 	hot->word += path->word_count;
 	hot->top += path->call_count;
 	hot->instructions += path->instructions;
@@ -130,6 +133,7 @@ ALWAYS_INLINE size_t take_target(struct pt_machine *machine, struct hot *hot, co
 {
 	uint64_t payload;
 	memcpy(&payload, packet + 1, sizeof(payload));
+	payload = le64toh(payload);
 	uint64_t address = machine->state.parser.last_address;
 	size_t size = 3;
 	/* Most are the shortest, and a branch keeps the next packet from waiting for this size. */
@@ -169,7 +173,8 @@ static inline const uint8_t *take_timing(struct pt_machine *machine, const uint8
 		} else if (*next == PT_OPCODE_PAD) {
 			uint64_t eight;
 			memcpy(&eight, next, sizeof(eight));
-			next += eight ? (unsigned)__builtin_ctzll(eight) / 8 : sizeof(eight);
+			next += eight ? (unsigned)__builtin_ctzll(le64toh(eight)) / 8
+				      : sizeof(eight);
 		} else {
 			break;
 		}

@@ -17,6 +17,13 @@ void classify_s390x(const uint8_t *bytes, uint64_t address, struct isa_class *ou
 /* It finds the length too. */
 bool classify_x86(bool is_64, const uint8_t *bytes, size_t size, uint64_t address,
 		  struct isa_class *out);
+/* For hosts without Zydis. It takes some undefined opcodes for instructions, and holds that all but
+ * direct jumps can fault. */
+bool classify_x86_plain(bool is_64, const uint8_t *bytes, size_t size, uint64_t address,
+			struct isa_class *out);
+#ifdef WITHOUT_ZYDIS
+#define classify_x86 classify_x86_plain
+#endif
 
 /* Bits `high` down to `low`. */
 static inline uint32_t field(uint32_t word, unsigned high, unsigned low)

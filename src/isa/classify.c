@@ -45,7 +45,7 @@ static void classify_word(enum trail_isa isa, uint32_t word, uint64_t address,
 	else if (isa == TRAIL_ISA_RISCV64)
 		classify_long_riscv(word, address, out);
 	else
-		classify_ppc(isa == TRAIL_ISA_PPC64 ? be32toh(word) : word, address, out);
+		classify_ppc(isa == TRAIL_ISA_PPC64 ? __builtin_bswap32(word) : word, address, out);
 }
 
 bool isa_classify(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
@@ -65,7 +65,7 @@ bool isa_classify(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_
 		if (isa == TRAIL_ISA_S390X)
 			classify_s390x(bytes, address, &class);
 		else
-			classify_word(isa, word, address, &class);
+			classify_word(isa, le32toh(word), address, &class);
 	}
 	if (isa == TRAIL_ISA_ARM || isa == TRAIL_ISA_THUMB || isa == TRAIL_ISA_X86_32)
 		class.target &= UINT32_MAX;

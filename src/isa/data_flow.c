@@ -58,15 +58,6 @@ const char *isa_slice_name(struct isa_slice slice, bool *is_whole)
 	return "?";
 }
 
-const uint8_t *isa_slice_bytes(const struct trail_registers *registers, struct isa_slice slice)
-{
-	if (slice.reg >= SLICE_MASKS)
-		return (const uint8_t *)&registers->masks[slice.reg - SLICE_MASKS] + slice.offset;
-	if (slice.reg >= SLICE_VECTORS)
-		return registers->vectors[slice.reg - SLICE_VECTORS] + slice.offset;
-	return (const uint8_t *)&registers->general[slice.reg] + slice.offset;
-}
-
 static bool overlap(struct isa_slice a, struct isa_slice b)
 {
 	return a.reg == b.reg && a.offset < b.offset + b.size && b.offset < a.offset + a.size;

@@ -23,7 +23,15 @@ bool isa_slice_parse(const char *name, struct isa_slice *out);
 /* The name of the narrowest register that holds it. `*is_whole` tells if that is all of it. */
 const char *isa_slice_name(struct isa_slice slice, bool *is_whole);
 
-const uint8_t *isa_slice_bytes(const struct trail_registers *registers, struct isa_slice slice);
+static inline const uint8_t *isa_slice_bytes(const struct trail_registers *registers,
+					     struct isa_slice slice)
+{
+	if (slice.reg >= SLICE_MASKS)
+		return (const uint8_t *)&registers->masks[slice.reg - SLICE_MASKS] + slice.offset;
+	if (slice.reg >= SLICE_VECTORS)
+		return registers->vectors[slice.reg - SLICE_VECTORS] + slice.offset;
+	return (const uint8_t *)&registers->general[slice.reg] + slice.offset;
+}
 
 /* Whether it may change any of those bytes. */
 bool isa_writes_slice(const uint8_t *bytes, size_t size, struct isa_slice slice);

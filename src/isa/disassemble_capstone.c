@@ -14,6 +14,8 @@ static const struct {
 	cs_arch architecture;
 	cs_mode mode;
 } targets[] = {
+	[TRAIL_ISA_X86_64] = {true, CS_ARCH_X86, CS_MODE_64},
+	[TRAIL_ISA_X86_32] = {true, CS_ARCH_X86, CS_MODE_32},
 	[TRAIL_ISA_ARM] = {true, CS_ARCH_ARM, CS_MODE_ARM | CS_MODE_V8},
 	[TRAIL_ISA_THUMB] = {true, CS_ARCH_ARM, CS_MODE_THUMB | CS_MODE_V8},
 	[TRAIL_ISA_AARCH64] = {true, CS_ARCH_ARM64, CS_MODE_ARM},

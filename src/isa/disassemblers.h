@@ -12,4 +12,8 @@ bool disassemble_with_capstone(enum trail_isa isa, const uint8_t *bytes, size_t 
 bool disassemble_with_llvm(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
 			   struct isa_instruction *out);
 
+/* With Zydis, or else Capstone. It sets the target too. */
+bool disassemble_x86(bool is_64, const uint8_t *bytes, size_t size, uint64_t address,
+		     struct isa_instruction *out);
+
 #endif

@@ -7,8 +7,14 @@
 #define BLOCKS .rule.may_block = true
 #define UNKNOWABLE .rule.unknowable = true
 #define WRITES(...) .rule.outputs = {__VA_ARGS__}
+#ifdef __x86_64__
 #define CODE(name) .rule.code = (&syscall_code_##name)
 #define CHOOSE(name) .rule.choice = (&syscall_choice_##name)
+#else
+/* Only the native engine follows the rules, and theirs need x86-64's kernel headers. */
+#define CODE(name) .rule.code = NULL
+#define CHOOSE(name) .rule.choice = NULL
+#endif
 
 /* clang-format off */
 #define FIELD(outcome, pointer, offset, size) {EXTENT_FIXED, outcome, pointer, 0, offset, size}

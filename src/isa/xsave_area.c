@@ -1,6 +1,5 @@
 #include "isa/xsave_area.h"
 
-#include <cpuid.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -18,6 +17,9 @@ static struct component {
 	bool aligned;
 } components[COMPONENTS];
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
 static void find_components(void)
 {
 	unsigned low, high, a, b, c, d;
@@ -30,6 +32,11 @@ static void find_components(void)
 			components[i] =
 				(struct component){.size = a, .offset = b, .aligned = c & 2};
 }
+#else
+static void find_components(void)
+{
+}
+#endif
 
 uint64_t xsave_area_size(uint64_t wanted, enum xsave_form form)
 {

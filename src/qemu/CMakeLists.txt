@@ -6,6 +6,9 @@ target_link_libraries(bt_qemu PUBLIC bt_record)
 # own copies of what it needs from below.
 file(GLOB plugin CONFIGURE_DEPENDS plugin/*.c plugin/system/*.c ${PROJECT_SOURCE_DIR}/src/agent/*.c
   ${PROJECT_SOURCE_DIR}/src/isa/classify*.c)
+if(NOT zydis_LIBRARY)
+  list(FILTER plugin EXCLUDE REGEX "/classify_x86\\.c$")
+endif()
 add_library(backtrail-qemu MODULE guests.c ../engine/exec_plan.c ../isa/registers.c ${plugin})
 set_target_properties(backtrail-qemu PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} C_VISIBILITY_PRESET hidden)

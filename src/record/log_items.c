@@ -1,10 +1,11 @@
 #include "record/log_items.h"
 
-#include <emmintrin.h>
-
 #include "engine/bell.h"
 
-size_t log_flow_length(const uint32_t *words, size_t count)
+#ifdef __x86_64__
+#include <emmintrin.h>
+
+static size_t groups_of_flow(const uint32_t *words, size_t count)
 {
 	const __m128i *fours = (const __m128i *)words;
 	size_t length = 0;
@@ -16,6 +17,19 @@ size_t log_flow_length(const uint32_t *words, size_t count)
 		if (_mm_movemask_epi8(_mm_cmpeq_epi8(least, _mm_setzero_si128())) & 0x1111)
 			break;
 	}
+	return length;
+}
+#else
+static size_t groups_of_flow(const uint32_t *words, size_t count)
+{
+	(void)words, (void)count;
+	return 0;
+}
+#endif
+
+size_t log_flow_length(const uint32_t *words, size_t count)
+{
+	size_t length = groups_of_flow(words, count);
 	while (length < count && log_is_flow(SHARED_LOAD(words[length])))
 		length++;
 	return length;

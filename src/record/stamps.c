@@ -1,30 +1,12 @@
 #include "record/stamps.h"
 
-#include <immintrin.h>
 #include <pthread.h>
-
-#define LANES 8u
-#define WORDS_AHEAD 512u /* the log is in another core's cache */
-#define AVX2 __attribute__((target("avx2,popcnt")))
 
 struct split {
 	struct stamp_batch *batch;
 	uint32_t instructions;
 	bool has_half; /* the batch's next first word is there already */
 };
-
-/* For each set of lanes, their numbers, packed. */
-static uint64_t packings[1u << LANES];
-static bool has_avx2;
-
-static void prepare(void)
-{
-	has_avx2 = __builtin_cpu_supports("avx2");
-	for (unsigned lanes = 0; lanes < 1u << LANES; lanes++)
-		for (unsigned lane = LANES; lane-- > 0;)
-			if (lanes >> lane & 1)
-				packings[lanes] = packings[lanes] << 8 | lane;
-}
 
 static size_t split_singly(struct split *split, const uint32_t *words, size_t count)
 {
@@ -46,6 +28,26 @@ static size_t split_singly(struct split *split, const uint32_t *words, size_t co
 		split->has_half = kind == STAMP_FIRST;
 	}
 	return count;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LANES 8u
+#define WORDS_AHEAD 512u /* the log is in another core's cache */
+#define AVX2 __attribute__((target("avx2,popcnt")))
+
+/* For each set of lanes, their numbers, packed. */
+static uint64_t packings[1u << LANES];
+static bool has_avx2;
+
+static void prepare(void)
+{
+	has_avx2 = __builtin_cpu_supports("avx2");
+	for (unsigned lanes = 0; lanes < 1u << LANES; lanes++)
+		for (unsigned lane = LANES; lane-- > 0;)
+			if (lanes >> lane & 1)
+				packings[lanes] = packings[lanes] << 8 | lane;
 }
 
 AVX2 static inline unsigned lanes_of(__m256i matches)
@@ -109,17 +111,24 @@ AVX2 static size_t split_groups(struct split *split, const uint32_t *words, size
 	return taken;
 }
 
-size_t stamps_split(const uint32_t *words, size_t count, uint32_t *half, struct stamp_batch *out)
+static size_t split_quickly(struct split *split, const uint32_t *words, size_t count)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, prepare);
+	return has_avx2 ? split_groups(split, words, count) : 0;
+}
+#else
+#define split_quickly split_singly
+#endif
 
+size_t stamps_split(const uint32_t *words, size_t count, uint32_t *half, struct stamp_batch *out)
+{
 	struct split split = {.batch = out, .has_half = *half != 0};
 	out->run_count = out->stamp_count = 0;
 	out->firsts[0] = *half;
 	if (count > STAMP_BATCH_WORDS)
 		count = STAMP_BATCH_WORDS;
-	size_t taken = has_avx2 ? split_groups(&split, words, count) : 0;
+	size_t taken = split_quickly(&split, words, count);
 	taken += split_singly(&split, words + taken, count - taken);
 	*half = split.has_half ? out->firsts[out->stamp_count] : 0;
 	return taken;

@@ -1,6 +1,5 @@
 #include "record/timeline.h"
 
-#include <emmintrin.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -98,6 +97,9 @@ static void add_stamps_singly(struct timeline *timeline, uint64_t position,
 	}
 }
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+
 /* Stores the differences between GROUP + 1 values as bytes, with TIME_ESCAPE for the large ones. */
 static inline __m128i store_differences(const uint32_t *values, uint8_t *to)
 {
@@ -113,6 +115,29 @@ static inline __m128i store_differences(const uint32_t *values, uint8_t *to)
 	_mm_storeu_si128((__m128i *)to, bytes);
 	return bytes;
 }
+
+/* Stores a group of each column. Returns a bit for each place where either has TIME_ESCAPE. */
+static inline unsigned store_group(const uint32_t *offsets, const uint32_t *cycles,
+				   uint8_t *instructions, uint8_t *ticks)
+{
+	__m128i larger = _mm_max_epu8(store_differences(offsets, instructions),
+				      store_differences(cycles, ticks));
+	return (unsigned)_mm_movemask_epi8(
+		_mm_cmpeq_epi8(larger, _mm_set1_epi8((char)TIME_ESCAPE)));
+}
+#else
+static inline unsigned store_group(const uint32_t *offsets, const uint32_t *cycles,
+				   uint8_t *instructions, uint8_t *ticks)
+{
+	unsigned escapes = 0;
+	for (unsigned i = 0; i < GROUP; i++) {
+		instructions[i] = (uint8_t)MIN(offsets[i + 1] - offsets[i], TIME_ESCAPE);
+		ticks[i] = (uint8_t)MIN(cycles[i + 1] - cycles[i], TIME_ESCAPE);
+		escapes |= (unsigned)(MAX(instructions[i], ticks[i]) == TIME_ESCAPE) << i;
+	}
+	return escapes;
+}
+#endif
 
 /* Adds the stamps after the first, which is the latest point, for as long as the low half of the
  * counter will do. Returns the first that it did not add. There must be room, and a GROUP more. */
@@ -131,11 +156,8 @@ static size_t add_stamps_in_groups(struct timeline *timeline, uint64_t position,
 	uint8_t *instructions = timeline->columns[TIME_COLUMN_INSTRUCTIONS].data + first;
 	uint8_t *ticks = timeline->columns[TIME_COLUMN_TICKS].data + first;
 	for (size_t at = 0; at < count; at += GROUP) {
-		__m128i larger =
-			_mm_max_epu8(store_differences(batch->offsets + at, instructions + at),
-				     store_differences(cycles + at, ticks + at));
-		unsigned escapes = (unsigned)_mm_movemask_epi8(
-			_mm_cmpeq_epi8(larger, _mm_set1_epi8((char)TIME_ESCAPE)));
+		unsigned escapes = store_group(batch->offsets + at, cycles + at, instructions + at,
+					       ticks + at);
 		for (size_t i; escapes && (i = at + (size_t)__builtin_ctz(escapes)) < count;
 		     escapes &= escapes - 1) {
 			if (cycles[i + 1] - cycles[i] >= UINT32_MAX / STAMP_BATCH_WORDS)

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/host.h"
 #include "engine/bell.h"
 #include "engine/exec_plan.h"
 #include "engine/installation.h"
@@ -249,7 +250,7 @@ struct trail_error *machines_flush(struct machines *machines)
 		if (is_done)
 			return err ? err : explain(machines);
 		if (spins < SPINS)
-			__builtin_ia32_pause();
+			host_pause();
 		else if (!bell_wait(&area->controller_bell, seen, PATIENCE_MICROSECONDS) &&
 			 has_died(machines, machines->target))
 			return err ? err : death();

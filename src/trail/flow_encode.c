@@ -1,7 +1,6 @@
 /* Paths repeat, so a chunk is cut into phrases, each a new run or a copy from where an earlier
  * phrase began. Only a phrase's start is hashed or looked up: the words inside it are merely
  * compared, 16 at a time, which is what lets one core keep up with a program. */
-#include <emmintrin.h>
 #include <stdlib.h>
 #include <string.h>
 #define ZSTD_STATIC_LINKING_ONLY
@@ -10,11 +9,10 @@
 #include "base/huge_pages.h"
 #include "trail/bytes.h"
 #include "trail/flow_aliases.h"
+#include "trail/flow_vectors.h"
 
 #define STEPS_PER_CHUNK (1u << STEP_BITS)
 #define STEPS_PER_PARSE 16384u
-#define GROUP 16u
-#define PREFETCH_WORDS 512u
 
 #define SLOT_BITS 17
 #define SLOT_COUNT (1u << SLOT_BITS)
@@ -102,47 +100,6 @@ uint64_t flow_encoder_instructions(const struct flow_encoder *encoder)
 	return encoder->instructions;
 }
 
-static __m128i load_four(const uint32_t *words)
-{
-	return _mm_loadu_si128((const __m128i *)words);
-}
-
-static uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t limit)
-{
-	for (uint32_t length = 0; length < limit; length += GROUP) {
-		__m128i same[4];
-#pragma GCC unroll 4
-		for (unsigned i = 0; i < 4; i++)
-			same[i] = _mm_cmpeq_epi32(load_four(a + length + 4 * i),
-						  load_four(b + length + 4 * i));
-		unsigned differing = 0xffffu ^ (unsigned)_mm_movemask_epi8(_mm_packs_epi16(
-						       _mm_packs_epi32(same[0], same[1]),
-						       _mm_packs_epi32(same[2], same[3])));
-		if (differing) {
-			length += (uint32_t)__builtin_ctz(differing);
-			return length < limit ? length : limit;
-		}
-	}
-	return limit;
-}
-
-/* Rotating each sum keeps the order of the words in it. */
-static inline __m128i absorb(__m128i sum, const uint32_t *words, unsigned count)
-{
-#pragma GCC unroll 16
-	for (unsigned i = 0; i < count; i += 4)
-		sum = _mm_add_epi64(_mm_xor_si128(_mm_slli_epi64(sum, 5), _mm_srli_epi64(sum, 59)),
-				    load_four(words + i));
-	return sum;
-}
-
-static uint64_t mix(__m128i sum)
-{
-	uint64_t low = (uint64_t)_mm_cvtsi128_si64(sum);
-	uint64_t high = (uint64_t)_mm_cvtsi128_si64(_mm_unpackhi_epi64(sum, sum));
-	return low * 0x9e3779b97f4a7c15u + high * 0xc2b2ae3d27d4eb4fu;
-}
-
 /* Enters a phrase, and returns an earlier one with the same hash, or a number above ENTRY_MASK. */
 static uint64_t exchange(uint64_t *table, uint64_t hash, uint64_t phrase)
 {
@@ -198,8 +155,8 @@ static void parse(struct flow_encoder *encoder, uint32_t spare)
 
 	for (; at + spare < end; phrase++) {
 		const uint32_t *next = encoder->words + at;
-		__m128i short_sum = absorb(_mm_setzero_si128(), next, SHORT_KEY);
-		__m128i long_sum = absorb(short_sum, next + SHORT_KEY, LONG_KEY - SHORT_KEY);
+		word_sums short_sum = absorb((word_sums){0}, next, SHORT_KEY);
+		word_sums long_sum = absorb(short_sum, next + SHORT_KEY, LONG_KEY - SHORT_KEY);
 		uint64_t entry = (uint64_t)phrase << STEP_BITS | at;
 		uint64_t by_long = exchange(encoder->by_long_key, mix(long_sum), entry);
 		uint64_t by_short = exchange(encoder->by_short_key, mix(short_sum), entry);
@@ -233,29 +190,9 @@ static void parse(struct flow_encoder *encoder, uint32_t spare)
 /* Each word is read once, so a source that changes under us can't get a non-run in. */
 static size_t copy_runs(struct flow_encoder *encoder, const uint32_t *words, size_t count)
 {
-	const __m128i zero = _mm_setzero_si128();
-	const __m128i count_mask = _mm_set1_epi32(0xff);
 	uint32_t *to = encoder->words + encoder->step_count;
-	__m128i sums = zero;
-	size_t taken = 0;
-	for (; taken + GROUP <= count; taken += GROUP) {
-		__m128i counts[4];
-		__builtin_prefetch(words + taken + PREFETCH_WORDS);
-		__builtin_prefetch(to + taken + PREFETCH_WORDS);
-#pragma GCC unroll 4
-		for (unsigned i = 0; i < 4; i++) {
-			__m128i four = load_four(words + taken + 4 * i);
-			_mm_storeu_si128((__m128i *)(to + taken + 4 * i), four);
-			counts[i] = _mm_and_si128(four, count_mask);
-		}
-		__m128i bytes = _mm_packus_epi16(_mm_packs_epi32(counts[0], counts[1]),
-						 _mm_packs_epi32(counts[2], counts[3]));
-		if (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, zero)))
-			break;
-		sums = _mm_add_epi64(sums, _mm_sad_epu8(bytes, zero));
-	}
-
-	uint64_t sum = (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
+	uint64_t sum;
+	size_t taken = copy_groups_of_runs(to, words, count, &sum);
 	for (; taken < count && ((to[taken] = words[taken]) & 0xff); taken++)
 		sum += to[taken] & 0xff;
 	encoder->instructions += sum;
@@ -282,19 +219,9 @@ size_t flow_encoder_add(struct flow_encoder *encoder, const uint32_t *words, siz
 static uint32_t count_aliases(struct flow_encoder *encoder, bool has_flags)
 {
 	uint32_t first = has_flags ? FLOW_AFTER_RETURN >> 8 : FLOW_ALIAS_FIRST;
-	const __m128i last_block = _mm_set1_epi32((int)first - 1);
-	__m128i sums = _mm_setzero_si128();
-	uint32_t at = encoder->counted;
-	for (; at + 4 <= encoder->step_count; at += 4)
-		sums = _mm_sub_epi32(
-			sums, _mm_cmpgt_epi32(_mm_srli_epi32(load_four(encoder->words + at), 8),
-					      last_block));
-	uint32_t lanes[4];
-	memcpy(lanes, &sums, sizeof(lanes));
-	uint32_t count = lanes[0] + lanes[1] + lanes[2] + lanes[3];
-	for (; at < encoder->step_count; at++)
-		count += encoder->words[at] >> 8 >= first;
-	encoder->counted = at;
+	uint32_t count = count_blocks_from(encoder->words + encoder->counted,
+					   encoder->step_count - encoder->counted, first);
+	encoder->counted = encoder->step_count;
 	return encoder->alias_count += count;
 }
 

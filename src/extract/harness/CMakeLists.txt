@@ -2,6 +2,10 @@
 # Its build id gives it a note segment, whose header the payload takes over.
 add_custom_target(harnesses)
 
+if(NOT HAS_NATIVE_ENGINE)
+  return()
+endif()
+
 set(harness backtrail-harness-x86-64)
 add_executable(${harness} harness.c x86_64.c x86_64_counter.c)
 set_target_properties(${harness} PROPERTIES POSITION_INDEPENDENT_CODE OFF)

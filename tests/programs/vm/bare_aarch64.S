@@ -78,6 +78,7 @@ faults_late:
 	ldr x3, [x9]
 	nop
 
+	msr daifset, #2
 	ldr x0, =user_start + 2 * ALIAS
 	msr elr_el1, x0
 	ldr x0, =user_stack_top + 2 * ALIAS

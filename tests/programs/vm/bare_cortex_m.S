@@ -91,7 +91,8 @@ call:	ldr r0, =SYSTEM_CONTROL
 	.thumb_func
 hard_fault:
 	ldr r0, =SYSTEM_CONTROL
-done:	ldr r1, =0x05fa0004
+done:	b 1f
+1:	ldr r1, =0x05fa0004
 	str r1, [r0, #0xd0c]
 1:	wfi
 	b 1b

@@ -87,7 +87,8 @@ trap:	li t5, NO_MEMORY
 	bnez t5, 2f
 	bnez a7, done
 2:	sret
-done:	li t0, FINISHER
+done:	j 1f
+1:	li t0, FINISHER
 	li t1, 0x5555
 	sw t1, (t0)
 1:	j 1b

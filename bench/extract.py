@@ -63,7 +63,8 @@ def measure(bench: Bench, workloads: list[str]) -> list[Figure]:
     return [
         Figure("extracted benchmarks that pass their own check", 100 * passed, "%", 100, True),
         Figure("`--auto`: benchmarks, most", max(e.count for e in each), "", 30),
-        Figure("`--auto`: instructions that they run, most", 100 * max(e.share for e in each), "%", 10),
+        Figure("`--auto`: instructions that they run, most", 100 * max(e.share for e in each),
+               "%", 10),
         Figure("`--auto`: overlap of profiles, least", 100 * min(e.overlap for e in each), "%", 90,
                True),
         Figure("`--auto`: error of the predicted time, mean",

@@ -89,7 +89,8 @@ class Graphs(SystemTest):
         self.record("./odd")
         drawing = self.read("cfg", "--function", "a*<b>*", "--format", "svg").stdout
         document = xml.dom.minidom.parseString(drawing)
-        self.assertIn(name, [text.firstChild.data for text in document.getElementsByTagName("text")])
+        texts = [text.firstChild.data for text in document.getElementsByTagName("text")]
+        self.assertIn(name, texts)
         nodes = [g for g in document.getElementsByTagName("g") if g.getAttribute("class") == "node"]
         self.assertEqual(len(nodes), len(self.graph("--function", "a*<b>*")["blocks"]))
 

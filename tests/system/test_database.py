@@ -63,8 +63,9 @@ class Database(SystemTest):
                      PROGRAMS / "region_graphs", "odd")
         self.record("./odd")
         self.read("export", "--format", "sqlite", "-o", "run.db")
-        self.assertEqual(self.query("SELECT count(*) FROM calls JOIN functions f ON f.id = function "
-                                    "WHERE name = ?", name.decode(errors="replace")), [(3,)])
+        self.assertEqual(self.query("SELECT count(*) FROM calls JOIN functions f ON "
+                                    "f.id = function WHERE name = ?",
+                                    name.decode(errors="replace")), [(3,)])
 
     def test_store_alone_gives_the_same_benchmarks(self):
         self.record_state(SCENES)
@@ -82,7 +83,8 @@ class Database(SystemTest):
         self.assertEqual(self.query("SELECT count(*), count(DISTINCT bytes) FROM pages"),
                          [(pages, pages)])
         self.assertLess(pages, uses)
-        clusters = json.loads(self.store("--list", "clusters", "--json", "run.db").stdout)["clusters"]
+        listed = self.store("--list", "clusters", "--json", "run.db").stdout
+        clusters = json.loads(listed)["clusters"]
         self.assertEqual(sum(cluster["members"] for cluster in clusters), 6)
         self.assertRegex(self.store("--list", "registers", "--region", "2", "run.db").stdout,
                          rb"\trsp\t0x7f\w+\t0x7f")

@@ -125,8 +125,8 @@ class Choosing(Extracting):
         self.assertEqual({len(sample) for sample in samples}, {2})
         self.assertIn(len(samples), range(2, 6))
         groups = self.extract(*descend, "--group", "4", "--all")["benchmarks"]
-        self.assertEqual([(group["start"], group["end"]) for group in groups],
-                         [(outermost[a]["start"], outermost[b]["end"]) for a, b in ((0, 3), (4, 5))])
+        expected = [(outermost[a]["start"], outermost[b]["end"]) for a, b in ((0, 3), (4, 5))]
+        self.assertEqual([(group["start"], group["end"]) for group in groups], expected)
         [inner] = self.extract(*descend, "--depth", "2")["benchmarks"]
         self.assertGreater(inner["patches"], 1)
 
@@ -155,7 +155,7 @@ class Choosing(Extracting):
         self.assertEqual(len(chosen), 3)
         for kind, instructions in totals.items():
             self.assertAlmostEqual(weights[kind], instructions / sum(totals.values()), places=4)
-        self.assertEqual(len(self.listed("--function", "serve", "--clusters", "--coverage", "50")), 1)
+        self.assertEqual(len(self.listed("-f", "serve", "--clusters", "--coverage", "50")), 1)
 
     def test_auto_stands_for_the_run(self):
         self.record_scene("phases")

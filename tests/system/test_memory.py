@@ -62,9 +62,11 @@ class Memory(SystemTest):
                     stack.remove(line)
                 stack.insert(0, line)
         profile = self.profile()
-        self.assertEqual({r["below"]: r["count"] for r in profile["reuses"] if r["count"]}, expected)
+        reuses = {bucket["below"]: bucket["count"] for bucket in profile["reuses"]}
+        self.assertEqual(+collections.Counter(reuses), expected)
         self.assertEqual((profile["instructions"], profile["reads"] + profile["writes"],
-                          profile["lines"]), (self.info()["instructions"], len(accesses), len(stack)))
+                          profile["lines"]),
+                         (self.info()["instructions"], len(accesses), len(stack)))
 
     def test_plot_has_a_column_for_each_invocation(self):
         self.record_state(PROGRAMS / "region_scenes")
@@ -96,7 +98,8 @@ class Memory(SystemTest):
         vectors = [[tuple(map(int, pair.split(":")[1:])) for pair in line[1:].split()]
                    for line in (self.folder / "run.bb").read_text().splitlines()]
         totals = [sum(count for _, count in vector) for vector in vectors]
-        self.assertEqual((set(totals[:-1]), sum(totals)), ({500000}, self.info()["instructions"] - 1))
+        self.assertEqual((set(totals[:-1]), sum(totals)),
+                         ({500000}, self.info()["instructions"] - 1))
         points, weights = ([line.split() for line in (self.folder / name).read_text().splitlines()]
                            for name in ("run.simpoints", "run.weights"))
         self.assertEqual([point[1] for point in points], [weight[1] for weight in weights])

@@ -77,7 +77,7 @@ static struct trail_error *create_output(const char *output, const struct import
 static struct trail_error *import_captures(const struct arguments *arguments,
 					   struct import_options *options, struct import *import)
 {
-	struct trail_file file;
+	struct trail_file file = {0};
 	struct trail_error *err = create_output(argument_text(arguments, "output"), import, &file);
 	if (err)
 		return err;
@@ -132,7 +132,9 @@ static int run_import(const struct arguments *arguments)
 	};
 	AUTO_FREE struct capture *captures = calloc(arguments->operand_count, sizeof(*captures));
 	struct import import = {.options = &options, .captures = captures};
-	struct trail_error *err = captures ? NULL : error_no_memory();
+	if (!captures)
+		return print_error(error_no_memory());
+	struct trail_error *err = NULL;
 	for (size_t i = 0; !err && i < arguments->operand_count; i++)
 		if (!(err = capture_open(arguments->operands[i], &captures[i])))
 			import.capture_count++;

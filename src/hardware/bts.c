@@ -38,8 +38,9 @@ struct trail_error *bts_create(struct builder *builder, uint32_t stream,
 			       struct resumptions *resumptions, struct bts **out)
 {
 	struct bts *bts = calloc(1, sizeof(*bts));
-	struct trail_error *err =
-		bts ? track_create(builder, stream, &bts->track) : error_no_memory();
+	if (!bts)
+		return error_no_memory();
+	struct trail_error *err = track_create(builder, stream, &bts->track);
 	if (err) {
 		free(bts);
 		return err;

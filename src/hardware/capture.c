@@ -21,12 +21,15 @@ struct trail_error *capture_open(const char *path, struct capture *out)
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "standard input is a terminal; pipe a capture in, or name a file");
 
-	AUTO_CLOSE int descriptor =
-		is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
-			 : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	int descriptor = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+				  : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	struct stat status;
-	if (descriptor < 0 || fstat(descriptor, &status) != 0)
-		return error_system(errno, "can't open %s", name);
+	if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+		struct trail_error *err = error_system(errno, "can't open %s", name);
+		if (descriptor >= 0)
+			close(descriptor);
+		return err;
+	}
 	if (S_ISFIFO(status.st_mode))
 		(void)fcntl(descriptor, F_SETPIPE_SZ, PIPE_BYTES);
 
@@ -37,7 +40,6 @@ struct trail_error *capture_open(const char *path, struct capture *out)
 		.is_pipe = !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode),
 		.size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
 	};
-	descriptor = -1;
 	return NULL;
 }
 

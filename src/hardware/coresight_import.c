@@ -62,7 +62,7 @@ static struct trail_error *read_file(struct decoding *decoding, const char *name
 				     bool *seeks_start)
 {
 	AUTO_FREE char *path = coresight_snapshot_path(&decoding->snapshot, name);
-	struct capture capture;
+	struct capture capture = {0};
 	struct trail_error *err = path ? capture_open(path, &capture) : error_no_memory();
 	if (err)
 		return err;

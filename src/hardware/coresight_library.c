@@ -10,7 +10,7 @@
 		each(ocsd_dt_set_gen_elem_outfn) each(ocsd_dt_add_callback_mem_acc) \
 			each(ocsd_dt_process_data)
 
-#define DECLARE(name) __typeof__(name) *name;
+#define DECLARE(name) __typeof__(name) *(name);
 #define LOOK_UP(name) &&(library.name = (__typeof__(name) *)dlsym(handle, #name))
 
 static struct {

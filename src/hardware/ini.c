@@ -30,7 +30,7 @@ static char *unquote(char *text)
 
 struct trail_error *ini_parse(const char *text, size_t size, struct ini *out)
 {
-	AUTO_INI struct ini ini = {.text = strndup(text, size)};
+	struct ini ini = {.text = strndup(text, size)};
 	if (!ini.text)
 		return error_no_memory();
 	size_t capacity = 0;
@@ -41,15 +41,16 @@ struct trail_error *ini_parse(const char *text, size_t size, struct ini *out)
 		if (*line == '[') {
 			section = trim(line + 1, "]");
 		} else if (equals) {
-			if (!ARRAY_RESERVE(ini.entries, capacity, ini.count + 1))
+			if (!ARRAY_RESERVE(ini.entries, capacity, ini.count + 1)) {
+				ini_release(&ini);
 				return error_no_memory();
+			}
 			const char *value = unquote(trim(equals + 1, ""));
 			ini.entries[ini.count++] =
 				(struct ini_entry){section, trim(line, "=("), value};
 		}
 	}
 	*out = ini;
-	ini = (struct ini){0};
 	return NULL;
 }
 

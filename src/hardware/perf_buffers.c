@@ -158,7 +158,7 @@ static struct trail_error *skip_overlap(struct perf_buffers *buffers, bool *foll
 	uint8_t *room = bytes_room(&buffers->snapshot, data->size);
 	struct trail_error *err =
 		room ? perf_trace_data_read(data, 0, room, data->size) : error_no_memory();
-	if (err)
+	if (err || !room)
 		return err;
 	buffers->snapshot.size = data->size;
 	buffers->decoded = find_overlap(&earlier, &buffers->snapshot);

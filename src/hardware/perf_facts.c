@@ -136,7 +136,9 @@ static struct trail_error *read_command(struct perf_facts *facts, struct bytes_i
 		return NULL;
 	free_words(facts->command);
 	facts->command = calloc(count + 1, sizeof(*facts->command));
-	struct trail_error *err = facts->command ? NULL : error_no_memory();
+	if (!facts->command)
+		return error_no_memory();
+	struct trail_error *err = NULL;
 	for (uint32_t i = 0; i < count && !err && !in.failed; i++)
 		err = read_text(&in, &facts->command[i]);
 	return err;

@@ -204,7 +204,9 @@ struct trail_error *perf_images_find(struct perf_images *images, const struct pe
 
 	size_t size = strlen(mapping->path) + 1;
 	AUTO_FREE struct known_image *added = malloc(sizeof(*added) + size);
-	struct trail_error *err = added ? search_for(images, &wanted, out) : error_no_memory();
+	if (!added)
+		return error_no_memory();
+	struct trail_error *err = search_for(images, &wanted, out);
 	if (err)
 		return err;
 	*added = (struct known_image){added->text, key.build_id, *out};

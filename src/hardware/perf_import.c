@@ -190,7 +190,7 @@ static struct trail_error *open_folder(struct reading *reading, const char *fold
 	else if (!(reading->parts = calloc((size_t)count, sizeof(*reading->parts))))
 		err = error_no_memory();
 	for (int i = 0; i < count; i++) {
-		err = err ? err : open_part(reading, folder, entries[i]->d_name);
+		err = err || !reading->parts ? err : open_part(reading, folder, entries[i]->d_name);
 		free(entries[i]);
 	}
 	return err;

@@ -67,11 +67,11 @@ struct trail_error *perf_order_drain(struct perf_order *order, uint64_t until, p
 				     void *context)
 {
 	size_t count = sort(order);
-	const struct entry *all = (const void *)order->entries.data;
-	if (!count || all->time > until)
+	if (!count || ((const struct entry *)order->entries.data)->time > until)
 		return NULL;
 	AUTO_BYTES struct bytes_out entries = order->entries;
 	AUTO_BYTES struct bytes_out records = order->records;
+	const struct entry *all = (const void *)entries.data;
 	order->entries = order->records = (struct bytes_out){0};
 	struct trail_error *err = NULL;
 	for (size_t i = 0; i < count; i++) {

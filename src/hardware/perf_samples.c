@@ -167,9 +167,10 @@ static struct trail_error *update_stream(struct perf_samples *samples, struct pe
 	if (stream->pid != task.pid || strcmp(stream->name, task.name) != 0) {
 		stream->pid = task.pid;
 		memcpy(stream->name, task.name, sizeof(task.name));
-		err = hold_event(&telling, (struct trail_event){.kind = TRAIL_EVENT_CONTEXT,
-								.text = task.name,
-								.context = {task.pid, task.tid}});
+		err = hold_event(&telling, (struct trail_event){
+						   .kind = TRAIL_EVENT_CONTEXT,
+						   .text = task.name,
+						   .context = {.pid = task.pid, .tid = task.tid}});
 	}
 	return err ? err : perf_tasks_tell(samples->world->tasks, thread, hold_event, &telling);
 }

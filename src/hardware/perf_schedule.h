@@ -29,8 +29,8 @@ void perf_schedule_release(struct perf_schedule *schedule);
 struct trail_error *perf_schedule_switch(struct perf_schedule *schedule, uint64_t time,
 					 uint32_t tid);
 
-/* A perf_event_fn, for the thread that is running. It copies the event. */
-struct trail_error *perf_schedule_add_event(void *schedule, struct trail_event event);
+/* A perf_event_fn on a schedule, for the thread that is running. It copies the event. */
+struct trail_error *perf_schedule_add_event(void *context, struct trail_event event);
 
 /* Puts off the turns from that number on, that are still here, until that time. */
 void perf_schedule_delay(struct perf_schedule *schedule, uint64_t number, uint64_t time);

@@ -246,7 +246,9 @@ static bool make_threads(struct trail *trail, const struct chain *chains, size_t
 			 uint32_t first_id)
 {
 	trail->threads = reader_allocate(trail, count, sizeof(*trail->threads));
-	for (size_t i = 0; trail->threads && i < count; i++) {
+	if (!trail->threads)
+		return false;
+	for (size_t i = 0; i < count; i++) {
 		struct stream *thread = &trail->threads[trail->thread_count++];
 		*thread = (struct stream){
 			.facts = {.id = first_id + (uint32_t)i,
@@ -265,7 +267,7 @@ static bool make_threads(struct trail *trail, const struct chain *chains, size_t
 	for (size_t i = 0; i < trail->thread_count; i++)
 		trail->threads[i].facts.parent =
 			trail_position_in_thread(trail, trail->threads[i].facts.parent);
-	return trail->threads;
+	return true;
 }
 
 /* A START inside a segment is a thread's, and says nothing of the CPU. */

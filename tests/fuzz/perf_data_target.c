@@ -74,3 +74,12 @@ bool fuzz_ini(const uint8_t *data, size_t size)
 			!strchr(ini.entries[i].value, '\n'));
 	return ini.count > 0;
 }
+
+/* OpenCSD 1.3, the only C++ here, never frees the 32 bytes that wrap each decoder's callback. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming) */
+const char *__lsan_default_suppressions(void);
+
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libstdc++";
+}

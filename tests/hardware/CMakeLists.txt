@@ -22,6 +22,8 @@ add_custom_command(OUTPUT ${seeds}/samples.data COMMAND ${PYTHON} -B ${seed_make
 add_unit_test(perf_mutants SOURCES test_perf_mutants.c ../fuzz/perf_data_target.c
   ${seeds}/samples.data LIBRARIES bt_hardware)
 target_compile_definitions(test_perf_mutants PRIVATE SEED_DIR="${seeds}")
+# AddressSanitizer fails on the exceptions of a C++ library that is loaded late.
+target_link_libraries(test_perf_mutants PRIVATE -Wl,--no-as-needed dep::opencsd)
 
 add_executable(simulated_kernel simulated_kernel.c)
 target_link_libraries(simulated_kernel PRIVATE bt_hardware)

@@ -38,7 +38,7 @@ class Sample(HardwareTest):
                               input=b"10000000\n", status=3)
         self.assert_says(result,
                          r"took [\d,]+ samples, and lost \d+\n.*cpu-clock, period 100,000 ns"
-                                 r"\n.*test\.trail")
+                         r"\n.*test\.trail")
         self.assertLessEqual({"main", "heads", "tails"}, self.functions().keys())
 
     def test_attaching_leaves_it_running(self):

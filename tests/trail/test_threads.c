@@ -113,8 +113,9 @@ static void take_turn(struct machine *machine, uint32_t number)
 {
 	struct cpu *cpu = &machine->cpus[random_below(&machine->seed, CPUS)];
 	struct thread *thread = &machine->threads[number];
-	struct trail_event context = {
-		.kind = TRAIL_EVENT_CONTEXT, .text = "worker", .context = {1, FIRST_TID + number}};
+	struct trail_event context = {.kind = TRAIL_EVENT_CONTEXT,
+				      .text = "worker",
+				      .context = {.pid = 1, .tid = FIRST_TID + number}};
 	add_event(machine, cpu, thread, context);
 	uint32_t steps = random_below(&machine->seed, 3) ? random_below(&machine->seed, 6) : 0;
 	for (steps *= random_below(&machine->seed, 20) ? 1 : 120; steps > 0; steps--) {

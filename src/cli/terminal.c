@@ -30,6 +30,8 @@ static bool has_colour(const FILE *out)
 {
 	static _Atomic int answers[2]; /* for stderr and stdout: 1 is yes, -1 no, 0 unasked */
 	bool is_stdout = out == stdout;
+	if (!is_stdout && out != stderr && out != pager.notices)
+		return false;
 	if (!answers[is_stdout]) {
 		const char *refusal = getenv("NO_COLOR");
 		bool wanted = !(refusal && *refusal) &&

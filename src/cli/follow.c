@@ -39,6 +39,7 @@ struct follower {
 	struct bytes_out tids;	  /* uint32_t, of the threads that `growth.stacks` knows */
 	uint64_t tick;
 	bool is_unsettled;
+	bool only_events;
 };
 
 static void wait_a_tick(void)
@@ -54,12 +55,14 @@ static bool may_have_writer(const char *path)
 	if (descriptor < 0)
 		return false;
 	/* A writer that comes during the lease sends this signal, which does nothing, not SIGIO. */
-	return fcntl(descriptor, F_SETSIG, SIGURG) != 0 || fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0;
+	return fcntl(descriptor, F_SETSIG, SIGURG) != 0 ||
+	       fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0;
 }
 
 void follow_await_file(const char *path)
 {
-	for (unsigned idle = 0; idle < PATIENCE_TICKS; idle = may_have_writer(path) ? 0 : idle + 1) {
+	for (unsigned idle = 0; idle < PATIENCE_TICKS;
+	     idle = may_have_writer(path) ? 0 : idle + 1) {
 		struct stat status;
 		if (stat(path, &status) != 0 ? errno != ENOENT
 					     : !S_ISREG(status.st_mode) || trail_has_header(path))
@@ -93,8 +96,8 @@ static bool advance(struct follower *follower, const struct trail_stream *stream
 		progress->seen_at = follower->tick;
 	progress->seen = now;
 
-	bool is_quiet =
-		follower->growth.is_last || follower->growth.is_first || follower->tick - progress->seen_at >= SETTLING_TICKS;
+	bool is_quiet = follower->growth.is_last || follower->growth.is_first ||
+			follower->tick - progress->seen_at >= SETTLING_TICKS;
 	*out = (struct selection_range){stream->id, progress->told,
 					MAX(progress->told, is_quiet ? now.end : now.settled)};
 	follower->is_unsettled |= out->to < now.end;
@@ -103,6 +106,19 @@ static bool advance(struct follower *follower, const struct trail_stream *stream
 		progress->told_events = now.events;
 	progress->told = out->to;
 	return out->from < out->to || has_events;
+}
+
+/* However late events come after their flow, none lies before what had settled. */
+static bool advance_events(const struct trail *trail, struct progress *progress,
+			   struct selection_range *out)
+{
+	struct stream_growth now = trail_stream_growth(trail, progress->stream);
+	if (now.events == progress->told_events)
+		return false;
+	*out = (struct selection_range){progress->stream, progress->told, now.end};
+	progress->told = MAX(progress->told, MIN(now.settled, now.end));
+	progress->told_events = now.events;
+	return true;
 }
 
 static struct trail_error *find_arrivals(struct follower *follower, struct selection *out)
@@ -115,7 +131,9 @@ static struct trail_error *find_arrivals(struct follower *follower, struct selec
 		struct progress *progress = progress_of(follower, stream);
 		if (!progress)
 			return error_no_memory();
-		out->count += advance(follower, stream, progress, &out->ranges[out->count]);
+		struct selection_range *range = &out->ranges[out->count];
+		out->count += follower->only_events ? advance_events(trail, progress, range)
+						    : advance(follower, stream, progress, range);
 	}
 	return out->ranges ? NULL : error_no_memory();
 }
@@ -134,7 +152,8 @@ static bool were_threads_renumbered(struct follower *follower)
 	return were || follower->tids.failed;
 }
 
-static struct trail_error *prepare_stacks(struct follower *follower, const struct selection *threads)
+static struct trail_error *prepare_stacks(struct follower *follower,
+					  const struct selection *threads)
 {
 	struct growth *growth = &follower->growth;
 	if (were_threads_renumbered(follower))
@@ -143,8 +162,9 @@ static struct trail_error *prepare_stacks(struct follower *follower, const struc
 		return stacks_create(growth->reader->trail, growth->reader->symbols, NULL,
 				     &growth->stacks);
 	for (size_t i = 0; i < threads->count; i++)
-		stacks_forget_after(growth->stacks, (struct trail_position){threads->ranges[i].stream,
-									    threads->ranges[i].from});
+		stacks_forget_after(growth->stacks,
+				    (struct trail_position){threads->ranges[i].stream,
+							    threads->ranges[i].from});
 	return NULL;
 }
 
@@ -174,7 +194,9 @@ static struct trail_error *select_told(struct follower *follower)
 			all[i].stream, trail_stream_find(reader->trail, all[i].stream)->first,
 			all[i].told};
 	struct trail_error *err = selection_of_threads(reader->trail, &told, &threads);
-	return err ? err : selection_intersect(&threads, &reader->threads, &follower->growth.told_threads);
+	return err ? err
+		   : selection_intersect(&threads, &reader->threads,
+					 &follower->growth.told_threads);
 }
 
 static struct trail_error *tell(struct follower *follower, follow_fn *take, void *context)
@@ -226,18 +248,22 @@ static struct trail_error *await_growth(struct follower *follower)
 		follower->tick++;
 		bool grew = false;
 		struct trail_error *err = refresh(growth, &grew);
-		bool is_deserted = !grew && quiet % PATIENCE_TICKS == 0 && !may_have_writer(reader->path);
-		growth->is_last = !trail_may_grow(reader->trail) || *interrupt_flag() || is_deserted;
+		bool is_deserted =
+			!grew && quiet % PATIENCE_TICKS == 0 && !may_have_writer(reader->path);
+		growth->is_last =
+			!trail_may_grow(reader->trail) || *interrupt_flag() || is_deserted;
 		if (err || grew || growth->is_last || follower->is_unsettled ||
 		    growth->wants_another)
 			return err;
 	}
 }
 
-struct trail_error *follow_run(struct reader *reader, follow_fn *take, void *context)
+static struct trail_error *run(struct reader *reader, bool only_events, follow_fn *take,
+			       void *context)
 {
 	struct follower follower = {
 		.growth = {reader, .is_first = true, .is_last = !trail_may_grow(reader->trail)},
+		.only_events = only_events,
 	};
 	interrupt_catch();
 	struct trail_error *err = tell(&follower, take, context);
@@ -250,6 +276,16 @@ struct trail_error *follow_run(struct reader *reader, follow_fn *take, void *con
 	bytes_release(&follower.streams);
 	bytes_release(&follower.tids);
 	return err;
+}
+
+struct trail_error *follow_run(struct reader *reader, follow_fn *take, void *context)
+{
+	return run(reader, false, take, context);
+}
+
+struct trail_error *follow_run_events(struct reader *reader, follow_fn *take, void *context)
+{
+	return run(reader, true, take, context);
 }
 
 /* The position of a stream's latest event. */

@@ -18,9 +18,9 @@ struct growth {
 	struct stacks *stacks; /* keeps its snapshots from one growth to the next */
 	bool is_first;
 	bool is_last;
-	bool has_new_symbols; /* all functions and names from earlier growths are gone */
+	bool has_new_symbols;	       /* all functions and names from earlier growths are gone */
 	struct selection told_threads; /* only then: this growth's and all the earlier ones' */
-	bool wants_another;   /* set it to be called again soon, even if nothing arrives */
+	bool wants_another;	       /* set it to be called again soon, even if nothing arrives */
 };
 
 typedef struct trail_error *follow_fn(void *context, struct growth *growth);
@@ -28,6 +28,9 @@ typedef struct trail_error *follow_fn(void *context, struct growth *growth);
 /* Ends once the trail is complete, its writer is gone, or the user interrupts. A stream's growth
  * may repeat the events at the position where its last one ended. */
 struct trail_error *follow_run(struct reader *reader, follow_fn *take, void *context);
+
+/* The same for a reader of events alone. It misses none, but its growths may share instructions. */
+struct trail_error *follow_run_events(struct reader *reader, follow_fn *take, void *context);
 
 /* Tells those repeats from new events. Zero it before use, and rewind it at each growth. */
 struct follow_echoes {
@@ -44,8 +47,9 @@ void follow_await_file(const char *path);
 
 #define FOLLOW_OPTION \
 	{ \
-		"follow", .help = "Go on showing the trail as it grows, until it is complete. With " \
-				  "--json, print one object on each line." \
+		"follow", \
+			.help = "Go on showing the trail as it grows, until it is complete. With " \
+				"--json, print one object on each line." \
 	}
 
 #endif

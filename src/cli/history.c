@@ -237,7 +237,12 @@ static struct trail_error *read_history(struct reader *reader)
 			  .damage = take_damage},
 		.begun = reader->follows,
 	};
-	error = reader->follows ? follow_run(reader, list_growth, &listing) : list_all(&listing);
+	if (!reader->follows)
+		error = list_all(&listing);
+	else if (view == HISTORY_EVENTS)
+		error = follow_run_events(reader, list_growth, &listing);
+	else
+		error = follow_run(reader, list_growth, &listing);
 	source_text_release(&listing.printer.sources);
 	follow_echoes_release(&listing.echoes);
 	if (error)

@@ -31,11 +31,9 @@ static struct trail_error *describe_processor(struct perf_pt *pt, uint64_t confi
 	const struct perf_world *world = pt->base.world;
 	struct pt_processor *processor = &pt->options.processor;
 	uint64_t period_bits = pt->words[PERF_PT_MTC_FREQUENCY_BITS];
+	uint64_t period = period_bits ? (config & period_bits) >> __builtin_ctzll(period_bits) : 0;
 	*processor = (struct pt_processor){
-		.mtc_period = period_bits ? (uint8_t)((config & period_bits) >>
-							      __builtin_ctzll(period_bits) &
-						      0xf)
-					  : 0,
+		.mtc_period = (uint8_t)(period & 0xf),
 		.nominal_ratio = (uint8_t)pt->words[PERF_PT_MAX_NONTURBO_RATIO],
 		.tsc_numerator = (uint32_t)pt->words[PERF_PT_TSC_CTC_NUMERATOR],
 		.tsc_denominator = (uint32_t)pt->words[PERF_PT_TSC_CTC_DENOMINATOR],

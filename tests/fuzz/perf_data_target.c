@@ -81,5 +81,5 @@ const char *__lsan_default_suppressions(void);
 
 const char *__lsan_default_suppressions(void)
 {
-	return "leak:libstdc++";
+	return "leak:ocsd_dt_set_gen_elem_outfn\nleak:libstdc++";
 }

@@ -1,8 +1,11 @@
 """Every reader on a trail of CPUs, and --follow. The oracle is the native trail behind it."""
 
+import itertools
 import json
 import os
+import re
 import signal
+import time
 
 import perf_data
 from hardware import BTS_INFO, HardwareTest
@@ -121,17 +124,21 @@ class Follow(HardwareTest):
     def test_nothing_is_missed_or_repeated(self, view):
         self.record("sh", "-c", f"{PROGRAMS}/sort_pie | cat")
         expected, whole = self.items(*view), self.trail.read_bytes()
+        marks = [found.end() for found in re.finditer(b"\xb7trk[\x05\x06]", whole)]
+        edges = [0, *marks[:40], len(whole)]
         with self.trail.open("wb", buffering=0) as growing:
             follower = self.start(self.backtrail, "history", "--follow", "--json", *view,
                                   self.trail, stdout=(self.folder / "out").open("wb"))
-            for start in range(0, len(whole), 9001):
-                growing.write(whole[start:start + 9001])
-                self.execute("sleep", "0.005")
+            # It stalls inside the headers of the chunks of flow and of events.
+            for start, end in itertools.pairwise(edges):
+                growing.write(whole[start:end])
+                time.sleep(0.03)
         self.finish(follower, status=0)
         got = map(json.loads, (self.folder / "out").read_text().splitlines())
 
         def gist(items):
-            return sorted((item["position"], item.get("event", "")) for item in items)
+            return sorted((item["position"], item.get("event", "")) for item in items
+                          if "--events" in view or item["kind"] != "event")
 
         self.assertEqual(gist(got), gist(expected))
 

@@ -6,12 +6,14 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 GUEST ?= arm64
+CROSS ?= s390x
+CROSS_FLAGS ?= -O0
 
 configure = cmake --log-level=WARNING -S . -B $(1) -G Ninja $(2) $(CMAKE_FLAGS)
 compile = cmake --build $(1) -j $(JOBS)
 run_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all with-tests guests test sanitize demo demo-vm bench bench-programs lint format docs install deb clean
+.PHONY: all with-tests guests test sanitize cross demo demo-vm bench bench-programs lint format docs install deb clean
 .NOTPARALLEL:
 
 # A new build folder starts without tests, which need more packages.
@@ -38,6 +40,20 @@ sanitize:
 	@$(call configure,$(BUILD)-sanitize,-DBACKTRAIL_TESTS=ON -DBACKTRAIL_SANITIZE=ON)
 	@$(call compile,$(BUILD)-sanitize)
 	@$(call run_tests,$(BUILD)-sanitize) -L unit
+
+# CROSS is Debian's name for the architecture. The default is big-endian.
+cross_cpu = $(subst arm64,aarch64,$(subst ppc64el,powerpc64le,$(CROSS)))
+cross_root = $(abspath $(BUILD))/guests/libraries-$(CROSS)
+cross: all
+	@scripts/install-packages host-$(cross_cpu)
+	@scripts/fetch-guests $(BUILD)/guests libraries-$(CROSS)
+	@$(call configure,$(BUILD)/$(CROSS),--toolchain cmake/Cross.cmake -DCROSS=$(cross_cpu) \
+		-DCROSS_ROOT=$(cross_root) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(CROSS_FLAGS)')
+	@$(call compile,$(BUILD)/$(CROSS))
+	@$(call run_tests,$(BUILD)/$(CROSS))
+	@$(call compile,$(BUILD)) --target crashy
+	@/usr/bin/python3 -B tests/hosts/compare.py $(BUILD) \
+		qemu-$(subst powerpc,ppc,$(cross_cpu)) -L $(cross_root) $(abspath $(BUILD))/$(CROSS)/backtrail
 
 demo: all
 	@$(call compile,$(BUILD)) --target crashy

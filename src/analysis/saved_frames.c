@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/little_endian.h"
 #include "trail/reader.h"
 #include "trail/search.h"
 
@@ -49,12 +50,38 @@ static bool is_selected(const struct selection *selection, const struct agent_pl
 	       place->instruction >= ranges[at].from && place->instruction < ranges[at].to;
 }
 
+/* Converts whole frames between the host's order and the file's. It stops where they are damaged.
+ */
+static void convert_order(uint8_t *bytes, size_t size, bool is_from_file)
+{
+	size_t frame_end = 0;
+	for (size_t at = 0; HOST_IS_BIG_ENDIAN && at + sizeof(struct agent_block) <= size;) {
+		bool is_frame = at >= frame_end;
+		uint32_t words[2]; /* a frame's size; or a block's kind and size */
+		memcpy(words, bytes + at, sizeof(words));
+		little_endian_fields(words, is_from_file ? "44" : "");
+		bool is_variable = !is_frame && words[0] == AGENT_BLOCK_VARIABLE;
+		size_t length = is_frame ? sizeof(struct agent_frame)
+					 : sizeof(struct agent_block) + agent_padded(words[1]);
+		if (length > size - at || (is_variable && words[1] != sizeof(uint64_t)))
+			return;
+		little_endian_fields(bytes + at, is_frame      ? "422888"
+						 : is_variable ? "4488"
+							       : "448");
+		if (is_frame)
+			frame_end = at + words[0];
+		at += length;
+	}
+}
+
 static struct trail_error *visit_chunk(const struct trail *trail, const struct chunk *chunk,
 				       const struct selection *selection, saved_frame_fn *visit,
 				       void *context)
 {
 	AUTO_FREE uint8_t *payload = NULL;
 	struct trail_error *err = chunk_load(trail, chunk, &payload);
+	if (!err)
+		convert_order(payload, chunk->raw_size, true);
 	struct agent_bytes run = {payload, chunk->raw_size};
 	for (uint64_t i = 0; i < chunk->count && !err; i++) {
 		struct agent_frame header;
@@ -106,6 +133,7 @@ static struct trail_error *flush(struct frames_writer *writer)
 		return NULL;
 	struct chunk chunk = {
 		.owner = FRAMES_PIECE, .first = writer->first, .count = writer->count};
+	convert_order(writer->pending.data, writer->pending.size, false);
 	struct trail_error *err = write_chunk(writer, chunk, &writer->pending);
 	writer->first += writer->count;
 	writer->count = writer->pending.size = 0;

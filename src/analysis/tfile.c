@@ -106,7 +106,9 @@ void tfile_put_frame(struct bytes_out *out, const struct frames_description *des
 			put_bytes(out, data, block.size);
 		} else {
 			put_number(out, block.key, 4, is_big_endian);
-			put_number(out, load_le(data, 8), 8, is_big_endian);
+			uint64_t value;
+			memcpy(&value, data, sizeof(value));
+			put_number(out, value, 8, is_big_endian);
 		}
 	}
 	if (!out->failed)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "engine/sys.h"
 #include "engine/text.h"
 
@@ -47,7 +48,7 @@ static enum exec_verdict fail(struct exec_plan *plan, long result)
 static enum exec_verdict open_executable(const char *path, struct exec_plan *plan)
 {
 	struct stat status = {0};
-	long result = SYS(stat, path, &status);
+	long result = SYS(newfstatat, AT_FDCWD, path, &status, 0);
 	if (result < 0)
 		return fail(plan, result);
 	if (!S_ISREG(status.st_mode))
@@ -55,11 +56,11 @@ static enum exec_verdict open_executable(const char *path, struct exec_plan *pla
 
 	result = SYS(faccessat2, AT_FDCWD, path, X_OK, AT_EACCESS);
 	if (result == -ENOSYS || result == -EPERM)
-		result = SYS(access, path, X_OK);
+		result = SYS(faccessat, AT_FDCWD, path, X_OK);
 	if (result < 0)
 		return fail(plan, result);
 
-	result = SYS(open, path, O_RDONLY | O_NOCTTY);
+	result = SYS(openat, AT_FDCWD, path, O_RDONLY | O_NOCTTY);
 	if (result < 0)
 		return EXEC_UNREADABLE;
 	plan->program = (int)result;
@@ -86,7 +87,7 @@ static enum exec_verdict check_elf(struct exec_plan *plan)
 			header->e_machine == EM_X86_64 && header->e_ident[EI_CLASS] == ELFCLASS64;
 		if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || native)
 			return EXEC_UNKNOWN_FORMAT;
-		plan->machine = header->e_ident[EI_DATA] == ELFDATA2MSB
+		plan->machine = (header->e_ident[EI_DATA] == ELFDATA2MSB) != HOST_IS_BIG_ENDIAN
 					? __builtin_bswap16(header->e_machine)
 					: header->e_machine;
 		return EXEC_OTHER_ISA;

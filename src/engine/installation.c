@@ -57,7 +57,7 @@ struct trail_error *installation_require_engine(void)
 		return NULL;
 	return error_new(TRAIL_ERROR_UNSUPPORTED,
 			 "native recording, replay and afl need an x86-64 machine, and this is %s; "
-			 "run the command on one",
+			 "here, trails can be read, and recorded with --source qemu",
 			 uname(&host) == 0 ? host.machine : "another kind");
 }
 

@@ -1,5 +1,6 @@
 #include "export/perf_output.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -54,12 +55,19 @@ static void put(struct perf_output *output, const void *bytes, size_t size)
 	put_padded(output, bytes, size, size);
 }
 
+static void put_fields(struct perf_output *output, void *record, size_t size, const char *sizes)
+{
+	little_endian_fields(record, sizes);
+	put(output, record, size);
+}
+
 struct record {
 	uint32_t type;
 	uint16_t misc;
-	const void *body;
+	void *body;
 	size_t size;
-	const char *text; /* or NULL */
+	const char *fields; /* their sizes */
+	const char *text;   /* or NULL */
 };
 
 static void put_record(struct perf_output *output, struct perf_origin origin, struct record record)
@@ -70,12 +78,13 @@ static void put_record(struct perf_output *output, struct perf_origin origin, st
 	struct perf_event_header header = {
 		record.type, record.misc,
 		(uint16_t)(sizeof(header) + record.size + padded + sizeof(id))};
-	put(output, &header, sizeof(header));
-	put(output, record.body, record.size);
+	put_fields(output, &header, sizeof(header), PERF_HEADER_FIELDS);
+	put_fields(output, record.body, record.size, record.fields);
 	put_padded(output, record.text, length, padded);
-	put(output, &id, sizeof(id));
+	put_fields(output, &id, sizeof(id), "44888");
 }
 
+/* In the file's byte order. */
 static struct file_start describe_event(void)
 {
 	struct file_start start = {
@@ -98,7 +107,9 @@ static struct file_start describe_event(void)
 		.id_section = {sizeof(struct perf_file_header), sizeof(start.ids)},
 	};
 	for (unsigned cpu = 0; cpu < PERF_OUTPUT_CPUS; cpu++)
-		start.ids[cpu] = FIRST_ID + cpu;
+		start.ids[cpu] = htole64(FIRST_ID + cpu);
+	perf_attr_little_endian(&start.attr);
+	little_endian_fields(&start.id_section, "88");
 	return start;
 }
 
@@ -112,6 +123,7 @@ static void put_file_header(struct perf_output *output)
 		.data = {sizeof(header) + sizeof(struct file_start), output->data_size},
 	};
 	memcpy(header.magic, PERF_MAGIC, PERF_MAGIC_SIZE);
+	little_endian_fields(&header, PERF_FILE_HEADER_FIELDS);
 	fwrite(&header, sizeof(header), 1, output->file);
 }
 
@@ -120,15 +132,15 @@ static void put_pipe_header(struct perf_output *output, const struct file_start 
 	struct perf_event_header header = {
 		PERF_USER_ATTR, 0, sizeof(header) + sizeof(start->attr) + sizeof(start->ids)};
 	put(output, PERF_MAGIC, PERF_MAGIC_SIZE);
-	put(output, &(uint64_t){PERF_PIPE_HEADER_SIZE}, sizeof(uint64_t));
-	put(output, &header, sizeof(header));
+	put(output, &(uint64_t){htole64(PERF_PIPE_HEADER_SIZE)}, sizeof(uint64_t));
+	put_fields(output, &header, sizeof(header), PERF_HEADER_FIELDS);
 	put(output, &start->attr, sizeof(start->attr));
 	put(output, start->ids, sizeof(start->ids));
 }
 
 static void put_trace_info(struct perf_output *output)
 {
-	const uint64_t words[PERF_PT_INFO_WORDS] = {
+	uint64_t words[PERF_PT_INFO_WORDS] = {
 		[PERF_PT_PMU_TYPE] = PMU_TYPE,
 		[PERF_PT_TIME_MULT] = 1,
 		[PERF_PT_HAS_TIME_ZERO] = 1,
@@ -146,7 +158,8 @@ static void put_trace_info(struct perf_output *output)
 	struct perf_auxtrace_info_record record = {
 		.header = {PERF_USER_AUXTRACE_INFO, 0, sizeof(record) + sizeof(words)},
 		.type = PERF_AUXTRACE_INTEL_PT};
-	put(output, &record, sizeof(record));
+	put_fields(output, &record, sizeof(record), PERF_HEADER_FIELDS "4");
+	little_endian_array(words, PERF_PT_INFO_WORDS, sizeof(*words));
 	put(output, words, sizeof(words));
 }
 
@@ -181,14 +194,14 @@ void perf_output_finish(struct perf_output *output)
 void perf_output_switch(struct perf_output *output, struct perf_origin origin,
 			struct perf_task next)
 {
-	struct perf_task previous = origin.task;
+	struct perf_task previous = origin.task, coming = next;
 	put_record(output, origin,
-		   (struct record){PERF_RECORD_SWITCH_CPU_WIDE, PERF_RECORD_MISC_SWITCH_OUT, &next,
-				   sizeof(next), NULL});
+		   (struct record){PERF_RECORD_SWITCH_CPU_WIDE, PERF_RECORD_MISC_SWITCH_OUT,
+				   &coming, sizeof(coming), "44", NULL});
 	origin.task = next;
-	put_record(
-		output, origin,
-		(struct record){PERF_RECORD_SWITCH_CPU_WIDE, 0, &previous, sizeof(previous), NULL});
+	put_record(output, origin,
+		   (struct record){PERF_RECORD_SWITCH_CPU_WIDE, 0, &previous, sizeof(previous),
+				   "44", NULL});
 }
 
 static void put_life(struct perf_output *output, struct perf_origin origin, uint32_t type,
@@ -198,7 +211,7 @@ static void put_life(struct perf_output *output, struct perf_origin origin, uint
 		uint32_t pid, parent_pid, tid, parent_tid;
 		uint64_t time;
 	} body = {task.pid, parent.pid, task.tid, parent.tid, origin.time};
-	put_record(output, origin, (struct record){type, 0, &body, sizeof(body), NULL});
+	put_record(output, origin, (struct record){type, 0, &body, sizeof(body), "44448", NULL});
 }
 
 void perf_output_fork(struct perf_output *output, struct perf_origin origin,
@@ -216,10 +229,11 @@ void perf_output_name(struct perf_output *output, struct perf_origin origin, con
 		      bool is_exec)
 {
 	char cut[NAME_BYTES];
+	struct perf_task task = origin.task;
 	snprintf(cut, sizeof(cut), "%s", name);
 	put_record(output, origin,
 		   (struct record){PERF_RECORD_COMM, is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
-				   &origin.task, sizeof(origin.task), cut});
+				   &task, sizeof(task), "44", cut});
 }
 
 void perf_output_map(struct perf_output *output, struct perf_origin origin, uint64_t address,
@@ -230,8 +244,12 @@ void perf_output_map(struct perf_output *output, struct perf_origin origin, uint
 		uint64_t address, size, offset;
 		uint8_t build_id_size, reserved[3], build_id[PERF_BUILD_ID_MAX];
 		uint32_t protection, flags;
-	} body = {origin.task,	       address, size, offset, .protection = PROT_READ | PROT_EXEC,
-		  .flags = MAP_PRIVATE};
+	} body = {origin.task,
+		  address,
+		  size,
+		  offset,
+		  .protection = htole32(PROT_READ | PROT_EXEC),
+		  .flags = htole32(MAP_PRIVATE)};
 	uint16_t misc = PERF_RECORD_MISC_USER;
 	if (module && module->build_id_size && module->build_id_size <= PERF_BUILD_ID_MAX) {
 		misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
@@ -239,7 +257,7 @@ void perf_output_map(struct perf_output *output, struct perf_origin origin, uint
 		memcpy(body.build_id, module->build_id, module->build_id_size);
 	}
 	put_record(output, origin,
-		   (struct record){PERF_RECORD_MMAP2, misc, &body, sizeof(body),
+		   (struct record){PERF_RECORD_MMAP2, misc, &body, sizeof(body), "44888",
 				   module ? module->path : "//anon"});
 }
 
@@ -257,13 +275,14 @@ void perf_output_trace(struct perf_output *output, uint32_t cpu, uint64_t time,
 		.tid = -1,
 		.cpu = (int32_t)cpu,
 	};
-	put(output, &record, sizeof(record));
-	put_padded(output, trace->data, trace->size, record.size);
-	output->trace_sizes[cpu] += record.size;
+	size_t padded = record.size;
+	put_fields(output, &record, sizeof(record), PERF_AUXTRACE_FIELDS);
+	put_padded(output, trace->data, trace->size, padded);
+	output->trace_sizes[cpu] += padded;
 }
 
 void perf_output_round(struct perf_output *output)
 {
 	struct perf_event_header header = {PERF_USER_FINISHED_ROUND, 0, sizeof(header)};
-	put(output, &header, sizeof(header));
+	put_fields(output, &header, sizeof(header), PERF_HEADER_FIELDS);
 }

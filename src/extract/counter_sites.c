@@ -3,21 +3,16 @@
 #include <math.h>
 
 #include "isa/classify.h"
-#include "isa/x86_decode.h"
+#include "isa/data_flow.h"
 
 #define JUMP_BYTES 5
 #define COUNTS_IN_TRAP 1000
 
 static bool can_move(const uint8_t *bytes, size_t size)
 {
-	ZydisDecodedInstruction instruction;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	struct isa_class class;
 	return isa_classify(TRAIL_ISA_X86_64, bytes, size, 0, &class) &&
-	       class.ending == TRAIL_ENDING_NONE &&
-	       x86_decode(bytes, size, &instruction, operands) &&
-	       !(instruction.attributes & ZYDIS_ATTRIB_IS_RELATIVE) &&
-	       instruction.meta.isa_set != ZYDIS_ISA_SET_X87;
+	       class.ending == TRAIL_ENDING_NONE && isa_runs_anywhere(bytes, size);
 }
 
 /* Nothing may jump into the middle, which shows as an instruction that runs more often. */

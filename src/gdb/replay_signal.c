@@ -1,19 +1,21 @@
 /* What a thread looked like at a signal or a system call. A replay stops only once the handler has
  * been entered, so the interrupted registers come from the frame that was made for it. */
+#include <signal.h>
 #include <string.h>
-#include <ucontext.h>
 
 #include "engine/context.h"
 #include "gdb/replay_inside.h"
 #include "isa/linux.h"
 
-/* The kernel's, whose signal mask is shorter than the C library's. */
+/* The x86-64 kernel's, whose signal mask is shorter than the C library's. */
 struct signal_frame {
 	uint64_t return_address;
 	uint64_t flags;
 	uint64_t link;
 	stack_t stack;
-	mcontext_t machine;
+	uint64_t general[23]; /* r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, flags... */
+	uint64_t vectors_at;
+	uint64_t reserved[8];
 	uint64_t mask;
 	siginfo_t info;
 };
@@ -38,20 +40,18 @@ static struct trail_error *read_vectors(struct trail_replay *replay, uint64_t ad
 /* `struck` comes with the registers at a handler's first instruction. */
 static struct trail_error *undo_delivery(struct trail_replay *replay, struct struck *struck)
 {
-	static const uint8_t places[TRAIL_EFLAGS + 1] = {
-		REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-		REG_R9,	 REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_EFL};
+	static const uint8_t places[TRAIL_EFLAGS + 1] = {13, 11, 14, 12, 9, 8, 10, 15, 0,
+							 1,  2,	 3,  4,	 5, 6, 7,  16, 17};
 	struct signal_frame frame;
 	struct trail_registers before;
 	const uint64_t *inside = struck->registers.general;
 	struct trail_error *err =
 		trail_replay_read(replay, inside[TRAIL_RSP], &frame, sizeof(frame));
-	err = err ? err : read_vectors(replay, (uint64_t)frame.machine.fpregs, &before);
+	err = err ? err : read_vectors(replay, frame.vectors_at, &before);
 	if (err)
 		return err;
 	for (size_t i = 0; i < TRAIL_REGISTER_COUNT; i++)
-		before.general[i] =
-			i < sizeof(places) ? (uint64_t)frame.machine.gregs[places[i]] : inside[i];
+		before.general[i] = i < sizeof(places) ? frame.general[places[i]] : inside[i];
 	before.general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
 	struck->registers = before;
 	struck->info = frame.info;

@@ -1,4 +1,5 @@
 /* The packets that define tracepoints and state variables. */
+#include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -126,7 +127,7 @@ static void get_code(struct rsp_scanner *in, struct rsp_buffer *out)
 
 static void put_operation(struct rsp_buffer *code, uint8_t opcode, uint64_t operand, size_t size)
 {
-	uint64_t swapped = __builtin_bswap64(operand);
+	uint64_t swapped = htobe64(operand);
 	rsp_put_bytes(code, &opcode, 1);
 	rsp_put_bytes(code, (const uint8_t *)&swapped + sizeof(swapped) - size, size);
 }

@@ -266,7 +266,7 @@ static bool find_collected_value(const struct tracing *tracing, uint64_t number,
 	open_frame(tracing, tracing->view.selected, &blocks);
 	while (take_block(&blocks, AGENT_BLOCK_VARIABLE, &key, &data))
 		if (key == number) {
-			*value = load_le(data.start, sizeof(*value));
+			memcpy(value, data.start, sizeof(*value));
 			is_found = true;
 		}
 	return is_found;

@@ -1,5 +1,6 @@
 #include "gdb/trail_target.h"
 
+#include "base/host.h"
 #include "gdb/flow_target.h"
 #include "gdb/replay_target.h"
 
@@ -41,7 +42,10 @@ struct trail_error *trail_target_open(const char *path, struct target_start star
 	for (size_t i = 0; notice && (problem = trail_problem_at(opened.trail, i)); i++)
 		notice(problem->message);
 	err = symbols_create(opened.trail, notice, &opened.symbols);
-	if (!err && !flow_only && trail_info(opened.trail)->parts & TRAIL_PART_STATE)
+	bool replays = !flow_only && trail_info(opened.trail)->parts & TRAIL_PART_STATE;
+	if (replays && !HOST_HAS_ENGINE && notice)
+		notice("replay needs an x86-64 machine, so this shows the flow alone");
+	if (!err && replays && HOST_HAS_ENGINE)
 		err = open_replay(&opened, start, notice);
 	else if (!err)
 		err = flow_target_create(opened.trail, opened.symbols, start, &opened.target);

@@ -205,6 +205,7 @@ struct trail_error *perf_bts_create(struct perf_world *world, struct bytes_in wo
 	if (words.left < sizeof(info))
 		return error_new(TRAIL_ERROR_CORRUPT, "the description of its BTS is cut short");
 	memcpy(info, words.next, sizeof(info));
+	little_endian_array(info, PERF_BTS_INFO_WORDS, sizeof(*info));
 	struct perf_bts *bts = calloc(1, sizeof(*bts));
 	if (!bts)
 		return error_no_memory();

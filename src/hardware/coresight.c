@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "base/little_endian.h"
 #include "hardware/coresight_library.h"
 
 #define TIMESTAMP_MASK (UINT64_MAX >> 3)
@@ -278,6 +279,16 @@ static uint32_t read_code(const void *context, const ocsd_vaddr_t address,
 		       : 0;
 }
 
+/* OpenCSD takes each four bytes of code for a number in the host's order. */
+static uint32_t read_swapped_code(const void *context, const ocsd_vaddr_t address,
+				  const ocsd_mem_space_acc_t security, const uint32_t size,
+				  uint8_t *to)
+{
+	uint32_t count = read_code(context, address, security, MIN(size, 4u), to);
+	little_endian_array(to, 1, count);
+	return count;
+}
+
 struct trail_error *coresight_create(const struct coresight_unit *unit,
 				     const struct coresight_setup *setup, struct coresight **out)
 {
@@ -288,7 +299,9 @@ struct trail_error *coresight_create(const struct coresight_unit *unit,
 	source->setup = *setup;
 	struct trail_error *err = track_create(setup->builder, setup->stream, &source->track);
 	if (!err)
-		err = coresight_tree_create(unit, take_element, read_code, source, &source->tree);
+		err = coresight_tree_create(unit, take_element,
+					    HOST_IS_BIG_ENDIAN ? read_swapped_code : read_code,
+					    source, &source->tree);
 	if (err)
 		coresight_destroy(source);
 	else

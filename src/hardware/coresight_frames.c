@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/little_endian.h"
+
 /* No frame can hold either, since 0xff at an even offset would be the reserved id 0x7f. */
 #define FULL_SYNC "\xff\xff\xff\x7f"
 #define FULL_SYNC_SIZE 4u
@@ -103,6 +105,7 @@ static bool is_unwanted(const struct coresight_frames *frames, const uint8_t *fr
 	const uint64_t id_bits = 0x0001000100010001;
 	uint64_t halves[2];
 	memcpy(halves, frame, sizeof(halves));
+	little_endian_fields(halves, "88");
 	return frames->only && frames->id != frames->only && !((halves[0] | halves[1]) & id_bits);
 }
 

@@ -176,6 +176,11 @@ struct trail_error *live_plan_make(const struct live_request *request, struct li
 {
 	*out = (struct live_plan){.event_count = request->event_count, .unit = 1};
 	memcpy(out->events, request->events, sizeof(out->events));
+	if (HOST_IS_BIG_ENDIAN)
+		return error_new(
+			TRAIL_ERROR_UNSUPPORTED,
+			"this machine's perf events are big-endian, which is not supported; "
+			"`backtrail record` traces a program under QEMU");
 	if (request->source == LIVE_SAMPLES)
 		return list_cpus(request, out);
 	if (!*read_pmu(request, "type").text)

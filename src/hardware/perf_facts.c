@@ -61,6 +61,7 @@ struct trail_error *perf_facts_add_event(struct perf_facts *facts, struct bytes_
 		return error_no_memory();
 	struct perf_event *event = memset(&facts->events[facts->event_count], 0, sizeof(*event));
 	memcpy(&event->attr, attr.next, MIN(attr.left, sizeof(event->attr)));
+	perf_attr_little_endian(&event->attr);
 	while (ids.left >= sizeof(uint64_t)) {
 		struct known_id known = {get_u64(&ids), (uint32_t)facts->event_count, PERF_NONE};
 		put_bytes(&facts->ids, &known, sizeof(known));
@@ -93,6 +94,7 @@ void perf_facts_add_id_index(struct perf_facts *facts, struct bytes_in in)
 	     entries.left;) {
 		struct perf_id_entry entry;
 		memcpy(&entry, get_bytes(&entries, sizeof(entry)), sizeof(entry));
+		little_endian_fields(&entry, "8888");
 		struct known_id *known = find_id(facts, entry.id);
 		if (known)
 			known->cpu = (uint32_t)entry.cpu;
@@ -228,6 +230,7 @@ struct trail_error *perf_facts_add_build_ids(struct perf_facts *facts, struct by
 	struct perf_build_id_record record;
 	while (records.left >= sizeof(record)) {
 		memcpy(&record, get_bytes(&records, sizeof(record)), sizeof(record));
+		little_endian_fields(&record, PERF_HEADER_FIELDS "4");
 		struct bytes_in path = get_items(&records, record.header.size - sizeof(record), 1);
 		unsigned mode = record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 		bool is_guests = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
@@ -293,8 +296,7 @@ static void read_ids(struct bytes_in *in, uint64_t type, struct perf_record *rec
 
 bool perf_record_parse(struct perf_facts *facts, const uint8_t *bytes, struct perf_record *out)
 {
-	struct perf_event_header header;
-	memcpy(&header, bytes, sizeof(header));
+	struct perf_event_header header = perf_header_at(bytes);
 	*out = (struct perf_record){
 		header.type,
 		header.misc,

@@ -5,6 +5,9 @@
 
 #include <linux/perf_event.h>
 #include <stdint.h>
+#include <string.h>
+
+#include "base/little_endian.h"
 
 #define PERF_MAGIC "PERFILE2"
 #define PERF_MAGIC_SWAPPED "2ELIFREP"
@@ -148,6 +151,32 @@ enum perf_bts_info {
 #define PERF_ETM3_REGISTERS 4u /* CR, TRACEIDR, CCER, IDR */
 #define PERF_ETM4_REGISTERS \
 	7u /* CONFIGR, TRACEIDR, IDR0 to 2, IDR8, AUTHSTATUS; ETE adds DEVARCH */
+
+/* Only little-endian files are read and written. These are for little_endian_fields(). */
+#define PERF_HEADER_FIELDS "422"
+#define PERF_FILE_HEADER_FIELDS "11111111888888888888"
+#define PERF_AUXTRACE_FIELDS PERF_HEADER_FIELDS "888444"
+
+/* The same for the fields that we use. A big-endian ABI allots bit-fields from each byte's top. */
+static inline void perf_attr_little_endian(struct perf_event_attr *attr)
+{
+	uint8_t *flags = (uint8_t *)(&attr->read_format + 1);
+	little_endian_fields(attr, "4488881111111144888844842244");
+	for (size_t i = 0; HOST_IS_BIG_ENDIAN && i < sizeof(uint64_t); i++) {
+		unsigned reversed = 0;
+		for (unsigned bit = 0; bit < 8; bit++)
+			reversed = reversed << 1 | (flags[i] >> bit & 1);
+		flags[i] = (uint8_t)reversed;
+	}
+}
+
+static inline struct perf_event_header perf_header_at(const uint8_t *record)
+{
+	struct perf_event_header header;
+	memcpy(&header, record, sizeof(header));
+	little_endian_fields(&header, PERF_HEADER_FIELDS);
+	return header;
+}
 
 /* Turns the TSC into the clock of the records. */
 struct perf_time_conversion {

@@ -117,6 +117,7 @@ static struct trail_error *open_file_form(struct reading *reading, struct perf_i
 	if (capture->size < sizeof(header))
 		return damaged(capture, "it ends inside its header");
 	memcpy(&header, capture->mapped, sizeof(header));
+	little_endian_fields(&header, PERF_FILE_HEADER_FIELDS);
 	if (header.data.offset > capture->size || header.data.size > UINT64_MAX / 2)
 		return damaged(capture, "its records lie outside it");
 

@@ -152,7 +152,7 @@ static struct trail_error *next_unpacked(struct perf_input *input, const uint8_t
 		const uint8_t *next = left ? input->unpacked.data + input->unpacked_taken : NULL;
 		struct perf_event_header header = {.size = UINT16_MAX};
 		if (left >= HEADER_SIZE)
-			memcpy(&header, next, HEADER_SIZE);
+			header = perf_header_at(next);
 		if (header.size < HEADER_SIZE || header.type == PERF_USER_AUXTRACE)
 			return damaged(input, "a compressed record holds nonsense");
 		if (header.size <= left) {
@@ -180,7 +180,7 @@ static struct trail_error *next_stored(struct perf_input *input, const uint8_t *
 	*header = (struct perf_event_header){.size = HEADER_SIZE};
 	struct trail_error *err = fill(input, HEADER_SIZE);
 	if (!err && held(input) >= HEADER_SIZE) {
-		memcpy(header, input->buffer.data + input->taken, HEADER_SIZE);
+		*header = perf_header_at(input->buffer.data + input->taken);
 		err = header->size < HEADER_SIZE ? damaged(input, "a record has no size")
 						 : fill(input, header->size);
 	}

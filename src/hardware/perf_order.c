@@ -21,8 +21,7 @@ void perf_order_release(struct perf_order *order)
 
 static void append(struct perf_order *order, const uint8_t *record, struct entry entry)
 {
-	struct perf_event_header header;
-	memcpy(&header, record, sizeof(header));
+	struct perf_event_header header = perf_header_at(record);
 	entry.offset = order->records.size;
 	put_bytes(&order->records, record, header.size);
 	put_bytes(&order->entries, &entry, sizeof(entry));

@@ -221,6 +221,7 @@ struct trail_error *perf_pt_create(struct perf_world *world, struct bytes_in wor
 	if (!pt)
 		return error_no_memory();
 	memcpy(pt->words, words.next, MIN(words.left, sizeof(pt->words)));
+	little_endian_array(pt->words, PERF_PT_INFO_WORDS, sizeof(*pt->words));
 	pt->base = (struct perf_decoder){&kind, world, (uint32_t)pt->words[PERF_PT_PMU_TYPE],
 					 pt->words[PERF_PT_SNAPSHOT_MODE],
 					 pt->words[PERF_PT_SWITCH_RECORDS] ==

@@ -194,6 +194,7 @@ static struct trail_error *take_trace(struct perf_session *session, const uint8_
 {
 	struct perf_auxtrace_record record;
 	memcpy(&record, bytes, sizeof(record));
+	little_endian_fields(&record, PERF_AUXTRACE_FIELDS);
 	if (session->trace)
 		return perf_trace_add_data(session->trace, &record, data);
 	free(data.bytes);

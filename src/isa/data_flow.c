@@ -325,3 +325,11 @@ bool isa_branch_register(const uint8_t *bytes, size_t size, struct isa_slice *ou
 	*out = register_of(&decoded.operands[0]);
 	return out->size != 0;
 }
+
+bool isa_runs_anywhere(const uint8_t *bytes, size_t size)
+{
+	struct decoded decoded;
+	return x86_decode(bytes, size, &decoded.insn, decoded.operands) &&
+	       !(decoded.insn.attributes & ZYDIS_ATTRIB_IS_RELATIVE) &&
+	       decoded.insn.meta.isa_set != ZYDIS_ISA_SET_X87;
+}

@@ -66,4 +66,7 @@ void isa_address_registers(const uint8_t *bytes, size_t size, bool of_write, str
 /* The register that an indirect jump or call goes through, if it is one. */
 bool isa_branch_register(const uint8_t *bytes, size_t size, struct isa_slice *out);
 
+/* Whether it neither uses its own address nor, as x87 does, leaves it in a register. */
+bool isa_runs_anywhere(const uint8_t *bytes, size_t size);
+
 #endif

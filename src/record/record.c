@@ -147,7 +147,8 @@ static struct trail_error *record(struct recording *recording, const struct prog
 static struct trail_error *record_program(struct recording *recording, struct record_outcome *out)
 {
 	struct program program;
-	struct trail_error *err = program_find(recording->options->command, &program, &out->status);
+	struct trail_error *err = installation_require_engine();
+	err = err ? err : program_find(recording->options->command, &program, &out->status);
 	if (err)
 		return err;
 	err = record(recording, &program, NULL, out);
@@ -158,7 +159,8 @@ static struct trail_error *record_program(struct recording *recording, struct re
 static struct trail_error *record_process(struct recording *recording, struct record_outcome *out)
 {
 	struct target target;
-	struct trail_error *err = target_examine(recording->options->pid, &target);
+	struct trail_error *err = installation_require_engine();
+	err = err ? err : target_examine(recording->options->pid, &target);
 	if (err)
 		return err;
 	err = record(recording, NULL, &target, out);

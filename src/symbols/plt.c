@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/little_endian.h"
 #include "symbols/entries.h"
 #include "symbols/extents.h"
 #include "symbols/plt_stubs.h"
@@ -129,6 +130,7 @@ static const struct slot *decode_stub(const struct slots *slots, const Elf_Data 
 
 	int32_t distance;
 	memcpy(&distance, (const char *)code->d_buf + jump + 2, sizeof(distance));
+	little_endian_fields(&distance, "4");
 	struct slot wanted = {address + end + (uint64_t)(int64_t)distance, NULL};
 	*at = end - 1;
 	return bsearch(&wanted, slots->items, slots->count, sizeof(wanted), compare_slots);

@@ -68,4 +68,9 @@ bool isa_branch_register(const uint8_t *bytes, size_t size, struct isa_slice *ou
 	return false;
 }
 
+bool isa_runs_anywhere(const uint8_t *bytes, size_t size)
+{
+	return false;
+}
+
 /* NOLINTEND(misc-unused-parameters) */

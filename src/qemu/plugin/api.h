@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/host.h"
+
 /* Its address is NULL in a QEMU that lacks it. */
 #define API_OPTIONAL __attribute__((weak))
 
@@ -97,6 +99,14 @@ struct api_value {
 };
 
 API_OPTIONAL struct api_value qemu_plugin_mem_get_value(uint32_t access);
+
+/* `out` comes zeroed. A narrow value lies in the first bytes of its word, on any host. */
+static inline void api_value_copy(const struct api_value *value, size_t size, uint64_t out[2])
+{
+	__builtin_memcpy(out, value->words, size);
+	if (HOST_IS_BIG_ENDIAN && size < sizeof(*out))
+		out[0] >>= 8 * (sizeof(*out) - size);
+}
 
 /* QEMU has loaded glib. */
 struct api_array *g_byte_array_new(void);

@@ -4,8 +4,24 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#define PAGE_BYTES ((uintptr_t)4096)
+#define PAGE_BYTES ((uintptr_t)getpagesize())
+
+/* The relocations that fill in an imported function's address. */
+#if defined(__x86_64__)
+#define IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
+#elif defined(__aarch64__)
+#define IS_IMPORT(type) ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT)
+#elif defined(__s390x__)
+#define IS_IMPORT(type) ((type) == R_390_JMP_SLOT || (type) == R_390_GLOB_DAT)
+#elif defined(__riscv)
+#define IS_IMPORT(type) ((type) == R_RISCV_JUMP_SLOT || (type) == R_RISCV_64)
+#elif defined(__powerpc64__) && _CALL_ELF == 2
+#define IS_IMPORT(type) ((type) == R_PPC64_JMP_SLOT || (type) == R_PPC64_ADDR64)
+#else
+#define IS_IMPORT(type) ((void)(type), false)
+#endif
 
 struct main_program {
 	uintptr_t base;
@@ -33,7 +49,6 @@ static int describe_first(struct dl_phdr_info *info, size_t size, void *data)
 	return 1;
 }
 
-/* glibc has already added the base to those that are addresses. */
 static uintptr_t dynamic_value(const struct main_program *program, int64_t tag)
 {
 	for (const Elf64_Dyn *entry = program->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
@@ -41,6 +56,13 @@ static uintptr_t dynamic_value(const struct main_program *program, int64_t tag)
 			return entry->d_un.d_val;
 	}
 	return 0;
+}
+
+/* glibc has already added the base, except on RISC-V. */
+static const void *dynamic_address(const struct main_program *program, int64_t tag)
+{
+	uintptr_t value = dynamic_value(program, tag);
+	return (const void *)(value && value < program->base ? program->base + value : value);
 }
 
 static bool overwrite(const struct main_program *program, uintptr_t slot, void *value)
@@ -58,15 +80,15 @@ static bool overwrite(const struct main_program *program, uintptr_t slot, void *
 static bool redirect_in(const struct main_program *program, int64_t table_tag, int64_t size_tag,
 			const char *name, void *replacement)
 {
-	const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_value(program, DT_SYMTAB);
-	const char *names = (const char *)dynamic_value(program, DT_STRTAB);
-	const Elf64_Rela *table = (const Elf64_Rela *)dynamic_value(program, table_tag);
+	const Elf64_Sym *symbols = dynamic_address(program, DT_SYMTAB);
+	const char *names = dynamic_address(program, DT_STRTAB);
+	const Elf64_Rela *table = dynamic_address(program, table_tag);
 	size_t count =
 		table && symbols && names ? dynamic_value(program, size_tag) / sizeof(*table) : 0;
 	bool found = false;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t type = ELF64_R_TYPE(table[i].r_info);
-		if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+		if (IS_IMPORT(type) &&
 		    strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, name) == 0)
 			found |= overwrite(program, program->base + table[i].r_offset, replacement);
 	}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/little_endian.h"
 #include "qemu/plugin/user.h"
 
 bool qemu_plugin_mem_is_big_endian(uint32_t access);
@@ -14,13 +15,15 @@ static __thread size_t waiting_count, waiting_capacity;
 static void read_value(uint32_t kind, struct shared_access *access)
 {
 	if (qemu_plugin_mem_get_value) {
-		memcpy(access->value, qemu_plugin_mem_get_value(kind).words, access->size);
+		struct api_value value = qemu_plugin_mem_get_value(kind);
+		api_value_copy(&value, access->size, access->value);
 		return;
 	}
 	const uint8_t *bytes = user_host_address(access->address);
 	bool is_big_endian = qemu_plugin_mem_is_big_endian(kind);
 	for (size_t i = 0; i < access->size; i++)
 		((uint8_t *)access->value)[i] = bytes[is_big_endian ? access->size - 1 - i : i];
+	little_endian_fields(access->value, "88");
 }
 
 static void note_access(unsigned cpu, uint32_t kind, uint64_t address, void *instruction)

@@ -180,16 +180,24 @@ __attribute__((noinline)) static void enter_slowly(uint32_t run)
 	open_lane(user_thread.log);
 }
 
+#ifdef __x86_64__
+/* The callback's datum carries the lane's place in the thread's storage, which saves a load. */
+#define LANE_OFFSET ((uintptr_t)&lane - (uintptr_t)__builtin_thread_pointer())
+#define LANE_OF(data) ((uint32_t * __seg_fs *)((intptr_t)(data) >> 32))
+#else
+#define LANE_OFFSET ((uintptr_t)0)
+#define LANE_OF(data) (&lane)
+#endif
+
 static void *data_for_enter(const struct plugin_block *block)
 {
-	uintptr_t offset = (uintptr_t)&lane - (uintptr_t)__builtin_thread_pointer();
-	return (void *)(offset << 32 | block_whole_run(block));
+	return (void *)(LANE_OFFSET << 32 | block_whole_run(block));
 }
 
 static void enter(unsigned cpu, void *data)
 {
 	(void)cpu;
-	uint32_t *__seg_fs *own = (uint32_t * __seg_fs *)((intptr_t)data >> 32);
+	__auto_type own = LANE_OF(data);
 	uint32_t *place = *own;
 	if (__builtin_expect((uintptr_t)place % (SHARED_PAGE_WORDS * sizeof(*place)) == 0, 0)) {
 		enter_slowly((uint32_t)(uintptr_t)data);

@@ -154,7 +154,10 @@ static bool read_own_fault(int number, struct cause *out)
 	if (info[0] != number)
 		return false;
 	*out = (struct cause){(int16_t)info[2], 0};
-	memcpy(&out->address, &info[word == 8 ? 4 : 3], word);
+	if (word == 8)
+		memcpy(&out->address, &info[4], word);
+	else
+		out->address = (uint32_t)info[3];
 	return true;
 }
 

@@ -1,3 +1,4 @@
+#include "base/little_endian.h"
 #include "qemu/plugin/system/arch.h"
 
 #define VECTOR_BYTES 0x80
@@ -86,6 +87,7 @@ static enum switch_kind classify_switch(struct mode mode, const uint8_t *bytes, 
 	(void)mode;
 	(void)size;
 	memcpy(&word, bytes, sizeof(word));
+	little_endian_fields(&word, "4");
 	if ((word & ~REGISTER_FIELD) != MSR_SP_EL0 || (word & REGISTER_FIELD) == REGISTER_FIELD)
 		return SWITCH_NONE;
 	*source = X0 + (word & REGISTER_FIELD);

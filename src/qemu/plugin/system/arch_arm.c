@@ -1,5 +1,6 @@
 /* 32-bit Arm: the A and R profiles, and then the M profile. */
 #include "base/array.h"
+#include "base/little_endian.h"
 #include "qemu/plugin/system/arch.h"
 
 #define CORE_REGISTERS \
@@ -125,6 +126,7 @@ static enum switch_kind classify_switch(struct mode mode, const uint8_t *bytes, 
 	if (size != sizeof(word))
 		return SWITCH_NONE;
 	memcpy(&word, bytes, sizeof(word));
+	little_endian_fields(&word, "4");
 	if (mode.isa == TRAIL_ISA_THUMB)
 		word = word << 16 | word >> 16;
 	if ((word & ~(0xfu << MCR_REGISTER_SHIFT)) != MCR_TPIDRURO)
@@ -204,9 +206,9 @@ static bool read_m_frame(struct cpu *cpu, uint64_t exc_return, uint64_t main_sta
 			 struct m_frame *out)
 {
 	return exc_return >= EXC_RETURN_PREFIX &&
-	       cpu_read_memory(
+	       cpu_read_numbers(
 		       cpu, exc_return & EXC_RETURN_PROCESS_STACK ? cpu_read(cpu, PSP) : main_stack,
-		       out, sizeof(*out));
+		       out, sizeof(*out), sizeof(out->pc));
 }
 
 static void enter_m_handler(struct cpu *cpu, uint32_t number, uint64_t handler,

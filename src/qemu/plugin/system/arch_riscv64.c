@@ -1,4 +1,5 @@
 #include "base/array.h"
+#include "base/little_endian.h"
 #include "qemu/plugin/system/arch.h"
 
 #define LEVEL_MACHINE 3
@@ -84,6 +85,7 @@ static enum switch_kind classify_switch(struct mode mode, const uint8_t *bytes, 
 	(void)mode;
 	(void)source;
 	memcpy(&word, bytes, size < sizeof(word) ? size : sizeof(word));
+	little_endian_fields(&word, "4");
 	bool is_csrrw = (word & 0x7f) == OPCODE_SYSTEM && (word >> 12 & 7) == 1;
 	return is_csrrw && word >> 20 == CSR_SATP ? SWITCH_SPACE : SWITCH_NONE;
 }

@@ -55,7 +55,8 @@ static bool may_be_left_over(struct cpu *cpu, const struct frame *frame, uint64_
 	    frame->rip == placement_end(last) - last->last_length)
 		return false;
 	uint64_t around[2]; /* what a return has popped, and what a call has pushed */
-	if (cpu_read_memory(cpu, rsp - sizeof(uint64_t), around, sizeof(around)) &&
+	if (cpu_read_numbers(cpu, rsp - sizeof(uint64_t), around, sizeof(around),
+			     sizeof(*around)) &&
 	    ((last->ending == TRAIL_ENDING_RETURN && around[0] == address) ||
 	     (last->ending == TRAIL_ENDING_INDIRECT_CALL && around[1] == placement_end(last))))
 		return true;
@@ -70,7 +71,8 @@ static bool read_frame(struct cpu *cpu, uint64_t address, bool is_sure, struct e
 	bool has_error_code = rsp % 16 == 0;
 	struct frame frame;
 	if (rsp % 8 ||
-	    !cpu_read_memory(cpu, rsp + (has_error_code ? 8 : 0), &frame, sizeof(frame)) ||
+	    !cpu_read_numbers(cpu, rsp + (has_error_code ? 8 : 0), &frame, sizeof(frame),
+			      sizeof(frame.rip)) ||
 	    !is_sound(cpu, &frame))
 		return false;
 	if (!is_sure && may_be_left_over(cpu, &frame, rsp, address))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/little_endian.h"
 #include "qemu/plugin/system/arch.h"
 
 /* The smallest page of any guest. */
@@ -86,6 +87,7 @@ uint64_t cpu_read(struct cpu *cpu, unsigned which)
 		memcpy(&value, bytes->data, sizeof(uint64_t));
 	else if (bytes->length >= sizeof(uint32_t))
 		memcpy(&value, bytes->data, sizeof(uint32_t));
+	little_endian_fields(&value, "8");
 	return value;
 }
 

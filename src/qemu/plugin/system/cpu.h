@@ -3,6 +3,7 @@
 #ifndef QEMU_PLUGIN_SYSTEM_CPU_H
 #define QEMU_PLUGIN_SYSTEM_CPU_H
 
+#include "base/little_endian.h"
 #include "qemu/plugin/log.h"
 #include "qemu/plugin/system/api.h"
 #include "qemu/plugin/system/pc.h"
@@ -115,6 +116,15 @@ uint64_t cpu_read(struct cpu *cpu, unsigned which);
 
 /* At a virtual address, through the present page tables. It may reach a device's registers. */
 bool cpu_read_memory(struct cpu *cpu, uint64_t address, void *to, size_t size);
+
+/* The same for numbers of `width` bytes each. Every guest is little-endian. */
+static inline bool cpu_read_numbers(struct cpu *cpu, uint64_t address, void *to, size_t size,
+				    size_t width)
+{
+	bool is_read = cpu_read_memory(cpu, address, to, size);
+	little_endian_array(to, is_read ? size / width : 0, width);
+	return is_read;
+}
 
 /* Returns how many leading bytes are mapped. */
 size_t cpu_read_mapped(struct cpu *cpu, uint64_t address, void *to, size_t size);

@@ -314,7 +314,7 @@ void flow_log_access(unsigned index, uint32_t access, uint64_t address, void *da
 				       .instruction = (uint16_t)instruction,
 				       .size = (uint8_t)(1u << value.size_shift),
 				       .is_write = qemu_plugin_mem_is_store(access)};
-	memcpy(record.value, value.words, record.size);
+	api_value_copy(&value, record.size, record.value);
 	log_record(cpu->log, SHARED_ACCESS, &record, sizeof(record), NULL, 0);
 	cpu->has_accesses = true;
 	cpu->key = KEY_OF_NO_BLOCK;

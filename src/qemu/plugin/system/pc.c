@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/host.h"
 
 #define SAMPLES_MIN 32
 #define SAMPLES_MAX 1000
@@ -34,6 +35,8 @@ void pc_finder_learn(struct pc_finder *finder, const void *state, uint64_t pc)
 		uint64_t value = ~pc;
 		if ((ssize_t)(offset + sizeof(value)) <= size)
 			memcpy(&value, copy + offset, sizeof(value));
+		if (HOST_IS_BIG_ENDIAN && finder->mask == UINT32_MAX)
+			value >>= 32;
 		finder->is_ruled_out[i] |= (value & finder->mask) != pc;
 		if (!finder->is_ruled_out[i]) {
 			candidates++;

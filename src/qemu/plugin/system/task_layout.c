@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/little_endian.h"
 
 #define NAME_BYTES 16
 #define UNDECIDED 3
@@ -28,6 +29,7 @@ static uint32_t pair_at(const uint8_t *task, size_t size, size_t index)
 	if (index * sizeof(uint32_t) + sizeof(pair) > size)
 		return UINT32_MAX;
 	memcpy(pair, task + index * sizeof(uint32_t), sizeof(pair));
+	little_endian_fields(pair, "44");
 	return pair[0] == pair[1] ? pair[0] : UINT32_MAX;
 }
 

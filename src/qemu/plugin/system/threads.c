@@ -97,7 +97,8 @@ static struct thread *identify(struct cpu *cpu, uint64_t task)
 {
 	uint32_t ids[2]; /* the kernel's pid and tgid */
 	char name[VM_TASK_NAME_BYTES];
-	if (!cpu_read_memory(cpu, task + tasks.layout.pid_offset, ids, sizeof(ids)) ||
+	if (!cpu_read_numbers(cpu, task + tasks.layout.pid_offset, ids, sizeof(ids),
+			      sizeof(*ids)) ||
 	    !cpu_read_memory(cpu, task + tasks.layout.name_offset, name, sizeof(name)) ||
 	    ids[0] >= PIDS_MAX || ids[1] >= PIDS_MAX || !ids[0] != !ids[1])
 		return NULL;

@@ -2,6 +2,7 @@
 
 #include <sys/shm.h>
 
+#include "base/little_endian.h"
 #include "qemu/plugin/system/renewal.h"
 #include "trail/lock.h"
 
@@ -76,8 +77,10 @@ static void copy_register(const struct hit *hit, uint32_t index, void *to, size_
 {
 	struct cpu *cpu = hit->cpu;
 	struct cpu_register which = cpu->collected[index];
-	const void *from = &hit->pc;
-	size_t known = sizeof(hit->pc);
+	uint64_t pc = hit->pc;
+	little_endian_fields(&pc, "8");
+	const void *from = &pc;
+	size_t known = sizeof(pc);
 	if (!which.exists || which.handle != cpu->registers[0].handle) {
 		const struct api_array *bytes = cpu_read_bytes(cpu, which);
 		from = bytes->data;
@@ -96,6 +99,7 @@ static bool read_register(void *context, unsigned number, uint64_t *value)
 	for (uint32_t i = 0; i < settings->register_count; i++) {
 		if (settings->registers[i].number == number) {
 			copy_register(hit, i, value, sizeof(*value));
+			little_endian_fields(value, "8");
 			return hit->cpu->collected[i].exists;
 		}
 	}

@@ -1,5 +1,6 @@
 #include "analysis/run_scan.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/cleanup.h"
@@ -55,6 +56,7 @@ static struct trail_error *load(struct run_scan *scan, const struct flow_chunk *
 static void move_in_chunk(struct run_scan *scan, uint64_t position)
 {
 	const struct flow *flow = &scan->flow;
+	assert(scan->chunk && flow->runs && flow->steps);
 	uint64_t end = scan->chunk->first.index + scan->chunk->instructions;
 	if (position >= end ||
 	    (position > scan->position && end - position < position - scan->position)) {
@@ -82,7 +84,7 @@ static struct trail_error *move_to(struct run_scan *scan, struct trail_position 
 				 "%s holds no instruction at %" PRIu32 ":%" PRIu64,
 				 trail_info(scan->trail)->path, at.stream, at.index);
 	struct trail_error *err = scan->chunk == &chunks[found] ? NULL : load(scan, &chunks[found]);
-	if (!err)
+	if (scan->chunk)
 		move_in_chunk(scan, at.index);
 	return err;
 }
@@ -90,6 +92,7 @@ static struct trail_error *move_to(struct run_scan *scan, struct trail_position 
 /* The part of the current step from `from`, and before `to`. */
 static struct run_piece cut_step(const struct run_scan *scan, uint64_t from, uint64_t to)
 {
+	assert(scan->pieces && scan->flow.steps);
 	struct run_piece piece = scan->pieces[scan->flow.steps[scan->step]];
 	uint64_t end = scan->position + piece.count;
 	piece.first = (uint32_t)(from - scan->position);

@@ -21,11 +21,11 @@ static struct trail_error *parse_window(const char *text, struct region_rule *ru
 	if (parse_duration(text, true, &rule->nanoseconds))
 		return NULL;
 	char *end;
-	double count = *text >= '0' && *text <= '9' ? strtod(text, &end) : 0;
+	double count = strtod(text, &end);
 	const char *unit = count >= 1 && *end && !end[1] ? strchr(units, *end) : NULL;
 	for (const char *each = units; unit && each <= unit; each++)
 		count *= 1000;
-	if (count < 1 || count > 1e18 || (*end && !unit))
+	if (!(count >= 1 && count <= 1e18) || (*end && !unit))
 		return error_new(TRAIL_ERROR_ARGUMENT,
 				 "'%s' is neither instructions (5000, 10M) nor a time (2ms)", text);
 	rule->instructions = (uint64_t)count;

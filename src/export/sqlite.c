@@ -228,11 +228,11 @@ static struct trail_error *add_calls_and_events(struct writer *writer)
 static struct trail_error *fill(struct writer *writer)
 {
 	AUTO_FREE uint32_t *blocks = calloc(writer->counts->instruction_count + 1, sizeof(*blocks));
+	if (!blocks)
+		return error_no_memory();
 	database_begin(writer->database);
 	struct trail_error *err =
-		blocks ? database_describe(writer->database, writer->request->trail,
-					   writer->symbols)
-		       : error_no_memory();
+		database_describe(writer->database, writer->request->trail, writer->symbols);
 	if (err)
 		return err;
 	cut_blocks(writer, blocks);

@@ -104,7 +104,7 @@ static void fork_runs(const struct thread *thread, struct misses *misses)
 	uint64_t tid_address = 0;
 	SYS(prctl, PR_GET_TID_ADDRESS, &tid_address);
 	uint64_t flags = SIGCHLD | (tid_address ? CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID : 0);
-	for (uint32_t word; SYS(read, ORDERS, &word, sizeof(word)) == sizeof(word);) {
+	for (uint32_t word = 0; SYS(read, ORDERS, &word, sizeof(word)) == sizeof(word);) {
 		long pid = SYS(clone, flags, 0, NULL, tid_address);
 		if (pid == 0)
 			return;

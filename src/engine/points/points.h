@@ -14,11 +14,11 @@
  * change affects, but that is all of it for ranges. */
 
 /* Copies the table, which may be NULL. Its ranges have no effect until they are filtered. */
-void points_set(const struct point_table *table);
+void points_set(const struct point_table *given);
 void points_filter_ranges(bool filters);
 
 /* Borrows the experiment, which may be NULL. Call it again when its `generation` has changed. */
-void points_set_experiment(struct agent_experiment *experiment);
+void points_set_experiment(struct agent_experiment *given);
 
 /* For the cache, under the lock. */
 void points_shape_block(struct block_source *source);

@@ -114,7 +114,9 @@ struct trail_error *branch_records_count(const struct branch_records *records,
 					 struct symbols *symbols, enum trail_isa isa,
 					 struct code_counts *out)
 {
-	struct expansion expansion = {symbols, .isa = isa};
+	/* A perf.data need not name its machine. A wrong guess fails to lead from branch to branch.
+	 */
+	struct expansion expansion = {symbols, .isa = isa ? isa : TRAIL_ISA_X86_64};
 	expansion.counts.edges = calloc(records->count + 1, sizeof(struct counted_edge));
 	bool is_whole = expansion.counts.edges && !records->out_of_memory;
 	for (size_t i = 0; is_whole && i < records->count; i++) {

@@ -45,7 +45,8 @@ struct code_counts_request {
 	void (*progress)(uint64_t instructions); /* may be NULL */
 };
 
-/* Its memory is in proportion to the distinct code and edges. */
+/* Its memory is in proportion to the distinct code and edges. The request's functions may be called
+ * from other threads, but one at a time. */
 struct trail_error *code_counts_make(const struct code_counts_request *request,
 				     struct code_counts *out);
 

@@ -22,11 +22,23 @@ struct pair_map {
 	size_t count;
 };
 
+static inline uint64_t pair_hash(struct pair key)
+{
+	const uint64_t golden = 0x9e3779b97f4a7c15;
+	return (key.first * golden + key.second) * golden >> 32;
+}
+
+/* For a key that will soon be looked up. */
+static inline void pair_map_prefetch(const struct pair_map *map, struct pair key)
+{
+	if (map->count)
+		__builtin_prefetch(&map->slots[pair_hash(key) & (map->capacity - 1)]);
+}
+
 /* Where the key is, or would go. */
 static inline struct pair_slot *pair_map_slot(const struct pair_map *map, struct pair key)
 {
-	const uint64_t golden = 0x9e3779b97f4a7c15;
-	for (uint64_t i = (key.first * golden + key.second) * golden >> 32;; i++) {
+	for (uint64_t i = pair_hash(key);; i++) {
 		struct pair_slot *slot = &map->slots[i & (map->capacity - 1)];
 		if ((slot->key.first == key.first && slot->key.second == key.second) ||
 		    !slot->value)

@@ -12,6 +12,8 @@
 /* Past this many counts and frames in a chunk, the rest of it is left to the tracker. */
 #define RESULTS_MAX (1u << 18)
 
+#define RECENT_PATHS (1u << 14)
+
 #define TRAITS_UNFOLDABLE \
 	(PIECE_UNBOUNDED | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH | PIECE_FINDS_FRAME | \
 	 PIECE_BINDS)
@@ -78,6 +80,8 @@ struct folder {
 
 	struct local_frame frames[FOLD_DEPTH_MAX + 1]; /* the first is the tracker's top frame */
 	struct run runs[FLOW_RUNS_MAX];
+	uint32_t
+		recent_paths[RECENT_PATHS]; /* numbers by hash; those of earlier folds do no harm */
 };
 
 /* What the loop keeps in registers. */
@@ -86,7 +90,9 @@ struct state {
 	struct counter *counters;
 	struct local_frame *top;
 	uint32_t claimed; /* the sum of every `self` */
-	bool by_module;
+	enum fold_unit unit;
+	struct fold_path *paths; /* the fold's own */
+	uint32_t path_count;
 };
 
 #define HOT static inline __attribute__((always_inline))
@@ -96,6 +102,7 @@ void folds_release(struct folds *folds)
 {
 	free(folds->items);
 	free(folds->counts);
+	free(folds->paths);
 	free(folds->samples);
 	free(folds->frames);
 }
@@ -207,7 +214,7 @@ HOT uint64_t landing(uint32_t function, uint32_t address)
 
 HOT uint32_t counted_as(const struct state *state, uint32_t function)
 {
-	return state->by_module ? state->folder->notes[function].stand_in : function;
+	return state->unit == FOLD_MODULES ? state->folder->notes[function].stand_in : function;
 }
 
 HOT void list(struct folder *folder, uint32_t function)
@@ -217,24 +224,61 @@ HOT void list(struct folder *folder, uint32_t function)
 	folder->notes[function].listed = true;
 }
 
-HOT void enter(struct state *state, const struct run *to, uint32_t offset, uint64_t returns_to,
-	       uint16_t caller, unsigned flags)
+HOT bool has_paths(enum fold_unit unit)
+{
+	return unit == FOLD_STACKS || unit == FOLD_CALL_SITES;
+}
+
+HOT uint32_t find_path(struct state *state, uint32_t function, uint32_t from)
+{
+	uint32_t hash = (function << 16 ^ from) * 0x9e3779b1u / (UINT32_MAX / RECENT_PATHS + 1);
+	uint32_t *number = &state->folder->recent_paths[hash];
+	uint32_t at = *number - 1;
+	if (RARELY(at >= state->path_count || state->paths[at].function != function ||
+		   state->paths[at].from != from)) {
+		state->paths[state->path_count] = (struct fold_path){function, .from = from};
+		*number = ++state->path_count;
+	}
+	return *number;
+}
+
+/* Each sets the new frame's number. */
+HOT void count_path(struct state *state, const struct run *to, uint32_t offset, uint16_t caller,
+		    unsigned flags)
+{
+	uint32_t number = find_path(state, to->function,
+				    state->unit == FOLD_STACKS ? state->top->number : caller);
+	state->paths[number - 1].calls += !(flags & STACK_INFERRED);
+	state->paths[number - 1].total -= offset;
+	state->top[1].number = number;
+}
+
+HOT void count_function(struct state *state, const struct run *to, uint32_t offset, unsigned flags)
 {
 	uint32_t unit = counted_as(state, to->function);
 	struct counter *counter = &state->counters[unit];
 	if (RARELY(counter->calls == 0))
 		list(state->folder, unit);
-	bool is_call = !(flags & STACK_INFERRED) &&
-		       !(state->by_module && unit == counted_as(state, state->top->function));
+	bool is_call =
+		!(flags & STACK_INFERRED) &&
+		!(state->unit == FOLD_MODULES && unit == counted_as(state, state->top->function));
 	counter->calls += is_call;
+	state->top[1].number = is_call ? counter->calls : 0;
+	state->top[1].total_before = counter->total;
+	state->top[1].unclaimed_before = offset - state->claimed;
+}
 
+HOT void enter(struct state *state, const struct run *to, uint32_t offset, uint64_t returns_to,
+	       uint16_t caller, unsigned flags)
+{
+	if (has_paths(state->unit))
+		count_path(state, to, offset, caller, flags);
+	else
+		count_function(state, to, offset, flags);
 	struct local_frame *frame = ++state->top;
 	frame->returns_to = returns_to;
 	frame->function = to->function;
 	frame->offset = offset;
-	frame->number = is_call ? counter->calls : 0;
-	frame->total_before = counter->total;
-	frame->unclaimed_before = offset - state->claimed;
 	frame->caller = caller;
 	frame->flags = (uint16_t)(flags | to->flags);
 }
@@ -258,10 +302,14 @@ note_invocation(struct folder *folder, const struct local_frame *frame, uint32_t
 		folder->stopped = true;
 }
 
-/* Counts the top frame up to here, and drops it. */
+/* Counts the top frame up to here, and drops it. Gives its counter, if it has one. */
 HOT struct counter *settle(struct state *state, uint32_t offset)
 {
 	const struct local_frame *frame = state->top--;
+	if (has_paths(state->unit)) {
+		state->paths[frame->number - 1].total += offset;
+		return NULL;
+	}
 	struct counter *counter = &state->counters[counted_as(state, frame->function)];
 	uint32_t self = offset - state->claimed - frame->unclaimed_before;
 	state->claimed += self;
@@ -275,7 +323,7 @@ HOT void leave(struct state *state, uint32_t offset)
 	const struct local_frame *frame = state->top;
 	uint32_t instructions = offset - frame->offset;
 	const struct counter *counter = settle(state, offset);
-	if (!state->by_module && RARELY(instructions >= counter->notable))
+	if (state->unit == FOLD_FUNCTIONS && RARELY(instructions >= counter->notable))
 		note_invocation(state->folder, frame, instructions);
 }
 
@@ -403,6 +451,7 @@ static void keep(struct state *state, struct fold fold, uint32_t last_offset)
 		settle(state, last_offset);
 	}
 
+	fold.paths = claim(&out->used.paths, state->path_count);
 	fold.counts = claim(&out->used.counts, folder->listed_count);
 	for (size_t i = 0; i < folder->listed_count; i++) {
 		uint32_t id = folder->listed[i];
@@ -426,12 +475,23 @@ static void clear_counters(struct folder *folder)
 
 /* Returns the index of the turn that ended the stretch. */
 HOT uint32_t fold_stretch(struct folder *folder, const struct run_turn *turns, struct span span,
-			  bool by_module)
+			  enum fold_unit unit)
 {
 	/* No run is in function 0, so nothing returns from this frame. */
 	folder->frames[0] =
 		(struct local_frame){.function = folder->runs[turns[span.first].from].function};
-	struct state state = {folder, folder->counters, folder->frames, 0, by_module};
+	struct state state = {folder, folder->counters, folder->frames, .unit = unit};
+	if (has_paths(unit)) {
+		/* A turn adds one at most. */
+		struct folds *out = folder->out;
+		uint32_t room = RESULTS_MAX - (uint32_t)out->used.paths;
+		folder->stopped = room < TURNS_MIN ||
+				  !ARRAY_RESERVE(out->paths, out->capacity.paths, RESULTS_MAX);
+		if (folder->stopped)
+			return span.first;
+		span.end = span.end - span.first > room ? span.first + room : span.end;
+		state.paths = out->paths + out->used.paths;
+	}
 	struct fold fold = {.turns = span, .samples.first = (uint32_t)folder->out->used.samples};
 	fold.turns.end =
 		(uint32_t)(take_turns(&state, turns + span.first, turns + span.end) - turns);
@@ -448,21 +508,37 @@ HOT uint32_t fold_stretch(struct folder *folder, const struct run_turn *turns, s
 static __attribute__((noinline)) uint32_t
 fold_functions(struct folder *folder, const struct run_turn *turns, struct span span)
 {
-	return fold_stretch(folder, turns, span, false);
+	return fold_stretch(folder, turns, span, FOLD_FUNCTIONS);
 }
 
 static __attribute__((noinline)) uint32_t
 fold_modules(struct folder *folder, const struct run_turn *turns, struct span span)
 {
-	return fold_stretch(folder, turns, span, true);
+	return fold_stretch(folder, turns, span, FOLD_MODULES);
+}
+
+static __attribute__((noinline)) uint32_t
+fold_stacks(struct folder *folder, const struct run_turn *turns, struct span span)
+{
+	return fold_stretch(folder, turns, span, FOLD_STACKS);
+}
+
+static __attribute__((noinline)) uint32_t
+fold_call_sites(struct folder *folder, const struct run_turn *turns, struct span span)
+{
+	return fold_stretch(folder, turns, span, FOLD_CALL_SITES);
 }
 
 struct span folder_fold(struct folder *folder, const struct run_turn *turns, struct span span)
 {
+	static uint32_t (*const loops[])(struct folder *, const struct run_turn *, struct span) = {
+		[FOLD_FUNCTIONS] = fold_functions,
+		[FOLD_MODULES] = fold_modules,
+		[FOLD_STACKS] = fold_stacks,
+		[FOLD_CALL_SITES] = fold_call_sites,
+	};
 	uint32_t first = (uint32_t)folder->out->used.items;
 	while (span.first < span.end && !folder->stopped)
-		span.first = 1 + (folder->request.unit == FOLD_MODULES
-					  ? fold_modules
-					  : fold_functions)(folder, turns, span);
+		span.first = 1 + loops[folder->request.unit](folder, turns, span);
 	return (struct span){first, (uint32_t)folder->out->used.items};
 }

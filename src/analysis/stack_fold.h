@@ -24,13 +24,18 @@ struct span {
 	uint32_t end;
 };
 
+enum fold_unit {
+	FOLD_NOTHING,
+	FOLD_FUNCTIONS,
+	/* One function stands for its whole module, and only calls from others count. */
+	FOLD_MODULES,
+	/* These two give `paths` in place of `counts`, and a frame's number is that of its path. */
+	FOLD_STACKS,
+	FOLD_CALL_SITES,
+};
+
 struct fold_request {
-	enum {
-		FOLD_NOTHING,
-		FOLD_FUNCTIONS,
-		/* One function stands for its whole module, and only calls from others count. */
-		FOLD_MODULES,
-	} unit;
+	enum fold_unit unit;
 	/* Whether to list each invocation of the function. Called on any thread; may be NULL. */
 	bool (*is_sampled)(const void *context, uint32_t function);
 	const void *context;
@@ -51,6 +56,16 @@ struct fold_count {
 	struct fold_invocation slowest;
 };
 
+/* One way into a function. A fold numbers its own from 1, and may list the same way twice. */
+struct fold_path {
+	uint32_t function;
+	/* FOLD_STACKS: the caller's path, or 0 for the frame under the fold. FOLD_CALL_SITES: the
+	 * run whose last instruction is the site. */
+	uint32_t from;
+	uint32_t calls;
+	uint64_t total; /* of every invocation, even one inside another */
+};
+
 struct fold_sample {
 	uint32_t function;
 	uint32_t instructions;
@@ -67,6 +82,7 @@ struct fold_frame {
 struct fold {
 	struct span turns;
 	struct span counts;
+	struct span paths;
 	struct span samples;
 	struct span frames; /* outermost first */
 };
@@ -75,10 +91,11 @@ struct fold {
 struct folds {
 	struct fold *items;
 	struct fold_count *counts;
+	struct fold_path *paths;
 	struct fold_sample *samples;
 	struct fold_frame *frames;
 	struct {
-		size_t items, counts, samples, frames;
+		size_t items, counts, paths, samples, frames;
 	} used, capacity;
 };
 

@@ -4,14 +4,13 @@
  * Counts are (function), (file, line), (callee, or 0); `extra` is the number of calls. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <string.h>
+#include <limits.h>
 
 #include "base/array.h"
 #include "export/stack_watch.h"
 #include "export/sum.h"
 
 #define HOT static inline __attribute__((always_inline))
-#define UNKNOWN "???"
 
 /* A live frame's ticket is its arc, whose cost has had the position of its start subtracted. */
 struct arc {
@@ -88,6 +87,27 @@ static void take_turns(void *context, struct tracker *tracker, const struct scan
 	tracker_take_turns(tracker, scan, turns, entered, left, context);
 }
 
+static void take_fold(void *context, const struct scan *scan, const struct fold *fold,
+		      struct frame *below, uint64_t position)
+{
+	struct call_counter *counter = context;
+	if (!stack_watch_expect_fold(&counter->watch, fold, below))
+		return;
+	uint32_t *arcs = counter->watch.tickets;
+	for (uint32_t i = fold->paths.first; i < fold->paths.end; i++) {
+		const struct fold_path *path = &scan->folds.paths[i];
+		const struct site *site = &scan->pieces[path->from].last;
+		uint32_t arc = arc_of(counter, site->module, site->end_offset, path->function);
+		arcs[i - fold->paths.first + 1] = arc;
+		counter->arcs[arc].cost += path->total;
+		counter->arcs[arc].calls += path->calls;
+	}
+	for (uint32_t i = fold->frames.first; i < fold->frames.end; i++) {
+		(++below)->ticket = arcs[scan->folds.frames[i].number];
+		counter->arcs[below->ticket].cost -= position;
+	}
+}
+
 static uint32_t thing_of(struct call_counter *counter, uint32_t module, uint64_t offset)
 {
 	const struct export_job *job = counter->watch.job;
@@ -99,11 +119,14 @@ static uint32_t thing_of(struct call_counter *counter, uint32_t module, uint64_t
 		return number;
 	const struct trail_module *file = trail_module_find(job->trail, module);
 	const char *object = file ? file->path : symbols_module_name(job->symbols, module);
+	/* Readers tell functions apart by file and name, and several modules have a _start. */
+	char no_file[NAME_MAX + 3];
+	snprintf(no_file, sizeof(no_file), "[%s]", symbols_module_name(job->symbols, module));
 	struct symbol_frame frame;
 	symbols_frames(job->symbols, module, function->start, &frame, 1);
 	struct ledger_key key = {{
 		{ledger_text(things, object, ""), 0},
-		{ledger_text(things, frame.file ? frame.file : UNKNOWN, ""), frame.line},
+		{ledger_text(things, frame.file ? frame.file : no_file, ""), frame.line},
 		{ledger_text(things, function->name, ""), 0},
 	}};
 	number = ledger_number(things, key);
@@ -142,18 +165,40 @@ static bool add_sample(void *context, const struct sample *sample)
 	return true;
 }
 
+static void add_own_costs(struct call_counter *counter, const struct code_counts *counts)
+{
+	struct symbols *symbols = counter->watch.job->symbols;
+	struct ledger_row *row = NULL;
+	struct symbol_frame known = {0};
+	uint64_t same_until = 0;
+	for (const struct counted_instruction *at = counts->instructions;
+	     at < counts->instructions + counts->instruction_count; at++) {
+		struct symbol_frame here = {0};
+		symbols_line(symbols, at->module, at->offset, &here.file, &here.line);
+		if (!row || at->module != at[-1].module || at->offset >= same_until ||
+		    here.file != known.file || here.line != known.line) {
+			symbols_function(symbols, at->module, at->offset, &same_until);
+			row = row_at(counter, at->module, at->offset, 0);
+			known = here;
+		}
+		row->count += at->count;
+	}
+}
+
 static struct trail_error *add_flow(struct call_counter *counter)
 {
 	struct export_job quiet = *counter->watch.job;
 	quiet.progress = NULL;
 	AUTO_CODE_COUNTS struct code_counts counts = {0};
 	struct trail_error *err = sum_count_code(counter->sum, &quiet, &counts);
-	for (size_t i = 0; !err && i < counts.instruction_count; i++) {
-		const struct counted_instruction *instruction = &counts.instructions[i];
-		row_at(counter, instruction->module, instruction->offset, 0)->count +=
-			instruction->count;
-	}
-	struct pass_client client = {.observer.change = change, .take_turns = take_turns};
+	if (!err)
+		add_own_costs(counter, &counts);
+	struct pass_client client = {
+		.observer.change = change,
+		.take_turns = take_turns,
+		.take_fold = take_fold,
+		.folding.unit = FOLD_CALL_SITES,
+	};
 	return err ? err : stack_watch_run(&counter->watch, quiet.threads, client);
 }
 

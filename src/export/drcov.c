@@ -39,7 +39,7 @@ static struct trail_error *add_module(struct sum *sum, const struct export_job *
 		const struct counted_instruction *first = &all[i++];
 		uint64_t start = linked_distance(job->symbols, id, first->offset);
 		uint64_t size = first->size ? first->size : 1;
-		if (!first->count || start > UINT32_MAX)
+		if ((!first->count && !is_target[first - all]) || start > UINT32_MAX)
 			continue;
 		while (i < module->end && !is_target[i] && continues_block(&all[i], size))
 			size += all[i++].size;

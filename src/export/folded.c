@@ -72,6 +72,26 @@ static void take_turns(void *context, struct tracker *tracker, const struct scan
 	tracker_take_turns(tracker, scan, turns, entered, left, context);
 }
 
+static void take_fold(void *context, const struct scan *scan, const struct fold *fold,
+		      struct frame *below, uint64_t position)
+{
+	struct stack_counter *counter = context;
+	if (!stack_watch_expect_fold(&counter->watch, fold, below))
+		return;
+	uint32_t *nodes = counter->watch.tickets;
+	nodes[0] = (uint32_t)below->ticket;
+	for (uint32_t i = fold->paths.first; i < fold->paths.end; i++) {
+		const struct fold_path *path = &scan->folds.paths[i];
+		uint32_t node = node_of(counter, nodes[path->from], path->function);
+		nodes[i - fold->paths.first + 1] = node;
+		counter->tree.nodes[node].total += path->total;
+	}
+	for (uint32_t i = fold->frames.first; i < fold->frames.end; i++) {
+		(++below)->ticket = nodes[scan->folds.frames[i].number];
+		counter->tree.nodes[below->ticket].total -= position;
+	}
+}
+
 /* Pruning needs true totals and changes the nodes' numbers, so live frames step out meanwhile. */
 static struct trail_error *prune_if_due(void *context, const struct scan_job *job)
 {
@@ -114,7 +134,12 @@ static struct trail_error *add_trail(struct sum *sum, const struct export_job *j
 	struct stack_counter counter = {
 		.watch.job = job, .things = &sum->things, .tree = sum->stacks};
 	struct pass_client client = {
-		.observer.change = change, .prepare = prune_if_due, .take_turns = take_turns};
+		.observer.change = change,
+		.prepare = prune_if_due,
+		.take_turns = take_turns,
+		.take_fold = take_fold,
+		.folding.unit = FOLD_STACKS,
+	};
 	err = is_sampled ? export_visit_samples(job, add_sample, &counter)
 			 : stack_watch_run(&counter.watch, job->threads, client);
 	if (counter.tree.was_pruned && !sum->stacks.was_pruned)

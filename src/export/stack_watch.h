@@ -10,7 +10,14 @@
 struct stack_watch {
 	const struct export_job *job;
 	struct stacks *stacks;
+	uint32_t *tickets; /* by the number of a fold's path */
+	size_t ticket_capacity;
 };
+
+/* Makes room in `tickets` for the fold's paths. If memory runs out, it gives false, and clears the
+ * tickets of the fold's frames. */
+bool stack_watch_expect_fold(struct stack_watch *watch, const struct fold *fold,
+			     struct frame *below);
 
 /* Makes `stacks` on first use. Fills in the client's context and its handling of damage. */
 struct trail_error *stack_watch_run(struct stack_watch *watch, const struct selection *threads,

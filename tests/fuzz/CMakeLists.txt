@@ -37,6 +37,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   endfunction()
   add_recorder_fuzzer(state trail/state_log.c replay/images.c replay/schedule.c)
   add_recorder_fuzzer(expression analysis/expression.c)
+  add_recorder_fuzzer(rules analysis/rules_parse.c analysis/rules_tokens.c analysis/normal_model.c)
   add_recorder_fuzzer(bytecode agent/bytecode.c agent/collect.c agent/ring.c
     ../tests/fuzz/toy_machine.c)
   add_recorder_fuzzer(tracing agent/bytecode.c agent/collect.c analysis/tfile.c gdb/tracing.c

@@ -5,6 +5,7 @@
 #include "perf_data_target.h"
 #include "pt_target.h"
 #include "recorder_targets.h"
+#include "rules_target.h"
 #include "state_target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,0 +1,15 @@
+# Builds the files in rules/ into `target`, so that `match` needs no installed data.
+function(add_shipped_rules target)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/*.rules)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file ${files})
+    get_filename_component(name ${file} NAME_WE)
+    file(READ ${file} text HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" text ${text})
+    string(APPEND rows "{\"${name}\", \"${text}\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT shipped_rules.c @ONLY CONTENT
+    "#include \"analysis/rules.h\"\nconst struct shipped_rules shipped_rules[] = {\n@rows@{0}};\n")
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shipped_rules.c)
+  install(FILES ${files} DESTINATION ${CMAKE_INSTALL_DOCDIR}/rules)
+endfunction()

@@ -31,6 +31,7 @@ static struct trail_error *parse_request(const struct arguments *arguments,
 		.clusters_exactly = clusters && *clusters,
 		.coverage = (double)coverage / 100,
 		.store = argument_text(arguments, "store"),
+		.sysroot = argument_text(arguments, "sysroot"),
 		.checks = !argument_flag(arguments, "no-check"),
 		.progress = progress_add,
 		.refused = print_refusal,
@@ -105,6 +106,8 @@ static const struct command_option options[] = {
 	 .help = "Leave out the lightest clusters, once the others stand for this share."},
 	{"store", 0, OPTION_PATH, "FILE",
 	 .help = "Also keep the regions, clusters and captures in this SQLite database."},
+	{"sysroot", 0, OPTION_PATH, "DIR",
+	 .help = "For a program of another ISA, as it was given to `record`."},
 	{"no-check", .help = "Don't run each benchmark once to check it."},
 	{"stats", .help = "Show where the time went."},
 	{0},
@@ -121,7 +124,8 @@ const struct command command_extract = {
 		"the recording. Give it a number to repeat the region.\n"
 		"An x86-64 trail must come from `record --state`. Extracting runs the trail's "
 		"code, "
-		"and a benchmark holds the program's memory.",
+		"and a benchmark holds the program's memory. For other ISAs it runs the recorded "
+		"command again under qemu-user, with all of its effects.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples =

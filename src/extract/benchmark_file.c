@@ -73,6 +73,12 @@ static struct trail_error *read_harness(enum trail_isa isa, struct harness *out)
 	struct stat status;
 	snprintf(name, sizeof(name), "backtrail-harness-%s", isa_name(isa));
 	struct trail_error *err = installation_find_file(name, path);
+	if (err && isa != TRAIL_ISA_X86_64)
+		return error_wrap(
+			err,
+			"benchmarks for %s need Clang and that ISA's binutils when Backtrail "
+			"is built (`scripts/install-packages cross`)",
+			isa_name(isa));
 	if (err)
 		return err;
 	AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -84,6 +90,14 @@ static struct trail_error *read_harness(enum trail_isa isa, struct harness *out)
 	    !find_segments(out))
 		return error_new(TRAIL_ERROR_SYSTEM, "%s is damaged; reinstall Backtrail", path);
 	return NULL;
+}
+
+struct trail_error *benchmark_file_check_harness(enum trail_isa isa)
+{
+	struct harness harness = {0};
+	struct trail_error *err = read_harness(isa, &harness);
+	free(harness.bytes);
+	return err;
 }
 
 static uint64_t payload_size(const struct capture *capture)

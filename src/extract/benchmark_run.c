@@ -13,6 +13,16 @@
 #define SECONDS_MIN 60
 #define SLOWEST_INSTRUCTIONS_A_SECOND 100000
 
+const char *benchmark_emulator(enum trail_isa isa)
+{
+	static const char *const names[] = {
+		[TRAIL_ISA_AARCH64] = "qemu-aarch64", [TRAIL_ISA_RISCV64] = "qemu-riscv64",
+		[TRAIL_ISA_PPC64] = "qemu-ppc64",     [TRAIL_ISA_PPC64LE] = "qemu-ppc64le",
+		[TRAIL_ISA_S390X] = "qemu-s390x",
+	};
+	return isa <= TRAIL_ISA_S390X ? names[isa] : NULL;
+}
+
 static uint64_t figure(const char *output, const char *key)
 {
 	const char *found = strstr(output, key);

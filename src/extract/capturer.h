@@ -23,4 +23,15 @@ typedef void capturer_progress(uint64_t instructions);
 struct trail_error *capturer_create_replaying(const struct trail *trail,
 					      capturer_progress *progress, struct capturer **out);
 
+struct rerun_settings {
+	const char *sysroot; /* or NULL */
+	capturer_progress *progress;
+	void (*warn)(struct trail_error *error); /* takes it */
+};
+
+/* For other ISAs, by running the trail's command again under qemu-user, on our standard input. */
+struct trail_error *capturer_create_rerunning(const struct trail *trail,
+					      struct rerun_settings settings,
+					      struct capturer **out);
+
 #endif

@@ -56,7 +56,8 @@ static struct trail_error *write_benchmark(struct extractor *extractor, struct b
 		err = store_add_capture(extractor->store, extractor->rule_id, benchmark, &capture);
 	end_stage(extractor, STAGE_WRITING);
 	if (!err && request->checks)
-		err = benchmark_run(path, NULL, region_length(*span), &benchmark->timing);
+		err = benchmark_run(path, benchmark_emulator(capture.isa), region_length(*span),
+				    &benchmark->timing);
 	end_stage(extractor, STAGE_CHECKING);
 	return err;
 }
@@ -230,6 +231,12 @@ static struct trail_error *make_capturer(struct extractor *extractor)
 	const struct trail *trail = request->source.trail;
 	if (!request->folder && !(request->clusters && trail_info(trail)->parts & TRAIL_PART_STATE))
 		return NULL;
+	if (trail_info(trail)->isa != TRAIL_ISA_X86_64)
+		return capturer_create_rerunning(trail,
+						 (struct rerun_settings){request->sysroot,
+									 request->progress,
+									 request->refused},
+						 &extractor->capturer);
 	return capturer_create_replaying(trail, request->progress, &extractor->capturer);
 }
 

@@ -17,11 +17,13 @@ struct extraction_request {
 	bool clusters_exactly;
 	bool finds_phases; /* then the rule's window may have no length yet */
 	double coverage;   /* the lightest clusters are left out, once the others have this share */
-	const char *folder; /* NULL only to list the regions */
-	const char *store;  /* the database to keep everything in; or NULL */
+	const char *folder;  /* NULL only to list the regions */
+	const char *store;   /* the database to keep everything in; or NULL */
+	const char *sysroot; /* for a rerun under QEMU; or NULL */
 	bool checks;
 	capturer_progress *progress;
-	void (*refused)(struct trail_error *error); /* takes why a region was passed over */
+	void (*refused)(
+		struct trail_error *error); /* takes why a region was passed over, or a warning */
 };
 
 struct benchmark {

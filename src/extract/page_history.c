@@ -55,7 +55,12 @@ static struct trail_error *note_own_touch(struct page_history *history, struct k
 	}
 	if (memcmp(current_of(page), bytes, PAYLOAD_PAGE_BYTES) == 0)
 		return NULL;
-	struct page_renewal renewal = {page->address, note->index, copy_page(bytes)};
+	struct page_renewal renewal = {page->address, note->index, copy_page(bytes), 0,
+				       PAYLOAD_PAGE_BYTES};
+	while (current_of(page)[renewal.first] == bytes[renewal.first])
+		renewal.first++;
+	while (current_of(page)[renewal.end - 1] == bytes[renewal.end - 1])
+		renewal.end--;
 	if (!renewal.bytes ||
 	    !ARRAY_RESERVE(history->renewals, history->capacities[1], history->renewal_count + 1)) {
 		free(renewal.bytes);

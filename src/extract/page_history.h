@@ -19,6 +19,8 @@ struct page_renewal {
 	uint64_t address;
 	uint64_t index;
 	uint8_t *bytes;
+	size_t first; /* of those that differ */
+	size_t end;
 };
 
 struct foreign_write {

@@ -10,19 +10,19 @@
 #include "record/recording.h"
 
 /* QEMU's options double their commas. */
-static struct trail_error *spell_option(struct arena *arena)
+struct trail_error *arena_spell_plugin(char out[2 * PATH_BYTES])
 {
 	char path[PATH_BYTES];
 	struct trail_error *err = installation_find_file("backtrail-qemu.so", path);
 	if (err)
 		return err;
-	char *end = stpcpy(arena->plugin_option, "file=");
-	for (const char *at = path; *at && end < arena->plugin_option + PATH_BYTES; at++) {
+	char *end = stpcpy(out, "file=");
+	for (const char *at = path; *at && end < out + PATH_BYTES; at++) {
 		*end++ = *at;
 		if (*at == ',')
 			*end++ = ',';
 	}
-	snprintf(end, PATH_BYTES / 2, ",arena=%d", arena->id);
+	*end = '\0';
 	return NULL;
 }
 
@@ -44,11 +44,12 @@ struct trail_error *arena_create(uint32_t log_count, struct arena *out)
 		return error_system(failure, "can't attach %zu MB of shared memory", size >> 20);
 
 	struct arena arena = {shared, id, log_count, monotonic_now(), ""};
-	struct trail_error *err = spell_option(&arena);
+	struct trail_error *err = arena_spell_plugin(arena.plugin_option);
 	if (err) {
 		shmdt(shared);
 		return err;
 	}
+	snprintf(strchr(arena.plugin_option, '\0'), PATH_BYTES / 2, ",arena=%d", id);
 	shared->version = SHARED_VERSION;
 	shared->log_count = log_count;
 	shared_life_begin(&shared->recorder_alive);

@@ -14,6 +14,9 @@ struct arena {
 	char plugin_option[2 * PATH_BYTES];
 };
 
+/* The start of QEMU's -plugin, which names only the file. */
+struct trail_error *arena_spell_plugin(char out[2 * PATH_BYTES]);
+
 /* The calling thread must outlive it: the plugin takes that thread's death for the recorder's. */
 struct trail_error *arena_create(uint32_t log_count, struct arena *out);
 

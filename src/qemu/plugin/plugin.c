@@ -76,6 +76,10 @@ EXPORTED int qemu_plugin_install(api_id id, const struct api_info *info, int arg
 	if (mask != -1)
 		SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 
+	plugin = (struct plugin){.id = id, .api_version = info->version.cur};
+	if (plugin_argument(argc, argv, "rerun") >= 0)
+		return rerun_install(info, argc, argv);
+
 	int arena_id = (int)plugin_argument(argc, argv, "arena");
 	struct shared_arena *arena = shmat(arena_id, NULL, 0);
 	/* After an exec, the recorder may be gone. The program then runs on without us. */

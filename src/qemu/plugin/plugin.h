@@ -27,6 +27,7 @@ void plugin_agent_yield(void *context);
 
 /* Each is called once `plugin` is set, and returns 0, or else QEMU exits. */
 int user_install(const struct api_info *info, int argc, char **argv);
+int rerun_install(const struct api_info *info, int argc, char **argv); /* it has no arena */
 API_OPTIONAL int system_install(const struct api_info *info, int argc, char **argv);
 
 #endif

@@ -125,6 +125,8 @@ void user_regions_unlock(void);
 bool user_registers_find(void);
 bool user_read_register(size_t index, uint64_t *out);
 
+bool user_write_pc(uint64_t pc);
+
 /* Returns how many: 0 if they can't be read. */
 uint32_t user_read_registers(uint64_t out[TRAIL_REGISTERS_MAX]);
 void user_registers_end_thread(void);

@@ -1,6 +1,7 @@
 /* Version 1 of the interface has no registers. But a QEMU that was built to load modules, as
  * Debian's is, exports the functions with which its GDB stub reads them. */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "isa/isa.h"
@@ -20,23 +21,31 @@ static bool has_handles;
 static __thread void **this_cpu;
 static __thread struct api_array *buffer;
 
-static const char *name_of_stub_reader(enum trail_isa isa)
+static const char *prefix_of_stub(enum trail_isa isa)
 {
 	switch (isa) {
 	case TRAIL_ISA_ARM:
-		return "arm_cpu_gdb_read_register";
+		return "arm";
 	case TRAIL_ISA_AARCH64:
-		return "aarch64_cpu_gdb_read_register";
+		return "aarch64";
 	case TRAIL_ISA_RISCV64:
-		return "riscv_cpu_gdb_read_register";
+		return "riscv";
 	case TRAIL_ISA_PPC64:
 	case TRAIL_ISA_PPC64LE:
-		return "ppc_cpu_gdb_read_register";
+		return "ppc";
 	case TRAIL_ISA_S390X:
-		return "s390_cpu_gdb_read_register";
+		return "s390";
 	default:
-		return "x86_cpu_gdb_read_register";
+		return "x86";
 	}
+}
+
+static void *find_in_stub(const char *verb)
+{
+	char name[64];
+	snprintf(name, sizeof(name), "%s_cpu_gdb_%s_register", prefix_of_stub(user.guest->isa),
+		 verb);
+	return dlsym(RTLD_DEFAULT, name);
 }
 
 static int number_in_stub(size_t index)
@@ -70,7 +79,7 @@ static bool find_handles(void)
 bool user_registers_find(void)
 {
 	if (dlsym(RTLD_DEFAULT, "thread_cpu"))
-		stub_read = dlsym(RTLD_DEFAULT, name_of_stub_reader(user.guest->isa));
+		stub_read = find_in_stub("read");
 	has_handles = !stub_read && qemu_plugin_get_registers && find_handles();
 	return stub_read || (has_handles && plugin.api_version < API_WITH_GUARDED_REGISTERS);
 }
@@ -96,6 +105,18 @@ bool user_read_register(size_t index, uint64_t *out)
 		return false;
 	*out = guest_number(user.guest, buffer->data, buffer->length);
 	return true;
+}
+
+bool user_write_pc(uint64_t pc)
+{
+	int (*stub_write)(void *cpu, uint8_t *bytes, int number) = find_in_stub("write");
+	void **cpu = dlsym(RTLD_DEFAULT, "thread_cpu");
+	size_t size = user.guest->word_bytes;
+	uint8_t bytes[sizeof(pc)];
+	for (size_t i = 0; i < size; i++)
+		bytes[user.guest->is_big_endian ? size - 1 - i : i] = (uint8_t)(pc >> 8 * i);
+	return stub_write && cpu &&
+	       stub_write(*cpu, bytes, number_in_stub(isa_pc_register(user.guest->isa)));
 }
 
 uint32_t user_read_registers(uint64_t out[TRAIL_REGISTERS_MAX])

@@ -1,0 +1,54 @@
+/* The part of the plugin that captures regions while a program runs again: see rerun_protocol.h.
+ * It needs the functions that Debian's QEMU 7.2 exports. */
+#ifndef QEMU_PLUGIN_RERUN_H
+#define QEMU_PLUGIN_RERUN_H
+
+#include "qemu/plugin/user.h"
+#include "qemu/rerun_protocol.h"
+
+/* rerun_link.c. Any thread may send, and so may the handler of a fault in the guest's memory. */
+
+void rerun_link_open(int descriptor);
+void rerun_link_close(void); /* later notes are dropped */
+void rerun_send(uint32_t kind, uint64_t address, uint64_t number, const void *tail, size_t size);
+void rerun_flush(void);
+bool rerun_receive(struct rerun_order *out);
+__attribute__((noreturn)) void rerun_fail(const char *why);
+
+/* One of QEMU's own symbols. It fails the rerun if that is absent. */
+void *rerun_need(const char *name);
+
+/* rerun_flow.c */
+
+void rerun_flow_install(int argc, char **argv);
+void rerun_flow_instrument(struct api_tb *tb);
+
+/* Whether this is the part of an s390x `execute` that runs its target, which does not count. */
+bool rerun_is_execute_target(const struct api_insn *insn);
+
+/* rerun_accesses.c */
+
+void rerun_accesses_install(uint64_t harness);
+void rerun_accesses_instrument(struct api_tb *tb);
+
+/* rerun_pages.c */
+
+struct rerun_pages {
+	_Atomic bool are_closed;
+	_Atomic uint64_t offset; /* of the running block, in the region */
+	uint32_t epoch;		 /* changes whenever they are closed */
+};
+
+extern struct rerun_pages rerun_pages;
+
+/* From the region's thread. While they are closed, the first read and write of each is noted. */
+void rerun_pages_close(void);
+void rerun_pages_open(void);
+void rerun_pages_fetch(uint64_t address);
+
+/* rerun_registers.c. These work only at the start of a block, whose address they are given. */
+
+void rerun_read_general(uint64_t pc, uint64_t out[RERUN_GENERAL_REGISTERS]);
+void rerun_send_registers(uint32_t kind, uint64_t pc, uint64_t number);
+
+#endif

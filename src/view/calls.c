@@ -16,6 +16,7 @@ struct picker {
 	struct view *view;
 	struct grid grid;
 	uint64_t seen;
+	bool is_too_deep;
 
 	/* For the summary. */
 	struct view_track *track;
@@ -87,7 +88,7 @@ static __attribute__((noinline)) void keep(struct picker *picker, const struct f
 	if (call.extent.from == call.extent.to)
 		return;
 	if (depth > VIEW_DEPTH_MAX)
-		picker->view->is_too_deep |= !picker->finer;
+		picker->is_too_deep = true;
 	else if (!(picker->finer ? add_to_finer : add_to_summary)(picker, &call))
 		profiler_fail(&picker->base, error_no_memory());
 }
@@ -160,6 +161,7 @@ struct trail_error *calls_summarise(struct view *view)
 	error = error ? error : pick(&picker, &all);
 	view->grid = picker.grid;
 	view->call_count = picker.seen;
+	view->is_too_deep = picker.is_too_deep;
 	return error;
 }
 

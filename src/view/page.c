@@ -99,6 +99,7 @@ static struct json_writer *open_answer(struct embedding *embedding, const char *
 {
 	(void)fprintf(embedding->page, "<script type=\"application/json\" id=\"saved-%s-%zu\">",
 		      name, number);
+	embedding->json.needs_comma = false;
 	return &embedding->json;
 }
 

@@ -46,15 +46,50 @@ function valueAt(x) {
 
 /** @param {Track} track @param {number} depth The row of events is -1. */
 function yOf(track, depth) {
-  return track.top + TRACK_HEAD + depth * ROW_HEIGHT - (depth < 0 ? 2 : 0) - chart.box.scrollTop;
+  const below = depth < 0 ? -ROW_HEIGHT - 2 : (depth - track.firstRow) * ROW_HEIGHT;
+  return track.top + TRACK_HEAD + below - chart.box.scrollTop;
+}
+
+/** @param {Extent} extent */
+function widthInView(extent) {
+  const { low, high } = onAxis(extent);
+  return Math.min(high, app.view.high) - Math.max(low, app.view.low);
+}
+
+/** @param {Track} track @param {Call[]} calls */
+function measureRows(track, calls) {
+  const enough = Math.max(widthInView(track) * 0.95, 0);
+  track.spanning = calls.filter((call) => widthInView(call) > enough).sort((a, b) => a.depth - b.depth);
+  track.depthInView = calls.reduce((depth, call) => Math.max(depth, call.depth + 1), 0);
+  track.depth = Math.max(track.depth, track.depthInView);
+}
+
+/**
+ * Callers that fill the view say little, so they fold away when the rows below need the room.
+ * @param {Track} track
+ */
+function chooseRows(track) {
+  const isAlone = app.tracks.length === 1;
+  const room = isAlone ? Math.floor((chart.box.clientHeight - RULER_HEIGHT - TRACK_HEAD) / ROW_HEIGHT)
+    : ROWS_WHEN_SHARED;
+  const call = app.choice && app.choice.track === track ? app.choice.call : undefined;
+  const foldable = Math.min(track.spanning.length - 2, call ? call.depth - 1 : Infinity);
+  track.firstRow = track.isOpen ? 0 : Math.max(Math.min(track.depthInView - room, foldable), 0);
+  const last = Math.max(track.firstRow + room, call ? call.depth + 2 : 0);
+  track.rows = track.isOpen || isAlone ? track.depth : Math.min(track.depth, last);
+}
+
+/** @param {Track} track */
+function rowsHeight(track) {
+  return (track.rows - track.firstRow) * ROW_HEIGHT;
 }
 
 function layOutTracks() {
   let top = RULER_HEIGHT;
   for (const track of app.tracks) {
     track.top = top;
-    track.rows = track.isOpen ? track.depth : Math.min(track.depth, ROWS_WHEN_SHARED);
-    top += TRACK_HEAD + track.rows * ROW_HEIGHT + 6;
+    chooseRows(track);
+    top += TRACK_HEAD + rowsHeight(track) + 6;
   }
   byId('chart-extent').style.height = `${Math.max(top - chart.box.clientHeight, 0)}px`;
 }
@@ -82,9 +117,8 @@ function jumpTo(part, margin) {
 
 /** @param {Track} track @param {number} depth */
 function scrollToRow(track, depth) {
-  track.isOpen = track.isOpen || depth >= ROWS_WHEN_SHARED;
-  track.depth = Math.max(track.depth, depth + 1);
   layOutTracks();
+  depth = Math.max(depth, track.firstRow);
   const bottom = yOf(track, Math.min(depth + 4, track.rows)) - chart.box.clientHeight;
   const top = yOf(track, depth) - RULER_HEIGHT - TRACK_HEAD - ROW_HEIGHT;
   chart.box.scrollTop += top < 0 ? top : Math.max(bottom, 0);
@@ -109,7 +143,7 @@ async function loadNext() {
   if (!stale || (view.low <= whole.low && view.high >= whole.high)) {
     Object.assign(track, { whole: slice, wholeKey: axis });
   }
-  track.depth = slice.calls.reduce((depth, call) => Math.max(depth, call.depth + 1), track.depth);
+  if (stale) measureRows(track, slice.calls);
   layOutTracks();
   return true;
 }
@@ -162,7 +196,7 @@ function paintCalls(pen, track, calls) {
     const y = top + call.depth * ROW_HEIGHT;
     const left = Math.round(Math.max(((byTime ? call.start : call.from) - app.view.low) * scale, -2));
     const right = Math.round(Math.min(((byTime ? call.end : call.to) - app.view.low) * scale, width + 2));
-    if (call.depth < track.rows && y > 0 && y < height && right >= left) {
+    if (call.depth >= track.firstRow && call.depth < track.rows && y > 0 && y < height && right >= left) {
       paintFrame(pen, call.id, left, y, Math.max(right - left, 2));
     }
   }
@@ -183,7 +217,7 @@ function paintMarks(pen, track, marks) {
       paintLabel(pen, themeColour(matches ? 'back' : 'faint'), printable(mark.text), x, y, width);
       if (kind === 'gap' || kind === 'signal') {
         pen.globalAlpha = width > 4 ? 0.15 : 0.7;
-        fillBox(pen, colour, x, y + ROW_HEIGHT, width, track.rows * ROW_HEIGHT);
+        fillBox(pen, colour, x, y + ROW_HEIGHT, width, rowsHeight(track));
         pen.globalAlpha = 1;
       }
     }
@@ -221,12 +255,14 @@ function paintTrack(pen, track) {
   // The name stays in sight while any of the track does.
   const y = clamp(RULER_HEIGHT, track.top - chart.box.scrollTop, yOf(track, track.rows) - ROW_HEIGHT);
   const [name, facts] = trackTitle(track);
-  const folds = app.tracks.length > 1 && track.depth > ROWS_WHEN_SHARED;
-  const title = `${!folds ? '' : track.isOpen ? '▾ ' : '▸ '}${name}`;
-  const hidden = track.depth - track.rows;
+  const deeper = Math.max(track.depthInView - track.rows, 0);
+  const title = `${track.isOpen ? '▾ ' : track.firstRow || deeper ? '▸ ' : ''}${name}`;
+  const callers = track.spanning.slice(0, track.firstRow).slice(-3).map((call) => functionName(call.id));
+  const notes = [facts, deeper ? `${countOf(deeper, 'deeper row')} folded` : '',
+    callers.length ? `${countOf(track.firstRow, 'caller')} folded: ${callers.join(' › ')}` : ''];
   fillBox(pen, themeColour('raised'), 0, y, width, ROW_HEIGHT + 1);
   paintLabel(pen, themeColour('text'), title, 8, y + 1, width / 2);
-  paintLabel(pen, themeColour('faint'), facts + (hidden ? `; ${countOf(hidden, 'more row')}` : ''),
+  paintLabel(pen, themeColour('faint'), notes.filter(Boolean).join('   ·   '),
     Math.min(pen.measureText(title).width, width / 2) + 20, y + 1, width);
 }
 
@@ -244,7 +280,7 @@ function paintRuler(pen) {
       : step < 1e6 ? formatCount(value) : formatShort(value, step);
     const x = Math.round(xOf(value));
     fillBox(pen, themeColour('line'), x, 3, 1, RULER_HEIGHT - 3);
-    paintLabel(pen, themeColour('faint'), label, x + 1, 2, 160);
+    if (x + pen.measureText(label).width + 6 < width) paintLabel(pen, themeColour('faint'), label, x + 1, 2, 160);
   }
 }
 
@@ -258,7 +294,7 @@ function paintChoice(pen, choice) {
     return;
   }
   const colour = themeColour(choice.crash ? 'signal' : 'accent');
-  const [y, height] = [yOf(track, -1), (track.rows + 1) * ROW_HEIGHT + 2];
+  const [y, height] = [yOf(track, -1), rowsHeight(track) + ROW_HEIGHT + 2];
   fillBox(pen, colour, x, y, 2, height);
   fillBox(pen, colour, x + width - 2, y, 2, height);
   pen.globalAlpha = 0.18;
@@ -283,7 +319,7 @@ function paintMap() {
   }
   const left = clamp(place(app.view.low), 0, width - 4);
   const right = clamp(place(app.view.high), left + 4, width);
-  pen.globalAlpha = 0.6;
+  pen.globalAlpha = 0.4;
   fillBox(pen, themeColour('back'), 0, 0, left, height);
   fillBox(pen, themeColour('back'), right, 0, width, height);
   pen.globalAlpha = 1;

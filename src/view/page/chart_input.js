@@ -23,14 +23,14 @@ function trackAt(y) {
 function choiceAt(x, y) {
   const track = trackAt(y);
   const depth = Math.floor((y - yOf(track, 0)) / ROW_HEIGHT);
-  if (!track.slice || y < RULER_HEIGHT + ROW_HEIGHT || depth >= track.rows || depth < -1) return null;
+  if (!track.slice || y < Math.max(yOf(track, -1), RULER_HEIGHT + ROW_HEIGHT) || depth >= track.rows) return null;
   /** @param {Extent} extent */
   const nearness = (extent) => {
     const { low, high } = onAxis(extent);
     const distance = Math.max(xOf(low) - x, x - xOf(high), 0);
     return distance <= REACH ? -distance : -Infinity;
   };
-  if (depth < 0) {
+  if (depth < track.firstRow) {
     const mark = best(track.slice.marks, (other) => nearness(markExtent(other)));
     return mark ? markChoice(track, mark) : null;
   }
@@ -113,19 +113,13 @@ function stepToBest(track, score) {
   return Boolean(call);
 }
 
-/** @param {Call} call */
-function widthInView(call) {
-  const { low, high } = onAxis(call);
-  return Math.min(high, app.view.high) - Math.max(low, app.view.low);
-}
-
 /** @param {Track} track */
 async function enterTrack(track) {
   scrollToRow(track, 0);
   const { low, high } = onAxis(track);
   choose(rangeChoice(track, app.view));
   await (high < app.view.low || low > app.view.high ? jumpTo({ low, high }, 0.02) : refreshChart());
-  stepToBest(track, (call) => call.depth ? -Infinity : widthInView(call));
+  stepToBest(track, (call) => call.depth === track.firstRow ? widthInView(call) : -Infinity);
 }
 
 /** @param {'ArrowLeft' | 'ArrowRight' | 'ArrowUp' | 'ArrowDown'} key */
@@ -204,7 +198,7 @@ async function pressChart(press) {
   });
   if (moved) return;
   if (!inRuler && y < Math.max(yOf(track, -1), RULER_HEIGHT + ROW_HEIGHT)) {
-    track.isOpen = !track.isOpen || app.tracks.length === 1;
+    track.isOpen = !track.isOpen;
     layOutTracks();
     refreshChart();
   } else {

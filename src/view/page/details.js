@@ -58,9 +58,9 @@ async function copyCommand() {
 
 /** @param {CrashFrame} frame @param {number} index */
 function crashFrameLink(frame, index) {
-  const line = frame.file ? `  ${baseName(frame.file)}:${frame.line}` : '';
+  const line = frame.file ? `${baseName(frame.file)}:${frame.line}` : '';
   return button('link', () => showCode(frame.id, frame.offset, !index),
-    swatch(frame.id), functionName(frame.id), element('span', 'faint', line));
+    swatch(frame.id), functionName(frame.id), element('span', 'faint module', line));
 }
 
 /** The callers are those that the chart has loaded, so this follows each load. */

@@ -43,6 +43,7 @@ class FlameGraph {
     this.canvas.ondblclick = () => this.current.parent && showCode(this.current.id);
     this.canvas.onmousemove = (event) => showTip(event, this.describe(this.nodeAt(event)));
     this.canvas.onmouseleave = (event) => showTip(event, []);
+    this.canvas.onfocus = this.canvas.onblur = () => this.paint();
     this.canvas.onkeydown = (event) => this.takeKey(event);
     new ResizeObserver(() => this.paint()).observe(this.canvas);
   }
@@ -116,12 +117,17 @@ class FlameGraph {
       }
     }
     const { left, right, y } = this.place(this.current);
-    if (this.current.parent) paintOutline(pen, left, y, right - left);
+    if (this.current.parent || document.activeElement === this.canvas) paintOutline(pen, left, y, right - left);
   }
 }
 
 /** @param {Totals} totals */
 function flamePanel(totals) {
   const note = totals.overflowed ? 'Some stacks are too deep or too many to draw, and count towards their callers.' : '';
-  return [new FlameGraph(totals).canvas, element('p', 'message', note)];
+  const graph = new FlameGraph(totals);
+  const shared = graph.nodes.filter((node) => node.value > graph.root.value * 0.9).length;
+  requestAnimationFrame(() => {
+    if (graph.canvas.isConnected) byId('panel').scrollTop = Math.max(shared - 3, 0) * ROW_HEIGHT;
+  });
+  return [graph.canvas, element('p', 'message', note)];
 }

@@ -3,7 +3,7 @@
 
 /** @type {Tab[]} */
 const TABS = ['functions', 'flame', 'code', 'events'];
-const CRASH_LEAD_IN = 1500; // instructions in view before a crash
+const CRASH_LEAD_IN = 5000; // the most instructions in view before a crash
 const TYPING_PAUSE_MS = 120;
 
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
@@ -151,6 +151,8 @@ async function visitCrash() {
   if (crash.stack.length) showCode(crash.stack[0].id, crash.stack[0].offset, true);
   else showTab('events');
   await jumpTo({ low, high: at + (at - low) / 15 }, 0);
+  const recent = callsAround(choice).find((call) => call.from > low && at - call.from > 100);
+  if (recent) await setView(recent.from - (at - recent.from) / 4, at + (at - recent.from) / 12);
   scrollToRow(track, callsAround(choice).length);
   refreshChart();
   return true;
@@ -320,7 +322,7 @@ async function start() {
   app.overview = await app.source.overview();
   const { tracks, timed } = app.overview;
   app.tracks = tracks.map((facts, index) => ({
-    ...facts, index, top: 0, rows: 0, isOpen: tracks.length === 1,
+    ...facts, index, top: 0, firstRow: 0, rows: 0, isOpen: false, spanning: [], depthInView: 0,
     slice: null, sliceKey: '', whole: null, wholeKey: '',
   }));
   describeTrail();

@@ -2,7 +2,7 @@
 'use strict';
 
 const ROW_HEIGHT = 18;
-const HUES = [8, 26, 42, 84, 135, 165, 190, 210, 232, 268, 300, 335];
+const HUES = [6, 20, 34, 46, 100, 152, 175, 195, 212, 230, 262, 340];
 
 const palette = {
   isDark: false,
@@ -30,9 +30,10 @@ function functionColour(id) {
     let hash = 0x811c9dc5;
     for (const letter of functionName(id)) hash = Math.imul(hash ^ letter.charCodeAt(0), 0x1000193);
     hash >>>= 8;
+    const hue = HUES[hash % HUES.length];
     const vividness = /\.so\b|^\[/.test(moduleName(id)) ? 0.5 : 1;
-    const [saturation, lightness] = palette.isDark ? [44, 33] : [76, 77];
-    colour = `hsl(${HUES[hash % HUES.length]} ${saturation * vividness}% ${lightness + (hash >> 12) % 6}%)`;
+    const [saturation, lightness] = palette.isDark ? [36, 31] : [hue > 90 && hue < 180 ? 44 : 72, 76];
+    colour = `hsl(${hue} ${saturation * vividness}% ${lightness + (hash >> 12) % 6}%)`;
     palette.known.set(id, colour);
   }
   return colour;

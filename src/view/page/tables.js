@@ -105,7 +105,7 @@ function functionsPanel(totals) {
   const body = tableBody(rows.slice(0, functionTable.limit).map((row) => {
     const costs = row[app.axis];
     const name = element('td', 'wide', swatch(row.id), functionName(row.id), ' ',
-      element('span', 'faint', moduleName(row.id)));
+      element('span', 'faint module', moduleName(row.id)));
     name.title = functionName(row.id);
     const line = element('tr', '', name, share(costs.self), share(costs.total),
       element('td', '', formatCount(row.calls)), element('td', '', histogram(costs.bars, barCount)),

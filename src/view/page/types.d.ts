@@ -54,8 +54,13 @@ interface Source {
 type Track = TrackFacts & {
   index: number,
   top: number,
+  /** The rows from `firstRow` up to `rows` are drawn. */
+  firstRow: number,
   rows: number,
   isOpen: boolean,
+  /** The calls that fill the view, outermost first, and how deep the view goes. */
+  spanning: Call[],
+  depthInView: number,
   /** What is loaded: of the latest view, and of the whole run. */
   slice: Slice | null, sliceKey: string,
   whole: Slice | null, wholeKey: string,

@@ -19,6 +19,7 @@ MODULES: dict[str, str] = {
     "qemu-user": "qemu_user",
     "vm": "vm",
     "extract": "extract",
+    "view": "view",
     "match": "match",
     "exports": "exports",
 }

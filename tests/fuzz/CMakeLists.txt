@@ -65,6 +65,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   add_recorder_fuzzer(perf_data ${perf_sources} hardware/ini.c trail/samples.c trail/threads.c)
   target_link_libraries(fuzz_perf_data PRIVATE bt_hardware)
   add_recorder_fuzzer(when record/when.c)
+  add_recorder_fuzzer(http view/http.c)
   add_recorder_fuzzer(mappings record/target_mappings.c)
   add_recorder_fuzzer(exec_plan engine/exec_plan.c)
   add_recorder_fuzzer(channel record/log_reader.c record/log_items.c record/space.c

@@ -1,6 +1,7 @@
 /* libFuzzer's way into the target that FUZZ_TARGET names. */
 #include "agent_targets.h"
 #include "expression_target.h"
+#include "http_target.h"
 #include "packets_target.h"
 #include "perf_data_target.h"
 #include "pt_target.h"

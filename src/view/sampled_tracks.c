@@ -41,7 +41,13 @@ static uint32_t frame_under(struct loader *loader, uint32_t parent, uint32_t mod
 			    uint64_t offset)
 {
 	struct view *view = loader->view;
-	uint32_t function = symbols_function(view->source.symbols, module, offset, NULL)->id;
+	const struct symbol_function *found =
+		symbols_function(view->source.symbols, module, offset, NULL);
+	uint32_t function = found->id;
+	/* Without frame pointers, a stack is often a long chain of addresses in no file. */
+	if (!module && found->flags & SYMBOL_UNBOUNDED && parent &&
+	    view->sampled_stacks[parent].function == function)
+		return parent;
 	struct pair key = {parent, function};
 	uint32_t frame = pair_map_get(&loader->frames, key);
 	if (frame)

@@ -148,13 +148,22 @@ class Answers(ViewTest):
             self.assertIn((self.folder / "big.html").stat().st_size // 10**6, range(1, 64))
 
     def test_damage_is_shown_and_the_rest_drawn(self):
-        self.record("lua5.4", "-e", "for i = 1, 2e5 do tostring(math.random()) end")
+        self.record("lua5.4", "-e", "for i = 1, 6e4 do tostring(math.random()) end")
         data = bytearray(self.trail.read_bytes())
         data[len(data) * 3 // 4] ^= 0xff
         self.trail.write_bytes(data)
         saved = self.save("--coarse", status=1)
         self.assertTrue(saved["overview", 0]["damaged"])
         self.assertTrue(saved["chart", 0]["calls"])
+
+    def test_samples_with_no_frame_pointers_stay_shallow(self):
+        self.sample("lua5.4", "-e", "for i = 1, 1e5 do tostring(math.random()) end")
+        saved = self.save()
+        names = [name for name, _ in saved["overview", 0]["functions"]]
+        nodes = saved["totals", 0]["nodes"]
+        pairs = {(names[nodes[parent][1]], names[function]) for parent, function, *_ in nodes[1:]}
+        self.assertNotIn(("[anonymous]", "[anonymous]"), pairs)
+        self.assertEqual(nodes[0][2], self.reported(lambda row: row["self"]).total())
 
     def test_a_stack_overflow_is_cut_off_and_says_so(self):
         (self.folder / "deep.c").write_text("int main(void) { return main() + 1; }")

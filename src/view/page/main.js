@@ -311,7 +311,8 @@ function describeTrail() {
   else if (!overview.complete) showNotice('', 'The trail was cut short, or is still being recorded.');
   if (overview.depthLimit) showNotice('', `Frames deeper than ${overview.depthLimit} are counted, but not drawn.`);
   if (app.source.cell > 1) {
-    showNotice('', `This file is coarse: it lacks most calls of under ${countOf(app.source.cell, unitName())}, and merges events that close.`);
+    const cell = countOf(app.source.cell, unitName());
+    showNotice('', `This file is coarse: it lacks most calls of under ${cell}, and merges events that are as close.`);
   }
 }
 

@@ -102,7 +102,10 @@ function paintFrame(pen, id, x, y, width) {
   const dimmed = isDimmed(id);
   fillBox(pen, dimmed ? themeColour('line') : functionColour(id), x, y,
     width > 4 ? width - 1 : width, ROW_HEIGHT - 1);
-  if (width > 27) paintLabel(pen, themeColour(dimmed ? 'faint' : 'text'), functionName(id), x, y, width);
+  if (width < 28) return;
+  // Functions with no symbol differ only in their offsets.
+  const name = width < 160 ? functionName(id).replace(/^.*\+(?=0x\w+$)/, '') : functionName(id);
+  paintLabel(pen, themeColour(dimmed ? 'faint' : 'text'), name, x, y, width);
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {number} x @param {number} y @param {number} width */

@@ -86,7 +86,9 @@ static void list(struct database *store, const struct arguments *arguments)
 
 static struct trail_error *write_out(struct database *store, const struct arguments *arguments)
 {
-	struct extraction_request request = {.folder = argument_text(arguments, "output")};
+	struct extraction_request request = {.folder = argument_text(arguments, "output"),
+					     .format = (enum benchmark_format)argument_choice(
+						     arguments, "format", BENCHMARK_ELF)};
 	struct extraction result = {0};
 	struct trail_error *error =
 		extraction_restore(store, argument_number(arguments, "region", 0),
@@ -120,6 +122,8 @@ static const struct command_option options[] = {
 	 .help = "What to list. The default is the captures."},
 	{"output", 'o', OPTION_PATH, "DIR", .group = 1,
 	 .help = "Write the captures there, as benchmarks."},
+	{"format", 0, OPTION_CHOICE, "FORMAT", benchmark_formats,
+	 .help = "With mpt, also write Microprobe's test, state and access trace for each."},
 	{"region", 0, OPTION_NUMBER, "ID", .minimum = 1,
 	 .help = "Only what belongs to this region."},
 	{"invocation", 0, OPTION_NUMBER, "ID", .minimum = 1,

@@ -9,6 +9,13 @@
 #define BENCHMARKS_MAX 10000
 #define BENCHMARK_NAME_BYTES 128
 
+enum benchmark_format {
+	BENCHMARK_ELF,
+	BENCHMARK_MPT, /* beside the ELF file, whose run gives the access trace */
+};
+
+extern const char *const benchmark_formats[]; /* their names, and then NULL */
+
 struct extraction_request {
 	struct region_source source;
 	struct region_rule rule;
@@ -20,6 +27,7 @@ struct extraction_request {
 	const char *folder;  /* NULL only to list the regions */
 	const char *store;   /* the database to keep everything in; or NULL */
 	const char *sysroot; /* for a rerun under QEMU; or NULL */
+	enum benchmark_format format;
 	bool checks;
 	capturer_progress *progress;
 	void (*refused)(

@@ -1,5 +1,6 @@
 """Benchmarks of other ISAs, captured by a rerun. The oracle is plain QEMU, which runs them."""
 
+import configparser
 import json
 import shutil
 
@@ -38,9 +39,9 @@ class Benchmarks(Rerunning):
     @cases(ISAS)
     def test_windows_start_and_end_anywhere(self, isa):
         self.record_regions(isa)
-        result = self.extract("--window", "997", "--first", "90", "--to", "1:60000")
+        result = self.extract("--window", "2999", "--all", "--to", "1:60000")
         self.assertEqual(result["refused"], 0)
-        self.assertGreater(len(result["benchmarks"]), 50)
+        self.assertGreater(len(result["benchmarks"]), 15)
 
     @cases(ISAS)
     def test_tampered_page_fails_the_check(self, isa):
@@ -107,3 +108,62 @@ class Straying(Rerunning):
         self.record_regions("arm")
         self.assertEqual(len(self.listed("--function", "bulk")), 20)
         self.assert_says(self.refusal("--function", "mix"), "can only be listed")
+
+
+class Microprobe(Rerunning):
+    def load(self, folder, benchmark):
+        """The test's code by address, its registers and memory, and its accesses."""
+        definition = configparser.ConfigParser()
+        definition.read(self.folder / folder / f"{benchmark['file']}.mpt")
+        self.assertEqual(definition["MPT"]["mpt_version"], "0.5")
+        order = "big" if self.isa in ("ppc64", "s390x") else "little"
+        code, address = {}, None
+        for word in definition["CODE"]["instructions"].split():
+            if word.endswith(":"):
+                address = int(word[:-1], 16)
+            else:
+                code.update(enumerate(int(word, 16).to_bytes(4, order), address))
+                address += 4
+        state, trace = (
+            [line.split() for line in (self.folder / folder / name).read_text().splitlines()]
+            for name in (definition["STATE"]["contents"],
+                         definition["TRACE"]["roi_memory_access_trace"]))
+        registers = {name: int(value, 16) for kind, name, value in state if kind == "R"}
+        memory = {at: byte for kind, start, text in state if kind == "M"
+                  for at, byte in enumerate(bytes.fromhex(text), int(start, 16))}
+        return code, registers, memory, [(kind + way, int(at, 16), int(size))
+                                         for kind, way, at, size in trace]
+
+    @cases(ISAS)
+    def test_files_agree_with_the_trail(self, isa):
+        self.record_regions(isa)
+        path = self.addresses()
+        for function in ["calls", "mix"]:
+            [benchmark] = self.extract("--function", function, "--format", "mpt")["benchmarks"]
+            code, registers, memory, trace = self.load("out", benchmark)
+            first = int(benchmark["start"].split(":")[1]) - 1
+            self.assertEqual([at for kind, at, _ in trace if kind == "IR"],
+                             list(path[first:first + benchmark["instructions"]]))
+            self.assertEqual(registers["PSW_ADDR" if isa == "s390x" else "PC"], path[first])
+            for kind, at, size in trace:
+                self.assertTrue(all(byte in code or (kind != "IR" and byte in memory)
+                                    for byte in range(at, at + size)), (kind, hex(at)))
+        argument = {"aarch64": "X0", "riscv64": "X10", "s390x": "GR2"}.get(isa, "GPR3")
+        self.assertEqual(registers[argument], 100)
+        stores = [at for kind, at, size in trace if (kind, size) == ("DW", 8)]
+        table = next(at for at in stores if at % 4096 == 8) - 8
+        self.assertEqual([at for at in stores if 0 <= at - table < 4096],
+                         list(range(table + 8, table + 808, 8)))
+        self.assertEqual(sorted(memory[table + i] for i in range(8)), list(range(0x11, 0x99, 0x11)))
+
+    def test_files_come_back_from_the_store(self):
+        self.record_regions("riscv64")
+        self.extract("--function", "calls", "--format", "mpt", "--store", "run.db")
+        self.execute("rm", self.program, self.trail)
+        self.execute(self.backtrail, "store", "--format", "mpt", "-o", "again", "run.db")
+        for suffix in ["mpt", "mps", "trace"]:
+            self.execute("cmp", f"out/calls-1.{suffix}", f"again/calls-1.{suffix}")
+
+    def test_x86_is_refused(self):
+        self.record_scene()
+        self.assert_says(self.refusal("--function", "scale", "--format", "mpt"), "Microprobe lacks")

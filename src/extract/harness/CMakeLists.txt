@@ -3,7 +3,7 @@
 add_custom_target(harnesses)
 
 # These are built if Clang and the ISA's binutils and C headers are installed. QEMU puts a guest's
-# programs below that address, and its mappings far above.
+# programs below that address, and its mappings far above. access_trace.c knows it too.
 find_program(HARNESS_CLANG clang)
 set(cross_options -O2 -ffreestanding -fno-pie -fno-stack-protector -fno-strict-aliasing
   -fno-vectorize -fno-slp-vectorize -Wall -Wextra -Wconversion)

@@ -50,7 +50,8 @@ class Row:
 
 
 def match(bench: Bench, *arguments: str | Path) -> tuple[bool, Any]:
-    status = bench.runner.start([bench.backtrail, "match", "--json", *arguments, bench.trail]).wait()
+    command: Command = [bench.backtrail, "match", "--json", *arguments, bench.trail]
+    status = bench.runner.start(command).wait()
     if status not in (0, 1):
         raise BenchError(bench.runner.errors.read_text())
     return status == 0, json.loads(bench.runner.output.read_text())
@@ -143,9 +144,12 @@ def all_rows(bench: Bench, workloads: list[str]) -> Iterator[Row]:
 
 def measure(bench: Bench, workloads: list[str]) -> list[Figure]:
     print("bench: match", file=sys.stderr)
-    rows = list(all_rows(bench, workloads))
-    return [Figure("`match all`, normal runs that raise an alarm",
-                   sum(row.rule_alarms for row in rows), "", 0)]
+    alarms = sum(row.rule_alarms + row.model_alarms for row in own_rows(bench))
+    for workload in workloads:
+        bench.runner.time(bench.under("backtrail", bench.command(workload, 1)))
+        alarms += match(bench, "all")[0]
+    return [Figure("`match`, false alarms from its rules, and from models of our own programs",
+                   alarms, "", 0)]
 
 
 def span(values: list[int]) -> str:

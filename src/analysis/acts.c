@@ -341,6 +341,8 @@ static void take_event(struct walk *walk, const struct trail_event *event)
 	case TRAIL_EVENT_GAP:
 		if (!event->gap.passage)
 			lose_track(walk, event->position.index);
+		else /* the code that was left out may switch stacks unseen */
+			park_stack(walk, event->position.index);
 		break;
 	case TRAIL_EVENT_EXEC:
 		thread->is_astray = false;

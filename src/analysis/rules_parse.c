@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 
 #include "analysis/rules.h"
@@ -85,27 +84,35 @@ static bool consider(struct suggestion *near, const char *name)
 	return name && strcmp(name, near->typed) == 0;
 }
 
+/* `near` may be NULL, which is far quicker. */
+static bool is_known_name(enum act_kind kind, const char *typed, struct suggestion *near)
+{
+	enum trail_isa last = kind == ACT_SIGNAL ? TRAIL_ISA_X86_64 : TRAIL_ISA_S390X;
+	for (enum trail_isa isa = TRAIL_ISA_X86_64; isa <= last; isa++) {
+		for (uint32_t number = 0; number < SYSCALL_NUMBER_MAX; number++) {
+			const struct syscall_info *info = linux_syscall_to_print(isa, number);
+			const char *name = kind == ACT_SIGNAL ? linux_signal_name((int)number)
+					   : info	      ? info->name
+							      : NULL;
+			if (near ? consider(near, name) : name && strcmp(name, typed) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* A misspelt name would never match, and look like good news. */
 static void check_name(struct tokens *tokens, enum act_kind kind)
 {
 	struct suggestion near = {.typed = tokens->text};
-	if (strpbrk(tokens->text, "*?[") || tokens->kind == TOKEN_QUOTED)
+	if (strpbrk(tokens->text, "*?[") || tokens->kind == TOKEN_QUOTED ||
+	    is_known_name(kind, tokens->text, NULL) || is_known_name(kind, tokens->text, &near))
 		return;
-	if (kind == ACT_SIGNAL) {
-		for (int number = 1; number < NSIG; number++)
-			if (consider(&near, linux_signal_name(number)))
-				return;
+	if (kind == ACT_SIGNAL)
 		fail_unknown(tokens, "signal", &near, "write it as in SIGSEGV");
-		return;
-	}
-	for (enum trail_isa isa = TRAIL_ISA_X86_64; isa <= TRAIL_ISA_S390X; isa++) {
-		for (uint32_t number = 0; number < SYSCALL_NUMBER_MAX; number++) {
-			const struct syscall_info *info = linux_syscall_to_print(isa, number);
-			if (info && consider(&near, info->name))
-				return;
-		}
-	}
-	fail_unknown(tokens, "system call", &near, "for one with no name, quote its number");
+	else
+		fail_unknown(tokens, "system call", &near,
+			     "for one with no name, quote its number");
 }
 
 static void parse_patterns(struct parser *parser, enum act_kind kind, struct rule_test *test)

@@ -80,6 +80,27 @@ class Shipped(MatchTest):
             self.record_anew(*command)
             self.assertEqual(self.match("all"), [], command)
 
+    def test_with_libraries_left_out(self):
+        def record(program, scene):
+            self.trail.unlink(missing_ok=True)
+            self.execute(self.backtrail, "record", "--module", program.name, "-o", self.trail, "--",
+                         program, scene)
+            return {match["rule"] for match in self.match("all")}
+
+        for scene in "long_jumps", "nested_signals", "coroutines":
+            self.assertEqual(record(PROGRAMS / "scenes_dynamic", scene), set(), scene)
+        self.assertEqual(record(ODDITIES, "chain"), FINDINGS["chain"])
+
+    def test_from_intel_pt(self):
+        self.record(ODDITIES, "coroutines", "chain")
+        expected = [(m["rule"], m["from"], m["to"]) for m in self.match("all")]
+        self.read("export", "--format", "pt", "-o", "perf.data")
+        self.trail = self.folder / "imported.trail"
+        self.execute(self.backtrail, "import", "-o", self.trail, "perf.data")
+        self.assertEqual([(m["rule"], m["from"], m["to"]) for m in self.match("all")], expected)
+        self.assertEqual(len(expected), 3)
+        self.execute(self.backtrail, "diff", "test.trail", self.trail)
+
     def test_no_alarm_from_a_late_start(self):
         self.execute(self.backtrail, "record", "--start", "yield_from#60", "-o", self.trail, "--",
                      ODDITIES, "coroutines")
@@ -212,6 +233,19 @@ class Model(MatchTest):
         self.assertEqual(result["score"], len(result["new"]))
         self.read("match", "--tolerance", str(result["score"]), "model", status=1)
 
+    def test_scoring_live(self):
+        self.learn(ODDITIES, "nothing", "relock", "nothing")
+        self.trail.unlink()
+        recorder = self.start(*self.recording(ODDITIES, "patch", "await_input", "chain"))
+        follower = self.start(self.backtrail, "match", "--follow", "--json", "model", self.trail,
+                              stdin=subprocess.DEVNULL)
+        first = read_line(follower.stdout.fileno())
+        self.finish(recorder, b"\n", status=0)
+        *live, score = map(json.loads,
+                           (first + self.finish(follower, None, status=0).stdout).splitlines())
+        afterwards = json.loads(self.read("match", "--json", "model").stdout)
+        self.assertEqual((live, score["score"]), (afterwards["new"], afterwards["score"]))
+
     def test_known_calls_in_a_new_order(self):
         self.learn(ODDITIES, "nothing", "relock")
         result = self.score(ODDITIES, "relock", "nothing", status=0)
@@ -219,7 +253,7 @@ class Model(MatchTest):
                          {("sequence", "main")})
 
     @cases({name: name for name in ("timer", "coroutines", "long_jumps")})
-    def test_no_alarm(self, scene):
+    def test_stays_normal(self, scene):
         for _ in range(2):
             self.learn(PROGRAMS / "scenes_dynamic", scene)
         self.score(PROGRAMS / "scenes_dynamic", scene, status=1)

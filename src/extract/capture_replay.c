@@ -206,9 +206,10 @@ static struct trail_error *capture_region(struct capturer *base, struct block_ve
 {
 	struct trail_replay *replay = ((struct replaying_capturer *)base)->replay;
 	AUTO_FREE struct job *job = calloc(1, sizeof(*job));
+	if (!job)
+		return error_no_memory();
 	struct trail_error *err =
-		job ? trail_replay_seek(replay, (struct trail_position){span.stream, span.first})
-		    : error_no_memory();
+		trail_replay_seek(replay, (struct trail_position){span.stream, span.first});
 	if (err)
 		return err;
 	out->isa = TRAIL_ISA_X86_64;

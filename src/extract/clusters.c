@@ -133,8 +133,9 @@ struct trail_error *clustering_make(struct block_vectors *vectors, struct region
 				 "them with --every, --random or --group",
 				 regions->count, CLUSTERED_REGIONS_MAX);
 	out->points = calloc(regions->count, sizeof(*out->points));
-	struct trail_error *err =
-		out->points ? measure(vectors, regions, request, out) : error_no_memory();
+	if (!out->points)
+		return error_no_memory();
+	struct trail_error *err = measure(vectors, regions, request, out);
 	if (err)
 		return err;
 	size_t k = request->is_exact ? request->most

@@ -78,7 +78,9 @@ struct trail_error *fuzzing_become(const struct fuzzing_options *options, int *s
 {
 	AUTO_FREE struct program *program = calloc(1, sizeof(*program));
 	*status = RECORD_STATUS_FAILED;
-	struct trail_error *err = program ? installation_require_engine() : error_no_memory();
+	if (!program)
+		return error_no_memory();
+	struct trail_error *err = installation_require_engine();
 	err = err ? err : program_find(options->command, program, status);
 	if (err)
 		return err;

@@ -8,8 +8,8 @@ from measure import Command
 from results import Figure
 
 # The workloads are stripped, so these get lines and symbols from the C library's debug file.
-FORMATS = {"folded": [], "callgrind": [], "drcov": [],
-           **dict.fromkeys(["lcov", "autofdo", "bolt"], ["--module", "libc.so.6"])}
+LIBC = ["--module", "libc.so.6"]
+FORMATS = {"folded": [], "callgrind": [], "drcov": [], "lcov": LIBC, "autofdo": LIBC, "bolt": LIBC}
 
 
 def wall(bench: Bench, command: Command) -> float:

@@ -151,6 +151,9 @@ static void take_stop(struct pass *pass, const struct stop *stop)
 
 static void take_action(struct pass *pass, const struct scan *scan, struct action *action)
 {
+	if (pass->watched && pass->client->ran &&
+	    (action->kind == ACTION_PIECE || action->kind == ACTION_STEPS))
+		pass->client->ran(pass->client->observer.context, scan, action);
 	switch (action->kind) {
 	case ACTION_PIECE:
 		take_piece(pass, &action->piece, action->position);

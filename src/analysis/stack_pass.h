@@ -31,6 +31,8 @@ struct pass_client {
 	struct fold_request folding;
 	/* Or else, and more slowly, every piece after the changes that lead to it. */
 	void (*piece)(void *context, const struct piece *piece);
+	/* Besides any of those: each ACTION_PIECE and ACTION_STEPS, as it is about to be taken. */
+	void (*ran)(void *context, const struct scan *scan, const struct action *action);
 	/* Takes the error for a damaged chunk, which counts as a gap. */
 	void (*damage)(void *context, struct trail_error *error);
 };

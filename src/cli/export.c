@@ -271,8 +271,9 @@ static int run_export(const struct arguments *arguments)
 		return usage_error(command,
 				   "the export is binary; name a file with -o, or use a pipe");
 	const char *name = format_names[format - formats];
+	/* It may come from BACKTRAIL_MODULE, and be meant for `record`. */
 	if (!format->takes_modules && argument_text(arguments, "module"))
-		return usage_error(command, "%s takes no --module", name);
+		print_warning("%s has every module, whatever --module says", name);
 	if (!format->measure && argument_text(arguments, "min-instructions"))
 		return usage_error(command, "--min-instructions is for perfetto and chrome");
 	if (!format->sum && arguments->operand_count > 1)

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "analysis/piece_counts.h"
 #include "base/array.h"
 #include "export/stack_watch.h"
 #include "export/sum.h"
@@ -24,6 +25,7 @@ struct arc {
 struct call_counter {
 	struct stack_watch watch;
 	struct sum *sum;
+	struct piece_counts pieces;
 	struct arc *arcs; /* the first stands in for frames that no known call made */
 	size_t arc_count, arc_capacity;
 	struct pair_map arc_places;
@@ -165,41 +167,60 @@ static bool add_sample(void *context, const struct sample *sample)
 	return true;
 }
 
-static void add_own_costs(struct call_counter *counter, const struct code_counts *counts)
+static void add_own_costs(struct call_counter *counter)
 {
 	struct symbols *symbols = counter->watch.job->symbols;
+	const struct piece_counts *counts = &counter->pieces;
 	struct ledger_row *row = NULL;
 	struct symbol_frame known = {0};
 	uint64_t same_until = 0;
-	for (const struct counted_instruction *at = counts->instructions;
-	     at < counts->instructions + counts->instruction_count; at++) {
-		struct symbol_frame here = {0};
-		symbols_line(symbols, at->module, at->offset, &here.file, &here.line);
-		if (!row || at->module != at[-1].module || at->offset >= same_until ||
-		    here.file != known.file || here.line != known.line) {
-			symbols_function(symbols, at->module, at->offset, &same_until);
-			row = row_at(counter, at->module, at->offset, 0);
-			known = here;
+	for (size_t i = 0; i < counts->count; i++) {
+		const struct counted_piece *piece = &counts->pieces[i];
+		if (!i || piece->module != piece[-1].module || piece->offset >= same_until) {
+			symbols_function(symbols, piece->module, piece->offset, &same_until);
+			row = NULL;
 		}
-		row->count += at->count;
+		const uint8_t *lengths = counts->lengths + piece->lengths_at;
+		uint64_t offset = piece->offset;
+		for (size_t k = 0; k < piece->count; offset += lengths[k++]) {
+			struct symbol_frame here = {0};
+			symbols_line(symbols, piece->module, offset, &here.file, &here.line);
+			if (!row || here.file != known.file || here.line != known.line)
+				row = row_at(counter, piece->module, offset, 0);
+			known = here;
+			row->count += piece->executions;
+		}
 	}
+}
+
+static struct trail_error *prepare(void *context, const struct scan_job *job)
+{
+	return piece_counts_prepare(&((struct call_counter *)context)->pieces, job);
+}
+
+static void count_pieces(void *context, const struct scan *scan, const struct action *action)
+{
+	piece_counts_add(&((struct call_counter *)context)->pieces, scan, action);
 }
 
 static struct trail_error *add_flow(struct call_counter *counter)
 {
-	struct export_job quiet = *counter->watch.job;
-	quiet.progress = NULL;
-	AUTO_CODE_COUNTS struct code_counts counts = {0};
-	struct trail_error *err = sum_count_code(counter->sum, &quiet, &counts);
-	if (!err)
-		add_own_costs(counter, &counts);
 	struct pass_client client = {
 		.observer.change = change,
+		.prepare = prepare,
 		.take_turns = take_turns,
 		.take_fold = take_fold,
 		.folding.unit = FOLD_CALL_SITES,
+		.ran = count_pieces,
 	};
-	return err ? err : stack_watch_run(&counter->watch, quiet.threads, client);
+	counter->pieces.trail = counter->watch.job->trail;
+	struct trail_error *err =
+		stack_watch_run(&counter->watch, counter->watch.job->threads, client);
+	err = err ? err : piece_counts_finish(&counter->pieces);
+	if (!err)
+		add_own_costs(counter);
+	piece_counts_release(&counter->pieces);
+	return err;
 }
 
 static struct trail_error *add_trail(struct sum *sum, const struct export_job *job)
@@ -213,9 +234,10 @@ static struct trail_error *add_trail(struct sum *sum, const struct export_job *j
 		return error_no_memory();
 	bool is_sampled = export_is_sampled(job);
 	struct trail_error *err =
-		is_sampled ? sum_note_source(sum, job, SUM_OF_SAMPLES) : add_flow(&counter);
-	if (!err && is_sampled)
-		err = export_visit_samples(job, add_sample, &counter);
+		sum_note_source(sum, job, is_sampled ? SUM_OF_SAMPLES : SUM_OF_FLOW);
+	if (!err)
+		err = is_sampled ? export_visit_samples(job, add_sample, &counter)
+				 : add_flow(&counter);
 	for (const struct arc *arc = counter.arcs + 1;
 	     !err && arc < counter.arcs + counter.arc_count; arc++) {
 		const struct symbol_function *callee =

@@ -115,9 +115,14 @@ static bool name_event(const struct trail_event *event, char *name, size_t size)
 	return snprintf(name, size, "%s", plain[event->kind]);
 }
 
+static uint64_t time_of(const struct timeline *timeline, const struct trail_event *event)
+{
+	return timeline->stopwatch.clock ? event->time : event->position.index;
+}
+
 static void put_event(struct timeline *timeline, const struct trail_event *event)
 {
-	uint64_t time = timeline->stopwatch.clock ? event->time : event->position.index;
+	uint64_t time = time_of(timeline, event);
 	char text[sizeof(timeline->syscall)];
 	if (event->kind == TRAIL_EVENT_SYSCALL_RESULT) {
 		const char *failure = linux_result_error(event->syscall.result);
@@ -171,8 +176,8 @@ HOT void take_change(struct timeline *timeline, enum stack_change change, const 
 		time = timeline->stopwatch.now.time;
 	}
 	if (change_starts_frame(change)) {
-		if (due < position && timeline->event && timeline->event->time < time)
-			time = timeline->event->time;
+		if (due < position && timeline->event && time_of(timeline, timeline->event) < time)
+			time = time_of(timeline, timeline->event);
 		if (ARRAY_RESERVE(timeline->calls, timeline->capacity, timeline->depth + 1))
 			timeline->calls[timeline->depth++] =
 				(struct open_call){position, time, frame->function};

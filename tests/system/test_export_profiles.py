@@ -226,7 +226,7 @@ class Profiles(ExportTest):
                 ("lcov", [], 1, "build with -g"), ("bolt", [], 1, "not stripped"),
                 ("drcov", ["--module", "absent"], 1, "--module"),
                 ("callgrind", ["absent.trail"], 1, "absent.trail"),
-                ("callgrind", ["--module", "x"], 2, "takes no --module"),
+                ("callgrind", ["--min-instructions", "9"], 2, "is for perfetto"),
                 ("chrome", [self.trail], 2, "of one trail")]:
             self.assertIsNone(self.export(form, *arguments, status=status))
             self.assert_says(self.result, complaint)

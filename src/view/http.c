@@ -74,9 +74,11 @@ enum http_status http_parse(char *head, struct http_request *out)
 {
 	struct http_request request = {0};
 	char *version = take_line(&head);
+	if (!version)
+		return HTTP_BAD_REQUEST;
 	const char *method = strsep(&version, " ");
 	char *target = strsep(&version, " ");
-	if (!version || strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0 || *target != '/')
+	if (!method || !version || strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0 || *target != '/')
 		return HTTP_BAD_REQUEST;
 	if (strcmp(method, "GET") != 0)
 		return HTTP_BAD_METHOD;

@@ -10,6 +10,8 @@ const chart = {
   box: byId('chart'),
   canvas: /** @type {HTMLCanvasElement} */ (byId('chart-canvas')),
   map: /** @type {HTMLCanvasElement} */ (byId('map')),
+  mapKey: '',
+  mapPicture: /** @type {ImageData | null} */ (null),
   frame: 0,
   /** @type {Promise<void> | null} */
   loading: null,
@@ -310,12 +312,18 @@ function paintMap() {
   const track = focusedTrack();
   /** @param {number} value */
   const place = (value) => (value - whole.low) / (whole.high - whole.low) * width;
-  const calls = track.whole ? track.whole.calls : [];
-  const rows = calls.reduce((most, call) => Math.max(most, call.depth + 1), 1);
-  for (const call of calls) {
-    const { low, high } = onAxis(call);
-    fillBox(pen, functionColour(call.id), place(low), call.depth * height / rows,
-      Math.max(place(high) - place(low), 1.5), height / rows + 0.5);
+  const key = [track.index, track.wholeKey, app.axis, palette.isDark, chart.map.width].join();
+  if (key === chart.mapKey && chart.mapPicture) {
+    pen.putImageData(chart.mapPicture, 0, 0);
+  } else if (track.whole && width) {
+    const rows = track.whole.calls.reduce((most, call) => Math.max(most, call.depth + 1), 1);
+    for (const call of track.whole.calls) {
+      const { low, high } = onAxis(call);
+      fillBox(pen, functionColour(call.id), place(low), call.depth * height / rows,
+        Math.max(place(high) - place(low), 1.5), height / rows + 0.5);
+    }
+    chart.mapKey = key;
+    chart.mapPicture = pen.getImageData(0, 0, chart.map.width, chart.map.height);
   }
   const left = clamp(place(app.view.low), 0, width - 4);
   const right = clamp(place(app.view.high), left + 4, width);

@@ -9,7 +9,9 @@ from results import Figure
 
 # The workloads are stripped, so these get lines and symbols from the C library's debug file.
 LIBC = ["--module", "libc.so.6"]
-FORMATS = {"folded": [], "callgrind": [], "drcov": [], "lcov": LIBC, "autofdo": LIBC, "bolt": LIBC}
+FORMATS: dict[str, list[str]] = {
+    "folded": [], "callgrind": [], "drcov": [], "lcov": LIBC, "autofdo": LIBC, "bolt": LIBC,
+}
 
 
 def wall(bench: Bench, command: Command) -> float:

@@ -160,10 +160,11 @@ static struct trail_error *add_trail(struct sum *sum, const struct export_job *j
 	if (err || !choose_module(sum, job, &binary.module))
 		return err;
 	AUTO_FREE bool *starts_block = calloc(counts.instruction_count, sizeof(*starts_block));
+	if (!starts_block)
+		return error_no_memory();
 	binary.starts_block = starts_block;
-	err = starts_block ? linked_functions(job->symbols, binary.module.file->id,
-					      &binary.functions, &binary.function_count)
-			   : error_no_memory();
+	err = linked_functions(job->symbols, binary.module.file->id, &binary.functions,
+			       &binary.function_count);
 	if (err)
 		return err;
 	if (sum->source == SUM_OF_SAMPLES)

@@ -27,7 +27,7 @@ static struct totals add_up(const struct extraction *result)
 		totals.weight += each->region.weight;
 		pace += each->region.weight * (double)each->timing.nanoseconds / (double)length;
 	}
-	if (totals.weight > 0)
+	if (totals.weight > 0 && !result->is_emulated)
 		totals.predicted = (uint64_t)(pace / totals.weight * (double)result->instructions);
 	return totals;
 }

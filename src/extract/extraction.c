@@ -254,6 +254,7 @@ struct trail_error *extraction_run(const struct extraction_request *request, str
 	if (!err && request->store)
 		err = store_open(request->store, &request->source, &extractor.store);
 	err = err ? err : regions_list(&request->source, &rule, &regions);
+	out->is_emulated = benchmark_emulator(trail_info(request->source.trail)->isa);
 	out->found = regions.count;
 	out->found_all = !regions.is_partial;
 	regions_pick(&regions, request->picking);

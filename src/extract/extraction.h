@@ -58,7 +58,8 @@ struct extraction {
 	size_t capacity;
 	size_t found; /* regions, before picking */
 	bool found_all;
-	size_t missing; /* that were wanted, and refused */
+	bool is_emulated; /* so the timings are mostly of QEMU's translating, and predict nothing */
+	size_t missing;	  /* that were wanted, and refused */
 	/* After clustering; otherwise 0. */
 	size_t cluster_count;
 	uint64_t instructions; /* that the weights are shares of */

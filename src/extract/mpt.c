@@ -158,7 +158,8 @@ struct trail_error *mpt_write(const struct capture *capture, const char *benchma
 	write_head(capture, strrchr(benchmark_path, '/') + 1, out[MPT_DEFINITION]);
 	mpt_write_registers(capture->isa, &capture->initial, out[MPT_STATE]);
 	for (size_t i = 0; i < capture->page_count; i++) {
-		write_code(capture->isa, &capture->pages[i], marks[i], out[MPT_DEFINITION]);
+		if (marks[i])
+			write_code(capture->isa, &capture->pages[i], marks[i], out[MPT_DEFINITION]);
 		write_memory(&capture->pages[i], marks[i], out[MPT_STATE]);
 		free(marks[i]);
 	}

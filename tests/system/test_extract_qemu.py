@@ -5,7 +5,7 @@ import json
 import shutil
 
 import cross
-from harness import cases
+from harness import BUILD, cases
 from test_extract import Extracting
 
 ISAS = {isa: isa for isa in ["aarch64", "riscv64", "ppc64", "ppc64le", "s390x"]}
@@ -61,6 +61,7 @@ class Benchmarks(Rerunning):
         self.execute("rm", self.program, self.trail)
         self.execute(self.backtrail, "store", "-o", "again", "run.db")
         self.assertEqual(len(result["benchmarks"]), 4)
+        self.assertNotIn("predicted_nanoseconds", result)
         for benchmark in result["benchmarks"]:
             self.execute("cmp", f"out/{benchmark['file']}", f"again/{benchmark['file']}")
 
@@ -69,6 +70,11 @@ class Benchmarks(Rerunning):
         first, second = self.extract("--function", "in_thread", "--all")["benchmarks"]
         self.assertLess(first["instructions"], second["instructions"])
         self.assertEqual(len(self.extract("--function", "in_child")["benchmarks"]), 1)
+
+    def test_another_thread_may_write_the_same_page(self):
+        self.record_regions("aarch64", "others")
+        result = self.extract("--function", "beside_another", "--all")
+        self.assertEqual(len(result["benchmarks"]), 8)
 
 
 class Straying(Rerunning):
@@ -103,6 +109,13 @@ class Straying(Rerunning):
         self.assert_says(self.refusal("--function", "signalled"), "signal 10 arrives")
         self.execute("rm", self.program)
         self.assert_says(self.refusal("--window", "100"), "runs the program again")
+
+    def test_missing_harness_names_its_tools(self):
+        self.record_regions("s390x")
+        for name in ["backtrail", "backtrail-runtime"]:
+            shutil.copy(BUILD / name, self.folder)
+        self.backtrail = self.folder / "backtrail"
+        self.assert_says(self.refusal("--function", "mix"), "s390x need Clang")
 
     def test_arm_is_only_listed(self):
         self.record_regions("arm")

@@ -26,6 +26,19 @@ void rerun_flow_instrument(struct api_tb *tb);
 /* Whether this is the part of an s390x `execute` that runs its target, which does not count. */
 bool rerun_is_execute_target(const struct api_insn *insn);
 
+/* rerun_others.c: threads other than the region's. */
+
+/* Returns once each is waiting, or is in a system call. */
+void rerun_others_hold(void);
+void rerun_others_release(void);
+
+/* They call these, which wait while they are held. */
+void rerun_others_enter_block(void);
+void rerun_others_enter_call(void);
+
+/* In a forked child. */
+void rerun_others_forget(void);
+
 /* rerun_accesses.c */
 
 void rerun_accesses_install(uint64_t harness);
@@ -34,7 +47,7 @@ void rerun_accesses_instrument(struct api_tb *tb);
 /* rerun_pages.c */
 
 struct rerun_pages {
-	_Atomic bool are_closed;
+	bool are_closed;
 	_Atomic uint64_t offset; /* of the running block, in the region */
 	uint32_t epoch;		 /* changes whenever they are closed */
 };

@@ -3,15 +3,12 @@
  * Registers are right only at the start of a block. When they are needed inside one, that block is
  * abandoned before it has done anything, and QEMU goes on an instruction at a time. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "isa/classify.h"
 #include "isa/isa.h"
 #include "qemu/plugin/rerun.h"
 
 #define NOBODY UINT32_MAX
-#define PAUSE_MICROSECONDS 500
-#define STALLED_PAUSES 1000
 
 /* Of an instruction that a benchmark can't run. */
 enum effect {
@@ -59,6 +56,18 @@ __attribute__((noreturn)) static void start_again_singly(const struct block *blo
 	abort();
 }
 
+static void close_pages(void)
+{
+	rerun_others_hold();
+	rerun_pages_close();
+}
+
+static void open_pages(void)
+{
+	rerun_pages_open();
+	rerun_others_release();
+}
+
 static void begin_effect(const struct block *block)
 {
 	*steps_singly = 0;
@@ -67,7 +76,7 @@ static void begin_effect(const struct block *block)
 	rerun_send(RERUN_EFFECT, block->address, count, NULL, 0);
 	if (last_effect != EFFECT_ON_MEMORY)
 		return;
-	rerun_pages_open();
+	open_pages();
 	rerun_flush(); /* it may never return */
 }
 
@@ -80,7 +89,7 @@ static void end_effect(const struct block *next)
 			rerun_send(RERUN_CHANGE, i, after[i], NULL, 0);
 	}
 	if (last_effect == EFFECT_ON_MEMORY)
-		rerun_pages_close();
+		close_pages();
 	last_effect = EFFECT_NONE;
 }
 
@@ -92,7 +101,7 @@ static bool run_inside(struct block *block)
 		end_effect(block);
 	if (count == order.length) {
 		rerun_pages_fetch(block->address);
-		rerun_pages_open();
+		open_pages();
 		rerun_send_registers(RERUN_ENDED, block->address, count);
 		*steps_singly = 0;
 		is_inside = has_order = false;
@@ -124,7 +133,7 @@ static void seek(struct block *block)
 		*steps_singly = 0;
 		count = 0;
 		is_inside = true;
-		rerun_pages_close();
+		close_pages();
 		run_inside(block);
 		return;
 	}
@@ -135,23 +144,10 @@ static void seek(struct block *block)
 	}
 }
 
-/* Other threads wait, so that the pages are the region's alone. But QEMU may in turn be waiting for
- * them to leave their blocks. */
-static void stand_aside(void)
-{
-	uint64_t seen = rerun_pages.offset;
-	for (unsigned stalled = 0; rerun_pages.are_closed && stalled < STALLED_PAUSES; stalled++) {
-		usleep(PAUSE_MICROSECONDS);
-		stalled = seen == rerun_pages.offset ? stalled : 0;
-		seen = rerun_pages.offset;
-	}
-}
-
 static void enter(unsigned cpu, void *block)
 {
 	if (cpu != followed) {
-		if (rerun_pages.are_closed)
-			stand_aside();
+		rerun_others_enter_block();
 		return;
 	}
 	if (is_inside && run_inside(block))
@@ -243,7 +239,7 @@ static void start_call(api_id id, unsigned cpu, int64_t number, uint64_t a, uint
 {
 	(void)id, (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)h;
 	if (cpu != followed)
-		stand_aside();
+		rerun_others_enter_call();
 	is_in_chosen_clone = cpu == lineage.ancestor && starts_child(number) &&
 			     --lineage.children[lineage.reached] == 0;
 }
@@ -272,6 +268,7 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
+	rerun_others_forget();
 	if (is_in_chosen_clone)
 		reach_generation(lineage.ancestor);
 	else

@@ -111,8 +111,36 @@ REGION void digest(int byte)
 	sink = mix((uint64_t)byte);
 }
 
+static volatile int has_started, must_stop;
+
+/* It writes the page that mix() does. */
+static void *meddle(void *argument)
+{
+	for (has_started = 1; !must_stop;)
+		++*(volatile uint64_t *)&table[511];
+	return argument;
+}
+
+REGION void beside_another(void)
+{
+	sink = mix(5000);
+}
+
+static void run_beside_another(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, meddle, NULL);
+	while (!has_started)
+		usleep(100);
+	for (int i = 0; i < 8; i++)
+		beside_another();
+	must_stop = 1;
+	pthread_join(thread, NULL);
+}
+
 static void start_others(void)
 {
+	run_beside_another();
 	for (uintptr_t rounds = 30; rounds <= 40; rounds += 10) {
 		pthread_t thread;
 		pthread_create(&thread, NULL, in_thread, (void *)rounds);

@@ -3,13 +3,14 @@
 #include "cli/command.h"
 #include "cli/machine.h"
 #include "cli/terminal.h"
+#include "hardware/live.h"
 #include "qemu/user_record.h"
 #include "record/record.h"
 
 struct diagnosis {
 	const char *name;
-	bool supported; /* by this version */
 	struct finding finding;
+	bool is_refused; /* the hardware is present, but this user can't record with it */
 };
 
 static struct finding probe_native(void)
@@ -35,24 +36,39 @@ static struct finding probe_qemu(void)
 	return finding;
 }
 
+static struct diagnosis diagnose_tracer(const char *name, const char *device,
+					enum live_source source)
+{
+	struct diagnosis diagnosis = {name, .finding = machine_find_tracer("", device)};
+	struct trail_error *error =
+		diagnosis.finding.present ? live_probe(&live_real_kernel, source) : NULL;
+	diagnosis.is_refused = error != NULL;
+	if (error)
+		(void)snprintf(diagnosis.finding.detail, sizeof(diagnosis.finding.detail), "%s",
+			       trail_error_message(error));
+	trail_error_destroy(error);
+	return diagnosis;
+}
+
+static bool works(const struct diagnosis *source)
+{
+	return source->finding.present && !source->is_refused;
+}
+
 static void print_diagnosis(const struct diagnosis *source)
 {
-	const struct finding *finding = &source->finding;
 	print_styled(stdout, STYLE_HEADING, "%-11s", source->name);
-	if (source->supported)
-		print_styled(stdout, finding->present ? STYLE_GOOD : STYLE_BAD, "%-13s",
-			     finding->present ? "works" : "fails");
-	else
-		print_styled(stdout, STYLE_FAINT, "%-13s", "unsupported");
-	print_line(stdout, STYLE_PLAIN, "%s", finding->detail);
+	print_styled(stdout, works(source) ? STYLE_GOOD : STYLE_BAD, "%-13s",
+		     works(source) ? "works" : "fails");
+	print_line(stdout, STYLE_PLAIN, "%s", source->finding.detail);
 }
 
 static void put_diagnosis(struct json_writer *json, const struct diagnosis *source)
 {
 	json_open_object(json, NULL);
 	json_put_string(json, "name", source->name);
-	json_put_bool(json, "works", source->supported && source->finding.present);
-	json_put_bool(json, "supported", source->supported);
+	json_put_bool(json, "works", works(source));
+	json_put_bool(json, "supported", true);
 	json_put_bool(json, "present", source->finding.present);
 	json_put_string(json, "detail", source->finding.detail);
 	json_close_object(json);
@@ -61,11 +77,11 @@ static void put_diagnosis(struct json_writer *json, const struct diagnosis *sour
 static int run_doctor(const struct arguments *arguments)
 {
 	const struct diagnosis sources[] = {
-		{"native", true, probe_native()},
-		{"qemu", true, probe_qemu()},
-		{"pt", false, machine_find_tracer("", "intel_pt")},
-		{"bts", false, machine_find_tracer("", "intel_bts")},
-		{"coresight", false, machine_find_tracer("", "cs_etm")},
+		{"native", .finding = probe_native()},
+		{"qemu", .finding = probe_qemu()},
+		diagnose_tracer("pt", "intel_pt", LIVE_PT),
+		diagnose_tracer("bts", "intel_bts", LIVE_BTS),
+		diagnose_tracer("coresight", "cs_etm", LIVE_CORESIGHT),
 	};
 	if (argument_flag(arguments, "json")) {
 		struct json_writer json = {.out = stdout};
@@ -96,7 +112,7 @@ static const struct command_example examples[] = {
 const struct command command_doctor = {
 	.name = "doctor",
 	.summary = "Say which sources of traces work on this machine, and why not",
-	.description = "Checks the native recorder and qemu-user, and looks for tracing hardware: "
+	.description = "Checks the native recorder, qemu-user, and tracing hardware: "
 		       "Intel PT and BTS, and Arm CoreSight.\n"
 		       "It exits with 0 if recording works, and 1 if not.",
 	.operands = OPERANDS_NONE,

@@ -157,12 +157,18 @@ static void add_space(struct flow_image *image, struct space_code *code, bool on
 	trail_error_destroy(err);
 }
 
+/* A CPU's chunk does not end at an exec, so part of it may be another program's. */
 static void add_chunk(struct flow_image *image, struct space_code *code,
-		      const struct flow_chunk *chunk, struct flow *flow)
+		      const struct flow_chunk *chunk, const struct flow_span *span,
+		      struct flow *flow)
 {
 	struct trail_error *err = trail_flow_read(image->trail, chunk, flow);
 	uint8_t seen[FLOW_RUNS_MAX] = {0};
-	for (uint32_t i = 0; !err && i < flow->step_count; i++) {
+	uint64_t next = chunk->first.index;
+	for (uint32_t i = 0; !err && i < flow->step_count && next <= span->last.index; i++) {
+		next += flow->runs[flow->steps[i]].count;
+		if (next <= span->first)
+			continue;
 		const struct trail_block *block = NULL;
 		uint32_t number = flow->runs[flow->steps[i]].block;
 		if (!seen[flow->steps[i]] && !(err = space_code_block(code, number, &block)))
@@ -207,7 +213,7 @@ static struct trail_error *add_threads(struct flow_image *image, const struct fl
 			if (!err && is_new)
 				add_space(image, code, has_cpus);
 			if (!err && is_sampled)
-				add_chunk(image, code, &chunks[j], &flow);
+				add_chunk(image, code, &chunks[j], &threads->items[i].span, &flow);
 		}
 	}
 	flow_release(&flow);

@@ -7,6 +7,7 @@
 
 #define PAGE_BYTES UINT64_C(4096)
 
+/* The first is the lowest, but for a vmlinux, whose later segment of per-CPU data is at 0. */
 static void add_segments(Elf *elf, size_t count, struct binary_layout *layout)
 {
 	bool has_base = false;
@@ -14,7 +15,7 @@ static void add_segments(Elf *elf, size_t count, struct binary_layout *layout)
 	for (size_t i = 0; i < count && i < INT_MAX && gelf_getphdr(elf, (int)i, &header); i++) {
 		if (header.p_type != PT_LOAD)
 			continue;
-		if (!has_base || header.p_vaddr < layout->base)
+		if (!has_base)
 			layout->base = header.p_vaddr & ~(PAGE_BYTES - 1);
 		has_base = true;
 		struct binary_segment segment = {header.p_vaddr, header.p_offset, header.p_filesz};

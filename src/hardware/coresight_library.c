@@ -24,6 +24,16 @@ static void load(void)
 	library.is_loaded = handle FUNCTIONS(LOOK_UP);
 }
 
+struct trail_error *coresight_library_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, load);
+	if (!library.is_loaded)
+		return error_new(TRAIL_ERROR_UNSUPPORTED, "CoreSight needs OpenCSD's " LIBRARY
+							  "; on Debian: apt install libopencsd1");
+	return NULL;
+}
+
 union configuration {
 	ocsd_etmv3_cfg etm3;
 	ocsd_ptm_cfg ptm;
@@ -67,11 +77,9 @@ struct trail_error *coresight_tree_create(const struct coresight_unit *unit, FnT
 					  Fn_MemAcc_CB read, void *context,
 					  struct coresight_tree *out)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, load);
-	if (!library.is_loaded)
-		return error_new(TRAIL_ERROR_UNSUPPORTED, "CoreSight needs OpenCSD's " LIBRARY
-							  "; on Debian: apt install libopencsd1");
+	struct trail_error *missing = coresight_library_load();
+	if (missing)
+		return missing;
 
 	struct coresight_tree tree = {library.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0),
 				      library.ocsd_dt_process_data};

@@ -11,6 +11,9 @@ struct coresight_tree {
 	__typeof__(ocsd_dt_process_data) *process;
 };
 
+/* Fails, saying what to install, if OpenCSD is missing. */
+struct trail_error *coresight_library_load(void);
+
 /* A decoder for one unit's bytes. Both functions are given `context`. */
 struct trail_error *coresight_tree_create(const struct coresight_unit *unit, FnTraceElemIn take,
 					  Fn_MemAcc_CB read, void *context,

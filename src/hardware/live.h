@@ -83,6 +83,9 @@ struct live_outcome {
 /* `out` is filled in on failure too. It changes the process's signal mask for good. */
 struct trail_error *live_run(const struct live_request *request, struct live_outcome *out);
 
+/* Whether this user could record with that trace hardware. It traces nothing. */
+struct trail_error *live_probe(const struct live_kernel *kernel, enum live_source source);
+
 /* Finds out what this machine can count. With no names, that is cycles if it can, or else the CPU
  * clock. A `period` of 0 is each event's default. */
 struct trail_error *live_choose_events(struct live_request *request, char *const *names,

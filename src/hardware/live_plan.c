@@ -1,5 +1,6 @@
 #include "hardware/live_plan.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -9,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "hardware/bts.h"
+#include "hardware/coresight_library.h"
 
 /* A core that is traced fills this in about a tenth of a second. */
 #define AUX_BYTES (16u << 20)
@@ -198,6 +200,21 @@ void live_plan_release(struct live_plan *plan)
 {
 	free(plan->filter);
 	bytes_release(&plan->cpus);
+}
+
+struct trail_error *live_probe(const struct live_kernel *kernel, enum live_source source)
+{
+	struct live_plan plan;
+	struct trail_error *err =
+		live_plan_make(&(struct live_request){kernel, .source = source}, &plan);
+	if (!err && plan.cpus.size) {
+		plan.events->attr.disabled = true;
+		AUTO_CLOSE int descriptor =
+			kernel->open(&plan.events->attr, 0, *(const int *)plan.cpus.data);
+		err = descriptor < 0 ? live_explain_refusal(plan.events->name, errno) : NULL;
+	}
+	live_plan_release(&plan);
+	return err || source != LIVE_CORESIGHT ? err : coresight_library_load();
 }
 
 static void put_word(struct bytes_out *words, uint64_t word)

@@ -52,6 +52,7 @@ struct trail_error *perf_buffers_add(struct perf_buffers *buffers, struct perf_b
 	struct perf_buffer *last =
 		buffer_at(buffers, buffers->items.size / sizeof(struct perf_buffer) - 1);
 	uint64_t padding = buffers->reached - buffer.offset;
+	buffers->has_hole |= padding > PADDING_MAX;
 	if (last && padding <= MIN(PADDING_MAX, last->data.size))
 		last->data.size -= padding;
 	buffer.offset = MIN(buffer.offset, UINT64_MAX - buffer.data.size);
@@ -171,7 +172,11 @@ struct trail_error *perf_buffers_decode_next(struct perf_buffers *buffers,
 {
 	const struct perf_decoder_kind *kind = decoder->kind;
 	const struct perf_buffer *buffer = perf_buffers_peek(buffers);
-	struct perf_fragment fragment = {UINT64_MAX, PERF_NONE, queue->flags};
+	struct perf_fragment fragment = {UINT64_MAX, PERF_NONE, queue->flags,
+					 .lacks_start = decoder->is_snapshot &&
+							!buffers->snapshot.size && buffer->offset};
+	queue->has_lost_turns |=
+		decoder->is_snapshot && buffers->has_hole && queue->cpu != PERF_NONE;
 	bool follows = true;
 	struct trail_error *err = decoder->is_snapshot ? skip_overlap(buffers, &follows) : NULL;
 	buffers->decoded -= buffers->decoded % kind->unit;

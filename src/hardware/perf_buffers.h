@@ -18,6 +18,7 @@ struct perf_buffers {
 	size_t first;
 	uint64_t decoded;	   /* of the first */
 	uint64_t reached;	   /* the offset at which the last one ends */
+	bool has_hole;		   /* one did not start where the last ended, or the first at 0 */
 	struct bytes_out snapshot; /* the latest that was decoded */
 	struct bytes_out scratch;
 };

@@ -20,6 +20,7 @@ struct unit {
 	struct perf_coresight *owner;
 	struct coresight *source; /* once it has had trace */
 	bool is_in_fragment;
+	bool has_lost_turns; /* in another CPU's ring */
 };
 
 struct perf_coresight {
@@ -88,6 +89,9 @@ static struct trail_error *feed_unit(struct unit *unit, const uint8_t *bytes, si
 						    is_its_queue ? track : NULL);
 		task.cpu = unit->cpu + 1;
 		coresight_enter(unit->source, &task, coresight->fragment.time);
+		unit->has_lost_turns |= !is_its_queue && queue->has_lost_turns;
+		if (!is_its_queue && coresight->fragment.lacks_start)
+			track_gap(track, TRAIL_GAP_LOST, PERF_OVERWRITTEN);
 	}
 	unit->is_in_fragment = true;
 	return coresight_feed(unit->source, bytes, size);
@@ -151,7 +155,9 @@ static struct trail_error *begin(struct perf_decoder *decoder, struct perf_queue
 	own(decoder)->queue = queue;
 	own(decoder)->fragment = *fragment;
 	coresight_frames_reset(&own(decoder)->frames);
-	return NULL;
+	/* The ring may have nothing left of its own CPU, whose turns still need their gaps. */
+	struct unit *unit = queue->has_lost_turns ? unit_of_cpu(own(decoder), queue->cpu) : NULL;
+	return unit ? feed_unit(unit, NULL, 0) : NULL;
 }
 
 /* TRBE, each CPU's own sink, writes no frames. */
@@ -188,6 +194,11 @@ static struct trail_error *flush(struct perf_decoder *decoder)
 
 static struct trail_error *finish(struct perf_decoder *decoder, struct perf_queue *queue)
 {
+	struct unit *unit = queue ? unit_of_cpu(own(decoder), queue->cpu) : NULL;
+	if (unit && unit->has_lost_turns) {
+		queue->has_lost_turns = true;
+		queue->state = unit;
+	}
 	if (queue && queue->state)
 		perf_queue_finish(decoder->world, queue,
 				  coresight_track(((struct unit *)queue->state)->source));

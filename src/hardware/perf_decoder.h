@@ -13,15 +13,19 @@ struct perf_queue {
 	void *state;	 /* the decoder's own */
 	uint64_t flags;	 /* those of its fragments that name a format */
 	bool has_switches;
+	bool has_lost_turns; /* a CPU's snapshots lack part of what its ring has held */
 	struct perf_schedule schedule;
 };
 
 /* What the hardware wrote between starting and stopping once. */
 struct perf_fragment {
-	uint64_t time;	/* of its end; UINT64_MAX if unknown */
-	uint32_t tid;	/* who ran then, or PERF_NONE */
-	uint64_t flags; /* PERF_AUX_FLAG_* */
+	uint64_t time;	  /* of its end; UINT64_MAX if unknown */
+	uint32_t tid;	  /* who ran then, or PERF_NONE */
+	uint64_t flags;	  /* PERF_AUX_FLAG_* */
+	bool lacks_start; /* it is the first snapshot of a ring that had wrapped */
 };
+
+#define PERF_OVERWRITTEN "the ring has overwritten it"
 
 struct perf_decoder {
 	const struct perf_decoder_kind *kind;
@@ -63,7 +67,8 @@ struct trail_error *perf_coresight_create(struct perf_world *world, struct bytes
 					  struct perf_decoder **out);
 
 /* For a decoder that writes a track itself. Plays the queue's schedule up to the fragment's end,
- * and gives the task that the fragment starts in. With no track, it does only the second. */
+ * and gives the task that the fragment starts in. With no track, it does only the second. What
+ * the ring has overwritten becomes gaps. */
 struct task perf_queue_enter(const struct perf_world *world, struct perf_queue *queue,
 			     const struct perf_fragment *fragment, struct track *track);
 

@@ -1,5 +1,6 @@
 #include "hardware/perf_facts.h"
 
+#include <limits.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,8 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/text.h"
+#include "trail/code_names.h"
 #include "trail/search.h"
 
 #define COMMAND_WORDS_MAX 4096u
@@ -225,6 +228,15 @@ static bool add_build_id(struct perf_facts *facts, const struct perf_build_id_re
 	return kept;
 }
 
+/* Once perf has found a vmlinux, it lists the kernel under that file's path. */
+static bool names_vmlinux(unsigned mode, struct bytes_in path)
+{
+	char text[PATH_MAX];
+	snprintf(text, sizeof(text), "%.*s", (int)path.left, (const char *)path.next);
+	return mode == PERF_RECORD_MISC_KERNEL && *text != '[' &&
+	       !strstr(text_base_name(text), ".ko");
+}
+
 struct trail_error *perf_facts_add_build_ids(struct perf_facts *facts, struct bytes_in records)
 {
 	struct perf_build_id_record record;
@@ -235,7 +247,11 @@ struct trail_error *perf_facts_add_build_ids(struct perf_facts *facts, struct by
 		unsigned mode = record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 		bool is_guests = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 				 mode == PERF_RECORD_MISC_GUEST_USER;
-		if (path.left && !is_guests && !add_build_id(facts, &record, path))
+		if (!path.left || is_guests)
+			continue;
+		struct bytes_in kernel = {(const uint8_t *)KALLSYMS_MODULE, strlen(KALLSYMS_MODULE),
+					  false};
+		if (!add_build_id(facts, &record, names_vmlinux(mode, path) ? kernel : path))
 			return error_no_memory();
 	}
 	return NULL;

@@ -160,9 +160,9 @@ enum perf_bts_info {
 /* The same for the fields that we use. A big-endian ABI allots bit-fields from each byte's top. */
 static inline void perf_attr_little_endian(struct perf_event_attr *attr)
 {
-	uint8_t *flags = (uint8_t *)(&attr->read_format + 1);
 	little_endian_fields(attr, "4488881111111144888844842244");
 	for (size_t i = 0; HOST_IS_BIG_ENDIAN && i < sizeof(uint64_t); i++) {
+		uint8_t *flags = (uint8_t *)(&attr->read_format + 1);
 		unsigned reversed = 0;
 		for (unsigned bit = 0; bit < 8; bit++)
 			reversed = reversed << 1 | (flags[i] >> bit & 1);

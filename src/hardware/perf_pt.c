@@ -118,6 +118,14 @@ static struct trail_error *add_stream(struct perf_pt *pt, struct perf_queue *que
 				   (struct pt_stream **)&queue->state);
 }
 
+static struct trail_error *mark_overwritten(struct perf_queue *queue, uint64_t time)
+{
+	return pt_event(queue->state, &(struct trail_event){.kind = TRAIL_EVENT_GAP,
+							    .time = time,
+							    .text = PERF_OVERWRITTEN,
+							    .gap.reason = TRAIL_GAP_LOST});
+}
+
 /* With no times there is no placing a switch, so the first task runs throughout. */
 static struct trail_error *hand_over_schedule(struct perf_pt *pt, struct perf_queue *queue,
 					      uint64_t until, bool was_overwritten)
@@ -133,11 +141,7 @@ static struct trail_error *hand_over_schedule(struct perf_pt *pt, struct perf_qu
 		else if (!world->is_timeless)
 			err = pt_switch(queue->state, turn->time, &task);
 		if (!err && was_overwritten && !turn->event && turn->tid != PERF_NONE)
-			err = pt_event(queue->state,
-				       &(struct trail_event){.kind = TRAIL_EVENT_GAP,
-							     .time = turn->time,
-							     .text = "the ring has overwritten it",
-							     .gap.reason = TRAIL_GAP_LOST});
+			err = mark_overwritten(queue, turn->time);
 	}
 	return err;
 }
@@ -146,6 +150,9 @@ static struct trail_error *begin(struct perf_decoder *decoder, struct perf_queue
 				 const struct perf_fragment *fragment)
 {
 	struct trail_error *err = queue->state ? NULL : add_stream(pt_of(decoder), queue);
+	/* With no times, turns can't say what was lost. */
+	if (!err && fragment->lacks_start && decoder->world->is_timeless)
+		err = mark_overwritten(queue, 0);
 	return err || decoder->is_snapshot
 		       ? err
 		       : hand_over_schedule(pt_of(decoder), queue, fragment->time, false);
@@ -160,6 +167,8 @@ static struct trail_error *begin_snapshot(struct perf_pt *pt, struct perf_queue 
 	bool has_wrapped = !world->is_timeless && pt_find_psb(head.next, head.left) != head.next;
 	uint64_t tsc = has_wrapped ? first_tsc(head, pt->options.timebase.reference) : 0;
 	uint64_t first = tsc ? perf_time_from_tsc(&pt->conversion, tsc) : 0;
+	if (has_wrapped && !tsc)
+		first = UINT64_MAX;
 	struct trail_error *err =
 		first > world->start ? hand_over_schedule(pt, queue, first - world->start, true)
 				     : NULL;

@@ -106,7 +106,8 @@ void perf_ring_snapshot(const struct perf_ring *ring, size_t unit, struct perf_r
 		used++;
 	size_t step = unit > 1 ? unit : SNAPSHOT_ALIGNMENT;
 	size_t oldest = used < ring->aux_size ? MAX(head, used - used % step) : ring->aux_size;
-	*out = (struct perf_ring_trace){0};
+	*out = (struct perf_ring_trace){.offset = oldest < ring->aux_size ? ring->aux_size + oldest
+									  : 0};
 	copy_around(ring, unit, oldest, head, &out->bytes);
 }
 

@@ -35,7 +35,8 @@ struct perf_ring_trace {
  * at its end unused that can't hold one. */
 void perf_ring_read_trace(struct perf_ring *ring, size_t unit, struct perf_ring_trace *out);
 
-/* All that an overwriting ring holds, oldest first. The event must be disabled. */
+/* All that an overwriting ring holds, oldest first. The event must be disabled. The offset is 0
+ * only if it has not wrapped. */
 void perf_ring_snapshot(const struct perf_ring *ring, size_t unit, struct perf_ring_trace *out);
 
 /* False if the kernel's clock is not the TSC, as in most virtual machines. */

@@ -23,7 +23,7 @@ struct held_event {
 
 struct thread_stream {
 	uint32_t pid;
-	char name[TASK_NAME_BYTES];
+	char name[TRACK_NAME_BYTES];
 };
 
 struct perf_samples {

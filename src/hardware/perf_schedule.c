@@ -82,6 +82,7 @@ static struct task task_on(const struct perf_world *world, const struct perf_que
 	return task;
 }
 
+/* A trace with no times does not say which of its turns a ring has lost, so each gets a gap. */
 static void play(const struct perf_world *world, struct perf_queue *queue, size_t count,
 		 struct track *track)
 {
@@ -93,6 +94,8 @@ static void play(const struct perf_world *world, struct perf_queue *queue, size_
 			track_event(track, turn->event);
 		else
 			track_enter(track, &task);
+		if (queue->has_lost_turns && !turn->event && turn->tid != PERF_NONE)
+			track_gap(track, TRAIL_GAP_LOST, "the ring may have overwritten it");
 		perf_schedule_drop(&queue->schedule);
 	}
 }
@@ -130,6 +133,8 @@ struct task perf_queue_enter(const struct perf_world *world, struct perf_queue *
 		track_time(track, fragment->time);
 	}
 	track_enter(track, &task);
+	if (fragment->lacks_start)
+		track_gap(track, TRAIL_GAP_LOST, PERF_OVERWRITTEN);
 	return task;
 }
 

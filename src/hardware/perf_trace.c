@@ -89,8 +89,10 @@ void perf_trace_destroy(struct perf_trace *trace)
 
 bool perf_trace_is_its(const struct perf_trace *trace, const struct perf_event *event)
 {
+	bool may_be_switch = event->attr.type == PERF_TYPE_TRACEPOINT &&
+			     (!*event->name || strstr(event->name, "sched_switch"));
 	return event->attr.type == trace->decoder->pmu_type ||
-	       (event->attr.type == PERF_TYPE_TRACEPOINT && trace->decoder->has_switch_tracepoint);
+	       (may_be_switch && trace->decoder->has_switch_tracepoint);
 }
 
 /* The queue of the CPU or of the thread, as the trace has them. Gives NULL if that is unknown. */
@@ -250,8 +252,14 @@ static struct trail_error *take_tracepoint(struct perf_trace *trace, struct queu
 		return NULL;
 	get_bytes(&sample.raw, NEXT_PID_OFFSET);
 	uint32_t tid = get_u32(&sample.raw);
-	queue->public.has_switches |= !sample.raw.failed;
-	return sample.raw.failed ? NULL : run_id(trace, queue, time_now(trace), PERF_NONE, tid);
+	if (sample.raw.failed)
+		return NULL;
+	queue->public.has_switches = true;
+	/* The sample itself is of the thread that leaves. */
+	struct trail_error *err = queue->public.schedule.has_begun
+					  ? NULL
+					  : run_id(trace, queue, 0, record->pid, record->tid);
+	return err ? err : run_id(trace, queue, time_now(trace), PERF_NONE, tid);
 }
 
 static struct trail_error *take_fragment(struct perf_trace *trace, struct queue *queue,

@@ -44,6 +44,9 @@ void pt_catch_up(struct pt_machine *machine, uint64_t time)
 			enter(machine, entry.task);
 		else
 			track_event(machine->track, &entry.event);
+		if (entry.is_switch && entry.task.tid && machine->state.loses_turns)
+			track_gap(machine->track, TRAIL_GAP_LOST,
+				  "its turn began while trace was lost");
 	}
 	machine->entry_due = has_more ? entry.time : UINT64_MAX;
 }

@@ -54,6 +54,7 @@ struct pt_state {
 	bool defers_tips;    /* seen since the last PSB */
 	bool is_suspect;     /* a packet did not fit, so the last address may be wrong */
 	bool lacked_code;    /* likewise */
+	bool loses_turns;    /* trace was lost, and the flow has not been found since */
 	struct pt_cause cause;
 	uint64_t address;    /* where it is armed or, between stretches, on */
 	uint64_t stopped_at; /* where the task should resume; 0 if that is unknown */

@@ -17,6 +17,7 @@ void pt_desynchronize(struct pt_machine *machine, const char *why)
 	pt_write_marks(machine);
 	if (why || state->flow == PT_FLOW_ON)
 		pt_lose(machine, TRAIL_GAP_LOST, why ? why : "the trace stops here");
+	state->loses_turns |= why != NULL;
 	state->flow = PT_FLOW_OFF;
 	state->is_synchronized = state->in_header = false;
 	state->binding = PT_FUP_INTERRUPTS;
@@ -34,6 +35,7 @@ static void resume(struct pt_machine *machine, uint64_t address)
 		return;
 	}
 	pt_catch_up(machine, pt_now(machine));
+	state->loses_turns = false;
 	pt_stamp_anyway(machine);
 	pt_change_paging(machine);
 	if (state->stopped_at && address != state->stopped_at &&
@@ -129,6 +131,7 @@ static void take_overflow(struct pt_machine *machine)
 		pt_catch_up(machine, pt_now(machine));
 	pt_lose(machine, TRAIL_GAP_LOST, "the processor's trace buffer overflowed");
 	state->flow = PT_FLOW_OVERFLOWED;
+	state->loses_turns = true;
 	state->in_header = false;
 	state->cause = (struct pt_cause){0};
 }

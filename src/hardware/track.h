@@ -9,7 +9,7 @@
 
 struct track;
 
-#define TASK_NAME_BYTES 64
+#define TRACK_NAME_BYTES 64
 
 /* Who is running. Zero means unknown. */
 struct task {
@@ -20,7 +20,7 @@ struct task {
 	uint64_t address_space;
 	uint64_t guest;
 	struct space *space; /* with NULL, all code is missing */
-	char name[TASK_NAME_BYTES];
+	char name[TRACK_NAME_BYTES];
 };
 
 bool task_equals(const struct task *a, const struct task *b);

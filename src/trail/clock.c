@@ -303,7 +303,7 @@ static struct trail_error *find_cpu(struct trail_clock *clock, struct trail_posi
 static struct trail_error *find_in_thread(struct trail_clock *clock, struct trail_position at,
 					  struct clock_interval *out)
 {
-	struct on_cpu cpu;
+	struct on_cpu cpu = {0};
 	struct clock_interval whole = {0};
 	struct trail_error *err = find_cpu(clock, at, false, &cpu);
 	if (err || (err = clock_find(cpu.clock, cpu.position, &whole)))
@@ -337,7 +337,7 @@ static struct trail_error *read_in_thread(struct trail_clock *clock, struct trai
 {
 	const struct trail_stream *thread = trail_stream_find(clock->trail, at.stream);
 	bool arrival = at.index > 1 && (side == TRAIL_BEFORE_EVENTS || at.index == thread->end);
-	struct on_cpu cpu;
+	struct on_cpu cpu = {0};
 	struct trail_error *err = find_cpu(clock, at, arrival, &cpu);
 	if (!err &&
 	    !(err = trail_clock_read(cpu.clock, cpu.position,

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MMAP, LOST, COMM, FORK, SAMPLE, AUX, ITRACE_START, SWITCH, HW_ID = 1, 2, 3, 7, 9, 11, 12, 14, 21
-ATTR, ROUND, AUXTRACE_INFO, AUXTRACE = 64, 68, 70, 71
+ATTR, BUILD_ID, ROUND, AUXTRACE_INFO, AUXTRACE = 64, 67, 68, 70, 71
+SWITCH_CPU_WIDE, EVENT_UPDATE, COMPRESSED2 = 15, 78, 83
 KERNEL, USER, EXEC, SWITCH_OUT = 1, 2, 1 << 13, 1 << 13
 TRUNCATED, RAW_CORESIGHT = 1, 1 << 8
 PMU = 8
 NONE = 0xFFFFFFFF
 IN_KERNEL = 0xFFFFFFFF81000000
-ETM4_MAGIC, ETE_MAGIC = 0x4040404040404040, 0x5050505050505050
+ETM3_MAGIC, ETM4_MAGIC, ETE_MAGIC = 0x3030303030303030, 0x4040404040404040, 0x5050505050505050
 
 # IP, TID, TIME, CPU and IDENTIFIER; and then CALLCHAIN and BRANCH_STACK.
 IDS = 1 | 2 | 4 | 128 | 1 << 16
@@ -75,6 +76,10 @@ class Capture:
         body = words(1, ip) + struct.pack("<IIQQ", pid, pid, self.time, 0) + chain + stack
         self.records.append(record(SAMPLE, body, USER))
 
+    def overwrite(self, size, cpu=0):
+        """The ring has lost that much before its next snapshot."""
+        self.offsets[cpu] = self.offsets.get(cpu, 0) + size
+
     def trace(self, data, pid, cpu=0, flags=0, told=True, per_thread=False):
         """`told` adds the kernel's AUX record."""
         offset = self.offsets.get(cpu, 0)
@@ -108,6 +113,15 @@ def records_of(piped):
         extra = struct.unpack_from("<Q", piped, at + 8)[0] if kind == AUXTRACE else 0
         yield Record(kind, piped[at:at + size], piped[at + size:at + size + extra])
         at += size + extra
+
+
+def compressed(data, piece):
+    """COMPRESSED2 records, each with that much of one zstd stream, whose blocks are stored."""
+    blocks = (data[at:at + 100] for at in range(0, len(data), 100))
+    stream = b"\x28\xb5\x2f\xfd\0\x50" + b"".join(
+        (len(block) << 3).to_bytes(3, "little") + block for block in blocks)
+    parts = (stream[at:at + piece] for at in range(0, len(stream), piece))
+    return [record(COMPRESSED2, words(len(part)) + part) for part in parts]
 
 
 def branch_records(instructions):

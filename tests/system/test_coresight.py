@@ -82,6 +82,48 @@ class CoreSight(HardwareTest):
         self.imports("--image", f"{path}@{address:#x}", "-", input=capture.piped())
         self.assertEqual(self.streams(), expected)
 
+    @staticmethod
+    def older_units(folder, version=1, snapshot=0):
+        """A capture whose CPUs have the snapshot's ETMv3 and PTM units, in the order of ids."""
+        devices = (dict(re.findall(r"(ETM\w+)\(\w+\)=(\w+)", path.read_text()))
+                   for path in sorted(folder.glob("device_*.ini")))
+        units = [[int(device[name], 16) for name in ("ETMCR", "ETMTRACEIDR", "ETMCCER", "ETMIDR")]
+                 for device in devices if device]
+        capture = Capture()
+        capture.info(3, version, perf_data.PMU << 32 | len(units), snapshot, *(
+            word for cpu, unit in enumerate(units)
+            for word in (perf_data.ETM3_MAGIC, cpu, *[len(unit)] * version, *unit)))
+        ((address, size, path),) = snapshot_dumps(folder / "cpu_0.ini")
+        capture.map(7, address, size, 0, path)
+        return capture
+
+    @cases({"etm3_and_ptm": ("TC2", 1), "ptm_in_version_0": ("Snowball", 0)})
+    def test_perf_data_with(self, case):
+        folder = self.captured(f"coresight/{case[0]}")
+        self.imports(folder)
+        expected = {source - 0x10: addresses for source, addresses in self.streams().items()}
+        capture = self.older_units(folder, version=case[1])
+        capture.trace((folder / "cstrace.bin").read_bytes(), 7)
+        self.imports(self.write("perf.data", capture.file()))
+        self.assert_same_threads(self.streams(), expected)
+
+    @cases({"wrapped": 4096, "with_room": 0})
+    def test_turns_in_a_ring(self, lost):
+        """Both CPUs share the first one's sink. Threads 8 and 9 have no trace in it."""
+        folder = self.captured("coresight/Snowball")
+        capture = self.older_units(folder, snapshot=1)
+        for tid, cpu in ((8, 0), (9, 1), (7, 0)):
+            capture.add(perf_data.SWITCH, b"", 7, tid, cpu)
+            capture.add(perf_data.SWITCH, b"", 7, tid, cpu, misc=perf_data.SWITCH_OUT)
+        capture.overwrite(lost)
+        capture.trace((folder / "cstrace.bin").read_bytes(), 7, told=False)
+        self.imports(self.write("perf.data", capture.file()))
+        self.assertEqual(list(map(len, self.streams().values())), [3968, 3577])
+        marked = {thread["tid"] for thread in self.info()["threads"]
+                  for item in self.items("--events", "--stream", str(thread["id"]))
+                  if "overwritten" in (item.get("text") or "")}
+        self.assertEqual(marked, {7, 8, 9} if lost else set())
+
     def test_a_trace_port_with_its_syncs(self):
         folder = self.copy("TC2")
         self.imports(folder)

@@ -2,7 +2,7 @@
 
 import re
 
-from gdb_tour import TourTest, functions
+from gdb_tour import OPTIMISED_TOUR, TourTest, break_at, functions
 from guests import COUNTED, GuestTest
 from harness import cases
 
@@ -36,3 +36,39 @@ class Cpus(GuestTest, TourTest):
         start = [self.backtrail, "gdb", "--pid", pid]
         _, again = self.converse(start, [f"record goto {position}", "bt 4"], [self.trail])
         self.assertEqual(again, stack)
+
+
+class Imported(TourTest):
+    def through_pt(self):
+        self.read("export", "--format", "pt", "-o", "perf.data")
+        self.execute(self.backtrail, "import", "-o", self.trail, "perf.data")
+
+    def test_pt_of_one_thread(self):
+        self.record_tour()
+        self.through_pt()
+        self.assert_walks(
+            break_at("main 2"), ("reverse-continue", "main 2"), ("next", "main 3"),
+            "tbreak compare", ("continue", "compare"), "tbreak leaf", ("reverse-continue", "leaf"),
+            ("reverse-finish", "bottom"))
+        _, _, stack = self.gdb("break compare", "reverse-continue", "bt")
+        self.assertEqual((functions(stack)[0], functions(stack)[-1]), ("compare", "main"))
+
+    def test_pt_of_threads_is_as_the_native_trail(self):
+        self.record_tour("threads")
+        commands = ["info threads", "break leaf", "thread 3", "reverse-continue", "bt", "thread 2",
+                    "reverse-continue", "reverse-continue", "bt", "thread 1", "reverse-continue",
+                    "bt"]
+        native = self.gdb(*commands)
+        self.through_pt()
+        imported = self.gdb(*commands)
+        self.assertEqual(imported, native)
+        self.assertEqual([functions(imported[i])[:3] for i in (4, 8, 11)],
+                         [["leaf", "middle", outer] for outer in ("work", "work", "forward")])
+
+    def test_pt_across_an_exec(self):
+        self.record_tour("exec", OPTIMISED_TOUR)
+        self.through_pt()
+        placed, _, stack = self.gdb("break compare", "reverse-continue", "bt")
+        self.assertIn(f"Reading symbols from {OPTIMISED_TOUR}...", self.everything)
+        self.assertNotIn("locations", placed)
+        self.assertEqual((functions(stack)[0], functions(stack)[-1]), ("compare", "main"))

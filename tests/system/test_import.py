@@ -208,6 +208,61 @@ class BranchTrace(HardwareTest):
             self.assertEqual(self.info()["gaps"], gaps)
             self.assertEqual(self.addresses() == self.expected, not gaps)
 
+    def test_what_a_ring_overwrote_is_a_gap(self):
+        capture = self.capture(snapshot=1)
+        capture.overwrite(24 * 100)
+        capture.trace(b"".join(self.branches[100:]), 7, told=False, per_thread=True)
+        self.imports(self.write("perf.data", capture.file()))
+        first = next(item for item in self.items("--tid", "7")
+                     if item["kind"] == "instruction" or item.get("event") == "gap")
+        self.assertEqual((first.get("text"), self.info()["gaps"]),
+                         ("the ring has overwritten it", 1))
+        kept = self.addresses("--tid", "7")
+        self.assert_same(kept, self.expected[-len(kept):])
+
+    def test_newer_compressed_records(self):
+        """Their sizes need padding, and the records inside lie across them."""
+        capture = self.capture()
+        capture.records[1:] = perf_data.compressed(b"".join(capture.records[1:]), 37)
+        capture.trace(b"".join(self.branches), 7)
+        for data in (capture.file(), capture.piped()):
+            self.imports(self.write("perf.data", data))
+            self.assert_whole()
+            self.assert_same(self.addresses("--pid", "7"), self.expected)
+        capture.records.append(perf_data.record(perf_data.COMPRESSED2, words(9, 0)))
+        self.assert_says(self.imports("-", input=capture.piped(), status=1), "cut short")
+
+    @cases({"unnamed": "[kernel.kallsyms]", "by_its_path": "/gone/vmlinux-6.1"})
+    def test_vmlinux_from_the_build_id_cache(self, listed):
+        """As in a real one, per-CPU data is linked at 0, and the kernel ran at another address."""
+        self.write("kernel.s", b".text\n.type entry,@function\nentry: call inner; sysretq\n"
+                   b".size entry,8\n.type inner,@function\ninner: nop; ret\n.size inner,2\n"
+                   b".data\n.quad 1\n")
+        self.write("kernel.ld", b"PHDRS { text PT_LOAD; percpu PT_LOAD; note PT_NOTE; } SECTIONS {"
+                   b" .text %#x : { *(.text) } :text .notes : { *(.note.*) } :text :note"
+                   b" .data 0 : AT(%#x) { *(.data) } :percpu }" % (IN_KERNEL, IN_KERNEL + 0x1000))
+        build_id = bytes(range(1, 21))
+        cached = self.folder / "cache/.build-id/01" / build_id[1:].hex()
+        cached.mkdir(parents=True)
+        self.execute("as", "-o", "kernel.o", "kernel.s")
+        self.execute("ld", "-T", "kernel.ld", f"--build-id=0x{build_id.hex()}", "-o",
+                     cached / "elf", "kernel.o")
+
+        text = IN_KERNEL + 0x2400000
+        capture = Capture()
+        capture.info(*BTS_INFO, 0)
+        for path, number in (("/lib/modules/a.ko.xz", bytes(20)), (listed, build_id)):
+            body = struct.pack("<I24s", NONE, number) + path.encode() + b"\0"
+            capture.records.append(perf_data.record(perf_data.BUILD_ID, body, perf_data.KERNEL))
+        capture.map(NONE, text, 0x1000, text, "[kernel.kallsyms]_text")
+        capture.map(7, 0x1000, 4, 0, self.write("user", b"\x0f\x05\xeb\xfe"))
+        capture.trace(words(0x1000, text, 0, text, text + 8, 0, text + 9, text + 5, 0, text + 5,
+                            0x1002, 0), 7)
+        self.imports("--buildid-dir", "cache", "-", input=capture.piped())
+        self.assert_whole()
+        self.assertEqual(list(self.addresses()), [0x1000, text, text + 8, text + 9, text + 5])
+        self.assertEqual([self.functions()[name]["total"] for name in ("entry", "inner")], [4, 2])
+
     def test_symfs_and_image_supply_missing_code(self):
         capture = self.capture(path="/gone/program")
         capture.trace(b"".join(self.branches), 7)

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import struct
 from collections import defaultdict
 
 import pe_machine
+import perf_data
 from hardware import HardwareTest
 from harness import PROGRAMS, cases, read_addresses, wait_until
 
@@ -54,6 +56,43 @@ class Export(PtTest):
         self.execute(*self.importing(self.data))
         self.assert_same_threads(self.by_thread(), expected)
 
+    def test_switches_from_the_tracepoint(self):
+        """Each record of a switch becomes a sample of sched_switch, and one of another event."""
+        expected = self.export(COMMANDS["threads"])
+        piped = self.read("export", "--format", "pt").stdout
+        record, words = perf_data.record, perf_data.words
+        attr = perf_data.Capture(kind=2, sample_type=perf_data.IDS | 1024).attr
+        parts, switches = [piped[:16]], 0
+        for each in perf_data.records_of(piped):
+            if each.kind == perf_data.AUXTRACE_INFO:
+                for number, name in ((98, b"sched:sched_switch\0"), (99, b"irq:other\0")):
+                    parts += [record(perf_data.ATTR, attr + words(number)),
+                              record(perf_data.EVENT_UPDATE, words(2, number) + name)]
+                parts.append(each.whole[:72] + words(1) + each.whole[80:])
+            elif each.kind != perf_data.SWITCH_CPU_WIDE:
+                parts.append(each.whole + each.trace)
+            elif struct.unpack_from("<H", each.whole, 4)[0] & perf_data.SWITCH_OUT:
+                ids = each.whole[-perf_data.IDS_SIZE:-8]
+                for number, following in ((98, each.whole[12:16]), (99, b"\x39\x30")):
+                    raw = struct.pack("<I56x4s8x", 68, following)
+                    parts.append(record(perf_data.SAMPLE, words(number, 0) + ids + raw))
+                switches += 1
+        self.assertGreater(switches, 3)
+        self.execute(*self.importing(self.write("switched.data", b"".join(parts))))
+        self.assert_same_threads(self.by_thread(), expected)
+
+    def test_turns_after_a_loss_are_gaps(self):
+        """Each CPU's trace turns to noise early on, so whole turns and threads have none."""
+        expected = self.export(COMMANDS["processes"])
+        piped = self.read("export", "--format", "pt").stdout
+        self.execute(*self.importing("-"), input=piped[:16] + b"".join(
+            each.whole + each.trace[:200].ljust(len(each.trace), b"\x02")
+            for each in perf_data.records_of(piped)))
+        marked = {thread["tid"] for thread in self.info()["threads"]
+                  for item in self.items("--events", "--stream", str(thread["id"]))
+                  if item["event"] == "gap"}
+        self.assertEqual(marked, set(expected))
+
     def test_many_rounds_through_a_pipe(self):
         self.record("lua5.4", "-e", "local t = {} for i = 1, 2e5 do t[i % 99] = tostring(i) end")
         expected = self.info()["instructions"], self.functions()
@@ -78,6 +117,20 @@ class Export(PtTest):
         self.assert_says(self.read("export", "--format", "pt", "-o", data), "from no file")
         self.execute(*self.importing(data))
         self.assertGreater(self.info()["gaps"], 0)
+
+
+class Snapshot(PtTest):
+    @cases({"has_no_times": (0, b"\x02\x82" * 8 + b"\x02\x23"), "has_no_psb": (0x400, b"")})
+    def test_wrapped_ring_that(self, case):
+        config, psb = case
+        capture = perf_data.Capture(config=config)
+        capture.info(1, perf_data.PMU, 0, 1, 0, 1, 0x400, 0x800, 2, 1, 1)
+        capture.add(perf_data.SWITCH, b"", 7)
+        capture.overwrite(4096)
+        capture.trace(b"\x06" * 64 + psb, 7, told=False)
+        self.execute(*self.importing("-"), input=capture.piped())
+        self.assertIn("the ring has overwritten it",
+                      [gap["text"] for gap in self.info()["gap_list"]])
 
 
 class Raw(PtTest):

@@ -269,10 +269,14 @@ class Doctor(SystemTest):
 
     def test_sources_that_work(self):
         sources = self.sources(0)
-        self.assertEqual([name for name in sources if sources[name]["works"]],
+        self.assertEqual([name for name in ("native", "qemu") if sources[name]["works"]],
                          ["native", *["qemu"] * bool(shutil.which("qemu-arm"))])
-        self.assertEqual(sources["pt"]["present"],
-                         os.path.exists("/sys/bus/event_source/devices/intel_pt"))
+        for name, pmu in (("pt", "intel_pt"), ("bts", "intel_bts"), ("coresight", "cs_etm")):
+            recorded = self.execute(self.backtrail, "record", "--source", name, "-o", self.trail,
+                                    "--", "true", status=None)
+            self.assertEqual([sources[name][key] for key in ("supported", "present", "works")],
+                             [True, os.path.exists(f"/sys/bus/event_source/devices/{pmu}"),
+                              recorded.returncode == 0])
 
     def test_missing_runtime(self):
         self.backtrail = shutil.copy(self.backtrail, self.folder)

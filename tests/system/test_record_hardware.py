@@ -81,6 +81,15 @@ class Pt(Simulated):
         self.record(*command, input=b"100000\n")
         return self.by_thread(), self.read("export", "--format", "pt").stdout
 
+    def export_long_turn(self):
+        """Part of `worker` with no system call, so that it stays on one CPU however slow it ran."""
+        self.record(PROGRAMS / "worker", input=b"200000\n")
+        calls = [int(item["position"].split(":")[1]) for item in self.items("--events")]
+        start, end = max(zip(calls, calls[1:]), key=lambda pair: pair[1] - pair[0])
+        part = ["--from", f"1:{start + 10}", "--to", f"1:{end - 10}"]
+        return ({self.info()["streams"][0]["tid"]: self.addresses(*part)},
+                self.read("export", "--format", "pt", *part).stdout)
+
     def test_rings_that_wrap(self):
         expected, piped = self.export("sh", "-c", f"{PROGRAMS}/worker | cat")
         result = self.simulate("pt", piped, piece=3001, buffer=8192)
@@ -90,7 +99,7 @@ class Pt(Simulated):
         self.assert_same_threads(self.by_thread(), expected)
 
     def test_a_slow_reader_loses_trace_and_then_goes_on(self):
-        expected, piped = self.export(PROGRAMS / "worker")
+        expected, piped = self.export_long_turn()
         self.simulate("pt", piped, piece=1000, buffer=8192, stalls=range(5, 18))
         gaps = self.info()["gap_list"]
         self.assertEqual({gap["text"] for gap in gaps}, {"the trace buffer was full"})
@@ -100,13 +109,13 @@ class Pt(Simulated):
         self.assertEqual((got[:1000], got[-1000:]), (expected[tid][:1000], expected[tid][-1000:]))
 
     def test_snapshots_hold_the_newest(self):
-        expected, piped = self.export(PROGRAMS / "worker")
+        expected, piped = self.export_long_turn()
         ((tid, addresses),) = expected.items()
-        self.simulate("pt", piped, piece=3001, ring=32768, signal_at=1)
+        self.simulate("pt", piped, piece=3001, ring=65536, signal_at=1)
         self.assertIn(self.addresses()[:100].tobytes(), addresses.tobytes())
         self.trail = self.folder / "out.2"
         late = self.addresses("--tid", str(tid))
-        self.assertTrue(1000 < len(late) < len(addresses))
+        self.assertIn(len(late), range(1000, len(addresses)))
         self.assertEqual(late[-1000:], addresses[-1000:])
         self.assertIn("the ring has overwritten it",
                       [gap["text"] for gap in self.info()["gap_list"]])
@@ -150,8 +159,15 @@ class Others(Simulated):
         expected, piped = self.bts()
         result = self.simulate("bts", piped, piece=24 * 97, ring=8192)
         self.assertEqual(result.stdout, b"event 9 0x0 on -1\n")
-        self.assert_whole()
+        self.assertEqual([(gap["position"], gap["text"]) for gap in self.info()["gap_list"]],
+                         [("1:1", "the ring has overwritten it")])
         self.assert_all_but_gaps(expected)
+
+    def test_bts_snapshot_of_a_ring_with_room(self):
+        expected, piped = self.bts()
+        self.simulate("bts", piped, piece=24 * 97, ring=1 << 20)
+        self.assert_whole()
+        self.assert_same(self.addresses(), expected)
 
     def test_coresight_ring_that_wraps(self):
         folder = self.captured("coresight/001-ack_test")

@@ -306,7 +306,7 @@ static struct trail_error *find_in_thread(struct trail_clock *clock, struct trai
 	struct on_cpu cpu = {0};
 	struct clock_interval whole = {0};
 	struct trail_error *err = find_cpu(clock, at, false, &cpu);
-	if (err || (err = clock_find(cpu.clock, cpu.position, &whole)))
+	if (!cpu.clock || (err = clock_find(cpu.clock, cpu.position, &whole)))
 		return err;
 	const struct thread_segment *segment = &cpu.segment->facts;
 	uint64_t from = MAX(whole.start.position, segment->on_cpu.index);
@@ -339,7 +339,7 @@ static struct trail_error *read_in_thread(struct trail_clock *clock, struct trai
 	bool arrival = at.index > 1 && (side == TRAIL_BEFORE_EVENTS || at.index == thread->end);
 	struct on_cpu cpu = {0};
 	struct trail_error *err = find_cpu(clock, at, arrival, &cpu);
-	if (!err &&
+	if (cpu.clock &&
 	    !(err = trail_clock_read(cpu.clock, cpu.position,
 				     arrival ? TRAIL_BEFORE_EVENTS : TRAIL_AFTER_EVENTS, out)))
 		out->off_cpu = cpu.segment->off_cpu;

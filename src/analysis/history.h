@@ -85,7 +85,8 @@ struct history_query {
 	uint64_t last;	      /* only the last so many; 0 for all */
 	const char *function; /* as for symbols_function_matches(); may be NULL */
 	bool unfolded; /* show what the C runtime does inside, stubs, and each repeated call */
-	bool shows_switches; /* among instructions or lines, show which thread each CPU goes on to */
+	bool shows_switches; /* among instructions or lines, show which thread each CPU goes on to
+			      */
 	bool continues;	     /* an earlier listing led up to this, and has named the open calls */
 
 	void *context;

@@ -31,14 +31,16 @@ struct trail_error *sampled_visit(const struct trail *trail, const struct select
 	struct filter filter = {.visitor = visitor};
 	struct trail_error *err = NULL;
 	for (size_t i = 0; i < threads->count && !err; i++) {
-		const struct trail_stream *thread = trail_stream_find(trail, threads->ranges[i].stream);
+		const struct trail_stream *thread =
+			trail_stream_find(trail, threads->ranges[i].stream);
 		struct pair key = {thread->pid, thread->tid};
 		if (!pair_map_get(&filter.threads, key) && !pair_map_add(&filter.threads, key, 1))
 			err = error_no_memory();
 	}
 	if (!err)
-		err = trail_samples_visit(trail, event, first,
-					  &(struct sample_visitor){&filter, pass_sample, pass_damage});
+		err = trail_samples_visit(
+			trail, event, first,
+			&(struct sample_visitor){&filter, pass_sample, pass_damage});
 	pair_map_release(&filter.threads);
 	return err;
 }
@@ -57,8 +59,9 @@ static struct sampled_row *find_row(struct sampled_profile *profile, struct pair
 	}
 	struct sampled_row *row = &profile->rows[profile->count++];
 	*row = *first;
-	row->is_wanted = !profile->pattern ||
-			 symbols_function_matches(profile->symbols, row->function, profile->pattern);
+	row->is_wanted =
+		!profile->pattern ||
+		symbols_function_matches(profile->symbols, row->function, profile->pattern);
 	return row;
 }
 

@@ -22,7 +22,8 @@ struct trail_error *selection_copy(const struct selection *selection, struct sel
 {
 	AUTO_BYTES struct bytes_out ranges = {0};
 	if (selection->count)
-		put_bytes(&ranges, selection->ranges, selection->count * sizeof(*selection->ranges));
+		put_bytes(&ranges, selection->ranges,
+			  selection->count * sizeof(*selection->ranges));
 	return finish(&ranges, out);
 }
 
@@ -30,7 +31,8 @@ static void add_segments(const struct trail *trail, struct selection_range range
 			 struct bytes_out *ranges)
 {
 	bool to_the_end = range.to == trail_stream_find(trail, range.stream)->end;
-	size_t index = trail_segment_find(trail, (struct trail_position){range.stream, range.from - 1});
+	size_t index =
+		trail_segment_find(trail, (struct trail_position){range.stream, range.from - 1});
 	const struct thread_segment *segment;
 	while ((segment = trail_segment_at(trail, range.stream, index++)) &&
 	       segment->on_cpu.index < range.to + to_the_end) {
@@ -118,7 +120,8 @@ struct trail_error *selection_by_time(const struct trail *trail, const struct se
 	}
 	struct trail_error *err = finish(&ranges, out);
 	if (!err)
-		qsort_r(out->ranges, out->count, sizeof(*out->ranges), compare_starts, (void *)trail);
+		qsort_r(out->ranges, out->count, sizeof(*out->ranges), compare_starts,
+			(void *)trail);
 	return err;
 }
 

@@ -84,7 +84,8 @@ struct trail_error *stacks_let_go(struct stacks *stacks);
 void stacks_forget_after(struct stacks *stacks, struct trail_position at);
 
 /* The stack that instruction `at` runs in; at the stream's end, the last one. A crash on a callee's
- * first instruction shows the callee. On a CPU, it is that of the running thread, whose positions its frames have. Fails with TRAIL_ERROR_RANGE. */
+ * first instruction shows the callee. On a CPU, it is that of the running thread, whose positions
+ * its frames have. Fails with TRAIL_ERROR_RANGE. */
 struct trail_error *stacks_at(struct stacks *stacks, struct trail_position at,
 			      struct call_stack *out);
 

@@ -162,7 +162,8 @@ struct trail_error *plan_make(struct stacks *stacks, const struct selection *sel
 		return error_no_memory();
 	plan->leg_count = count;
 	for (size_t i = 0; i < count; i++)
-		plan->legs[i].stream = i < streams ? trail_stream_at(trail, i) : trail_thread_at(trail, i - streams);
+		plan->legs[i].stream = i < streams ? trail_stream_at(trail, i)
+						   : trail_thread_at(trail, i - streams);
 
 	struct trail_error *err = NULL;
 	for (size_t i = 0; !err && i < selection->count; i++)

@@ -87,8 +87,8 @@ struct tracker_notes {
 	uint32_t away;	       /* the same flags, for the exception that it left by */
 	uint64_t resumed_at;   /* where it last got a CPU */
 	bool gap_pending;      /* a filtered gap, which may yet turn out to be another thread's */
-	bool was_filtered; /* the stack was last discarded for a filtered gap */
-	bool saw_start;	   /* of the thread or the program, with no gap since */
+	bool was_filtered;     /* the stack was last discarded for a filtered gap */
+	bool saw_start;	       /* of the thread or the program, with no gap since */
 };
 
 struct tracker {

@@ -50,14 +50,14 @@ static void print_heading(struct history_printer *printer, uint32_t id)
 	else
 		print_line(printer->out, STYLE_HEADING,
 			   "%s %" PRIu32 ": %s (pid %" PRIu32 ", tid %" PRIu32 ")",
-			   trail_has_cpus(trail) ? "Thread" : "Stream", id, stream->name, stream->pid,
-			   stream->tid);
+			   trail_has_cpus(trail) ? "Thread" : "Stream", id, stream->name,
+			   stream->pid, stream->tid);
 	printer->stream = id;
 	printer->edge_depth = 0;
 }
 
 int history_print_offset_name(FILE *out, enum style style, const struct symbol_function *function,
-			     uint64_t offset)
+			      uint64_t offset)
 {
 	int columns = print_styled(out, style, "%s", function->name);
 	/* A cold part lies outside the function, perhaps before it. */
@@ -112,7 +112,8 @@ static void print_instruction(struct history_printer *printer, const struct hist
 	FILE *out = printer->out;
 	print_styled(out, STYLE_FAINT, "0x%-12" PRIx64 "  ", item->place.address);
 	pad(out, history_print_instruction(printer, item), INSTRUCTION_WIDTH);
-	int columns = history_print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
+	int columns =
+		history_print_offset_name(out, STYLE_FUNCTION, item->function, item->place.offset);
 	for (size_t i = 0; i < item->access_count; i++) {
 		pad(out, columns, i ? 0 : FUNCTION_WIDTH);
 		access_print(out, &item->accesses[i]);
@@ -255,7 +256,8 @@ void history_print_item(struct history_printer *printer, const struct history_it
 	bool earlier = item->kind == HISTORY_ITEM_CALLER || item->kind == HISTORY_ITEM_OUTER;
 	print_spaces(out, printer->margin);
 	print_styled(out, earlier ? STYLE_FAINT : STYLE_POSITION, "%-*s  ", printer->position_width,
-		     format_position(trail_position_on_cpu(printer->reader->trail, item->position)).text);
+		     format_position(trail_position_on_cpu(printer->reader->trail, item->position))
+			     .text);
 	if (printer->shows_times) {
 		struct trail_moment moment =
 			item->event ? (struct trail_moment){item->event->time, 0, true}

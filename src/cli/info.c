@@ -20,7 +20,8 @@ uint64_t info_cpu_instructions(const struct reader *reader, uint32_t cpu)
 				   (segment = trail_segment_at(trail, range.stream, j));
 		     j++) {
 			uint64_t from = MAX(range.from, segment->in_thread.index);
-			uint64_t to = MIN(range.to, segment->in_thread.index + segment->instructions);
+			uint64_t to =
+				MIN(range.to, segment->in_thread.index + segment->instructions);
 			total += segment->on_cpu.stream == cpu && from < to ? to - from : 0;
 		}
 	}

@@ -21,10 +21,12 @@ static void put_stream(struct json_writer *json, const struct trail *trail,
 	json_put_unsigned(json, "tid", stream->tid);
 	json_put_string(json, "name", stream->name);
 	json_put_unsigned(json, "instructions", instructions);
-	json_put_position(json, "first",
-			  trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->first}));
-	json_put_position(json, "end",
-			  trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->end}));
+	json_put_position(
+		json, "first",
+		trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->first}));
+	json_put_position(
+		json, "end",
+		trail_position_on_cpu(trail, (struct trail_position){stream->id, stream->end}));
 	json_put_string(json, "origin", event_origin_name(stream->origin));
 	if (stream->parent.stream)
 		json_put_position(json, "parent", trail_position_on_cpu(trail, stream->parent));
@@ -47,7 +49,8 @@ static void put_streams(struct json_writer *json, const struct reader *reader,
 		json_open_array(json, "threads");
 	}
 	for (size_t i = 0; i < summary->thread_count; i++)
-		put_stream(json, trail, summary->threads[i].stream, summary->threads[i].instructions);
+		put_stream(json, trail, summary->threads[i].stream,
+			   summary->threads[i].instructions);
 	json_close_array(json);
 }
 
@@ -84,7 +87,8 @@ static void put_gaps(struct json_writer *json, const struct reader *reader)
 		while ((gap = summary_next_gap(reader->trail, reader->selection.ranges[i],
 					       &cursor))) {
 			json_open_object(json, NULL);
-			json_put_position(json, "position", trail_position_on_cpu(reader->trail, gap->position));
+			json_put_position(json, "position",
+					  trail_position_on_cpu(reader->trail, gap->position));
 			event_put(json, gap, NULL);
 			json_close_object(json);
 		}
@@ -108,7 +112,7 @@ static void put_modules(struct json_writer *json, const struct trail *trail)
 }
 
 struct trail_error *info_print_json(struct reader *reader, const struct summary *summary,
-		     const struct crash_report *crash)
+				    const struct crash_report *crash)
 {
 	const struct trail_info *info = trail_info(reader->trail);
 	struct json_writer json = {.out = stdout};

@@ -12,6 +12,6 @@ uint64_t info_cpu_instructions(const struct reader *reader, uint32_t cpu);
 struct trail_error *info_print_text(struct reader *reader, const struct summary *summary, bool all);
 
 struct trail_error *info_print_json(struct reader *reader, const struct summary *summary,
-		     const struct crash_report *crash);
+				    const struct crash_report *crash);
 
 #endif

@@ -49,7 +49,10 @@ bool report_is_due(struct report_pace *pace, struct growth *growth, bool changed
 		return false;
 	}
 	if (!growth->reader->json)
-		fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : pace->has_printed ? "\n" : "", stdout);
+		fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J"
+		      : pace->has_printed   ? "\n"
+					    : "",
+		      stdout);
 	*pace = (struct report_pace){milliseconds, .has_printed = true};
 	return true;
 }
@@ -66,7 +69,8 @@ static struct trail_error *make_profile(struct reporter *reporter)
 	const struct selection *threads = reporter->request.selection = &reader->threads;
 	uint64_t work = 0;
 	for (size_t i = 0; i < threads->count; i++)
-		if (i + 1 == threads->count || threads->ranges[i + 1].stream != threads->ranges[i].stream)
+		if (i + 1 == threads->count ||
+		    threads->ranges[i + 1].stream != threads->ranges[i].stream)
 			work += threads->ranges[i].to - 1;
 	progress_start("Counting", work);
 	err = profile_make(stacks, &reporter->request, &reporter->report.profile);
@@ -200,7 +204,8 @@ static int run_report(const struct arguments *arguments)
 			arguments->command,
 			"lines are not timed, so --sort %s needs --by function or --by module",
 			orders[order]);
-	return (argument_flag(arguments, "follow") ? reader_run_following : reader_run)(arguments, read_report);
+	return (argument_flag(arguments, "follow") ? reader_run_following
+						   : reader_run)(arguments, read_report);
 }
 
 static const struct command_option options[] = {
@@ -208,7 +213,8 @@ static const struct command_option options[] = {
 	 .kind = OPTION_CHOICE,
 	 .value = "UNIT",
 	 .choices = report_groupings,
-	 .help = "What each row counts. The default is function. Branches are those of LBR samples."},
+	 .help = "What each row counts. The default is function. Branches are those of LBR "
+		 "samples."},
 	{.name = "function",
 	 .letter = 'f',
 	 .kind = OPTION_TEXT,
@@ -253,7 +259,7 @@ const struct command command_report = {
 		"Times are measured where the trail was recorded with --timing. The others are "
 		"estimates, and start with ~.\n"
 		"Threads and processes that ran the same file share a row.\n"
-"For a trail of samples, it counts those instead.",
+		"For a trail of samples, it counts those instead.",
 	.operands = OPERANDS_TRAIL,
 	.options = options,
 	.examples = examples,

@@ -29,7 +29,8 @@ static double percent(const struct report *report, uint64_t count)
 	return whole ? 100.0 * (double)count / (double)whole : 0;
 }
 
-void report_print_name(const struct reader *reader, enum profile_grouping grouping, const struct profile_row *row)
+void report_print_name(const struct reader *reader, enum profile_grouping grouping,
+		       const struct profile_row *row)
 {
 	if (grouping == PROFILE_BY_MODULE) {
 		const struct trail_module *module = trail_module_find(reader->trail, row->module);
@@ -212,8 +213,9 @@ static void print_slowest(const struct report *report, const char *title,
 	print_line(stdout, STYLE_POSITION, "%s", position);
 	if (report->has_times)
 		print_verdict(report, slowest->duration);
-	print_styled(stdout, STYLE_FAINT, "  To see it: backtrail history --calls --from %s --to %s",
-		     position, format_position(trail_position_on_cpu(trail, end)).text);
+	print_styled(stdout, STYLE_FAINT,
+		     "  To see it: backtrail history --calls --from %s --to %s", position,
+		     format_position(trail_position_on_cpu(trail, end)).text);
 	uint32_t tid = trail_stream_find(trail, end.stream)->tid;
 	if (trail_has_cpus(trail) && tid)
 		print_styled(stdout, STYLE_FAINT, " --tid %" PRIu32, tid);
@@ -281,7 +283,8 @@ void report_print_text(const struct report *report)
 	}
 	report_print_omitted(report->grouping, profile->count - report->shown);
 	if (report->has_times && !report->timed)
-		print_line(stdout, STYLE_FAINT,
-			   "Times with ~ are estimates%s.",
-			   trail_has_cpus(report->reader->trail) ? "" : "; record with --timing to measure them");
+		print_line(stdout, STYLE_FAINT, "Times with ~ are estimates%s.",
+			   trail_has_cpus(report->reader->trail)
+				   ? ""
+				   : "; record with --timing to measure them");
 }

@@ -123,8 +123,8 @@ static int open_mappings(struct target *target, bool is_for_vdso)
 	for (size_t i = 0; i < loaded.count; i++) {
 		const struct loaded_module *item = &loaded.items[i];
 		const struct trail_module *module = trail_module_find(target->trail, item->module);
-		rsp_printf(&text, "%" PRIx64 "-%" PRIx64 " r-xp %08" PRIx64 " 00:00 0 ", item->address,
-			   item->address + item->size, item->offset);
+		rsp_printf(&text, "%" PRIx64 "-%" PRIx64 " r-xp %08" PRIx64 " 00:00 0 ",
+			   item->address, item->address + item->size, item->offset);
 		rsp_put_xml(&text, module ? module->path : "");
 		rsp_put(&text, "\n");
 	}
@@ -232,9 +232,15 @@ static struct trail_error *handle_status(struct gdb_server *server, void *state,
 	uint32_t modified = (uint32_t)status.st_mtime;
 	uint64_t size = (uint64_t)status.st_size;
 	/* The protocol's struct stat, with its 64-bit members in halves. */
-	uint32_t words[16] = {(uint32_t)status.st_dev, (uint32_t)status.st_ino, status.st_mode, 1,
-			      [7] = (uint32_t)(size >> 32), (uint32_t)size, [13] = modified,
-			      modified, modified};
+	uint32_t words[16] = {(uint32_t)status.st_dev,
+			      (uint32_t)status.st_ino,
+			      status.st_mode,
+			      1,
+			      [7] = (uint32_t)(size >> 32),
+			      (uint32_t)size,
+			      [13] = modified,
+			      modified,
+			      modified};
 	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++)
 		words[i] = htobe32(words[i]);
 	return put_data(reply, words, sizeof(words));
@@ -266,7 +272,8 @@ static struct trail_error *handle_link(struct gdb_server *server, void *state,
 }
 
 static struct trail_error *handle_choose_filesystem(struct gdb_server *server, void *state,
-						    struct rsp_scanner *in, struct rsp_buffer *reply)
+						    struct rsp_scanner *in,
+						    struct rsp_buffer *reply)
 {
 	(void)server;
 	(void)state;

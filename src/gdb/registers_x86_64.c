@@ -107,10 +107,10 @@ struct trail_error *register_layout_x86_64(uint64_t components, struct register_
 		 avx_512_registers},
 		{0},
 	};
-	return register_layout_build(&(struct register_description){TRAIL_ISA_X86_64, "i386:x86-64",
-								    "GNU/Linux", false, "rip",
-								    "rsp", "rbp", "gs_base", features},
-				     out);
+	return register_layout_build(
+		&(struct register_description){TRAIL_ISA_X86_64, "i386:x86-64", "GNU/Linux", false,
+					       "rip", "rsp", "rbp", "gs_base", features},
+		out);
 }
 
 /* Where a register's bytes lie in `struct trail_registers`. The size is 0 if they don't. */

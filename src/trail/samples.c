@@ -157,11 +157,13 @@ struct trail_error *trail_sample_event(const struct trail *trail, uint32_t after
 	struct entry_range all = catalog_of_type(trail, CHUNK_SAMPLES);
 	size_t at = COUNT_LEADING(all.count, all.entries[i].chunk.owner <= after);
 	struct sample_event event = {.id = at < all.count ? all.entries[at].chunk.owner : 0};
-	for (bool is_named = false; at < all.count && all.entries[at].chunk.owner == event.id; at++) {
+	for (bool is_named = false; at < all.count && all.entries[at].chunk.owner == event.id;
+	     at++) {
 		const struct chunk *chunk = &all.entries[at].chunk;
 		event.samples += chunk->count;
 		event.lost += chunk->link;
-		/* Every chunk has the name, and damage is for whoever reads the samples to report. */
+		/* Every chunk has the name, and damage is for whoever reads the samples to report.
+		 */
 		struct trail_error *err = is_named ? NULL : read_name(trail, chunk, &event);
 		if (err && trail_error_code(err) != TRAIL_ERROR_CORRUPT)
 			return err;
@@ -237,9 +239,10 @@ struct trail_error *trail_samples_visit(const struct trail *trail, uint32_t even
 	bool go_on = true;
 	for (size_t i = 0; i < all.count && go_on; i++) {
 		const struct chunk *chunk = &all.entries[i].chunk;
-		struct trail_error *err = chunk->first + chunk->count > first
-						  ? visit_chunk(trail, chunk, first, visitor, &go_on)
-						  : NULL;
+		struct trail_error *err =
+			chunk->first + chunk->count > first
+				? visit_chunk(trail, chunk, first, visitor, &go_on)
+				: NULL;
 		if (err && trail_error_code(err) != TRAIL_ERROR_CORRUPT)
 			return err;
 		if (err)

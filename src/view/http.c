@@ -78,7 +78,8 @@ enum http_status http_parse(char *head, struct http_request *out)
 		return HTTP_BAD_REQUEST;
 	const char *method = strsep(&version, " ");
 	char *target = strsep(&version, " ");
-	if (!method || !version || strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0 || *target != '/')
+	if (!method || !version || strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0 ||
+	    *target != '/')
 		return HTTP_BAD_REQUEST;
 	if (strcmp(method, "GET") != 0)
 		return HTTP_BAD_METHOD;

@@ -50,8 +50,7 @@ struct trail_error *view_put_totals(struct view *view, const struct chart_reques
 				    struct json_writer *json);
 
 /* A function's instructions and source, with counts. */
-struct trail_error *view_put_listing(struct view *view, uint64_t id,
-				     struct json_writer *json);
+struct trail_error *view_put_listing(struct view *view, uint64_t id, struct json_writer *json);
 
 /* The first events whose description holds the text, in any case. */
 struct trail_error *view_put_events(struct view *view, const char *text, struct json_writer *json);

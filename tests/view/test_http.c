@@ -52,8 +52,9 @@ static void only_loopback_names_pass(void **unused)
 {
 	(void)unused;
 	static const char *const good[] = {"127.0.0.1:8", "LOCALHOST", "[::1]:8"};
-	static const char *const bad[] = {"", "localhost.invalid", "127.0.0.1.invalid:8",
-					  "localhost:8.invalid", "localhost:", "127.0.0.10"};
+	static const char *const bad[] = {
+		"",	      "localhost.invalid", "127.0.0.1.invalid:8", "localhost:8.invalid",
+		"localhost:", "127.0.0.10"};
 	for (size_t i = 0; i < ARRAY_LENGTH(good); i++)
 		assert_true(http_is_loopback(good[i]));
 	for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)

@@ -1,4 +1,5 @@
 /* The file that `gcc -fauto-profile` reads: version 2, in this machine's byte order. */
+#include <endian.h>
 #include <string.h>
 
 #include "export/autofdo.h"
@@ -18,7 +19,7 @@ struct gcov_writer {
 
 static void put_word(const struct gcov_writer *writer, uint64_t value)
 {
-	uint32_t word = (uint32_t)value;
+	uint32_t word = htole32((uint32_t)value);
 	fwrite(&word, sizeof(word), 1, writer->out);
 }
 

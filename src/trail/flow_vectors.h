@@ -19,7 +19,7 @@ static inline __m128i load_four(const uint32_t *words)
 	return _mm_loadu_si128((const __m128i *)words);
 }
 
-static inline uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t limit)
+static uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t limit)
 {
 	for (uint32_t length = 0; length < limit; length += GROUP) {
 		__m128i same[4];

@@ -13,6 +13,7 @@ from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 
+FORMATS = "addresses pt perfetto chrome folded callgrind lcov drcov autofdo autofdo-gcc bolt"
 ON_EVERY_TRAIL = [
     "info",
     "info --json",
@@ -22,8 +23,8 @@ ON_EVERY_TRAIL = [
 ]
 ON_FLOW = [
     "history --calls --last 200",
-    "export --format addresses -o out",
-    "export --format pt -o out",
+    *(f"export --format {name} -o out" for name in FORMATS.split()),
+    "view -o out",
 ]
 OTHERS = [
     "export --format tfile -o out version-1-frames.trail",
@@ -61,6 +62,7 @@ class Comparison:
         done = subprocess.run([*build, *command.split()], cwd=self.folder, input=given,
                               capture_output=True, timeout=300, check=False)
         written = out.read_bytes() if out.exists() else b""
+        written = re.sub(rb"(nonce[-=]\W?)[0-9a-f]{32}", rb"\1", written)  # random in `view`
         return done.returncode, done.stdout + written, done.stderr
 
     def judge(self, command: str, fault: str) -> None:

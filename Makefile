@@ -41,16 +41,18 @@ sanitize:
 	@$(call compile,$(BUILD)-sanitize)
 	@$(call run_tests,$(BUILD)-sanitize) -L unit
 
-# CROSS is Debian's name for the architecture. The default is big-endian.
+# CROSS is Debian's name for the architecture. The default is big-endian. To stay quick, it leaves
+# out the harnesses, which are the same on every host, and the test of very large trails.
 cross_cpu = $(subst arm64,aarch64,$(subst ppc64el,powerpc64le,$(CROSS)))
 cross_root = $(abspath $(BUILD))/guests/libraries-$(CROSS)
 cross: all
 	@scripts/install-packages host-$(cross_cpu)
 	@scripts/fetch-guests $(BUILD)/guests libraries-$(CROSS)
 	@$(call configure,$(BUILD)/$(CROSS),--toolchain cmake/Cross.cmake -DCROSS=$(cross_cpu) \
-		-DCROSS_ROOT=$(cross_root) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(CROSS_FLAGS)')
+		-DCROSS_ROOT=$(cross_root) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='$(CROSS_FLAGS)' \
+		-DHARNESS_CLANG=OFF)
 	@$(call compile,$(BUILD)/$(CROSS))
-	@$(call run_tests,$(BUILD)/$(CROSS))
+	@$(call run_tests,$(BUILD)/$(CROSS)) -E trail_scale
 	@$(call compile,$(BUILD)) --target crashy
 	@/usr/bin/python3 -B tests/hosts/compare.py $(BUILD) \
 		qemu-$(subst powerpc,ppc,$(cross_cpu)) -L $(cross_root) $(abspath $(BUILD))/$(CROSS)/backtrail

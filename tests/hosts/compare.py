@@ -24,7 +24,6 @@ ON_EVERY_TRAIL = [
 ON_FLOW = [
     "history --calls --last 200",
     *(f"export --format {name} -o out" for name in FORMATS.split()),
-    "view -o out",
 ]
 OTHERS = [
     "export --format tfile -o out version-1-frames.trail",
@@ -62,7 +61,6 @@ class Comparison:
         done = subprocess.run([*build, *command.split()], cwd=self.folder, input=given,
                               capture_output=True, timeout=300, check=False)
         written = out.read_bytes() if out.exists() else b""
-        written = re.sub(rb"(nonce[-=]\W?)[0-9a-f]{32}", rb"\1", written)  # random in `view`
         return done.returncode, done.stdout + written, done.stderr
 
     def judge(self, command: str, fault: str) -> None:

@@ -82,6 +82,16 @@ static size_t place_among_children(const struct trail *trail, const struct trail
 	return place;
 }
 
+static bool has_threads(const struct trail *trail)
+{
+	const struct trail_stream *stream;
+	for (size_t i = 0; (stream = trail_stream_at(trail, i)); i++) {
+		if (stream->origin == TRAIL_ORIGIN_THREAD)
+			return true;
+	}
+	return false;
+}
+
 /* Spells the way from the first thread to the region's, for the plugin. */
 static struct trail_error *spell_lineage(const struct trail *trail, struct region_span span,
 					 char *out)
@@ -103,7 +113,8 @@ static struct trail_error *spell_lineage(const struct trail *trail, struct regio
 		places[count++] = place_among_children(trail, stream);
 		at = stream->parent;
 	}
-	for (*out = '\0'; count--;)
+	out += sprintf(out, ",threads=%d", has_threads(trail));
+	while (count--)
 		out += sprintf(out, ",child=%zu", places[count]);
 	return NULL;
 }
@@ -190,6 +201,12 @@ static struct trail_error *take_note(struct job *job, struct rerun_note note, co
 		return capture_add_register_change(&job->logged, (unsigned)note.address,
 						   note.number);
 	}
+	if (note.kind == RERUN_SHARED && !note.address)
+		return capture_refuse(span, "other threads write too much meanwhile to check");
+	if (note.kind == RERUN_SHARED)
+		return capture_refuse(
+			span, "it reads 0x%" PRIx64 ", which another thread wrote meanwhile",
+			note.address);
 	if (note.kind != RERUN_EFFECT)
 		return capture_refuse(span,
 				      "the program's rerun left the recorded path, and stopped, by "

@@ -3,6 +3,7 @@
  * The plugin takes `rerun=DESCRIPTOR`, and `child=N` for each generation down to the thread that it
  * is to follow: the Nth that its parent starts. It waits for an order before that thread's first
  * instruction, and at the end of each region. Once the socket closes, the program just runs on.
+ * With `threads=1` it also watches what other threads store.
  *
  * With `harness=ADDRESS` it takes no orders, and tells of each access by code outside that harness.
  */
@@ -39,7 +40,8 @@ enum rerun_kind {
 	RERUN_RUN,	  /* `number` instructions from `address` */
 	RERUN_EFFECT,	  /* a benchmark can't run the instruction at offset `number` */
 	RERUN_CHANGE,	  /* that put `number` in the general register `address` */
-	RERUN_ENDED,	  /* registers follow */
+	RERUN_SHARED, /* it read `address`, which another thread wrote; 0 if they wrote too much */
+	RERUN_ENDED,  /* registers follow */
 	/* Of `number` bytes at `address`. */
 	RERUN_FETCH,
 	RERUN_LOAD,

@@ -76,6 +76,10 @@ class Benchmarks(Rerunning):
         result = self.extract("--function", "beside_another", "--all")
         self.assertEqual(len(result["benchmarks"]), 8)
 
+    def test_another_threads_write_that_matters_is_refused(self):
+        self.record_regions("aarch64", "sharing")
+        self.assert_says(self.refusal("--function", "await_another"), "another thread wrote")
+
 
 class Straying(Rerunning):
     def test_another_path_inside_is_refused(self):

@@ -39,6 +39,12 @@ void rerun_others_enter_call(void);
 /* In a forked child. */
 void rerun_others_forget(void);
 
+/* rerun_sharing.c */
+
+void rerun_sharing_instrument(struct api_tb *tb);
+void rerun_sharing_begin(unsigned cpu);
+void rerun_sharing_end(void);
+
 /* rerun_accesses.c */
 
 void rerun_accesses_install(uint64_t harness);

@@ -35,7 +35,7 @@ static struct {
 static unsigned followed = NOBODY;
 static int *steps_singly;
 static struct rerun_order order;
-static bool has_order, is_inside;
+static bool has_order, is_inside, has_threads;
 static uint64_t count; /* instructions since the order, or the region's start */
 static enum effect last_effect;
 static uint64_t before_effect[RERUN_GENERAL_REGISTERS];
@@ -101,6 +101,7 @@ static bool run_inside(struct block *block)
 		end_effect(block);
 	if (count == order.length) {
 		rerun_pages_fetch(block->address);
+		rerun_sharing_end();
 		open_pages();
 		rerun_send_registers(RERUN_ENDED, block->address, count);
 		*steps_singly = 0;
@@ -134,6 +135,7 @@ static void seek(struct block *block)
 		count = 0;
 		is_inside = true;
 		close_pages();
+		rerun_sharing_begin(followed);
 		run_inside(block);
 		return;
 	}
@@ -215,6 +217,8 @@ void rerun_flow_instrument(struct api_tb *tb)
 		block->effect = block->effect ? block->effect : effect_of(bytes, size);
 	}
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, enter, API_NO_REGISTERS, block);
+	if (has_threads)
+		rerun_sharing_instrument(tb);
 }
 
 static void reach_generation(unsigned cpu)
@@ -281,6 +285,7 @@ void rerun_flow_install(int argc, char **argv)
 		lineage.children[lineage.count] = plugin_argument(1, argv + i, "child");
 		lineage.count += lineage.children[lineage.count] > 0;
 	}
+	has_threads = plugin_argument(argc, argv, "threads") > 0;
 	followed = lineage.count ? NOBODY : 0;
 	lineage.ancestor = lineage.count ? 0 : NOBODY;
 	steps_singly = rerun_need("singlestep");

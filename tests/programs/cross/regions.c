@@ -138,6 +138,35 @@ static void run_beside_another(void)
 	pthread_join(thread, NULL);
 }
 
+static int answer[2];
+static volatile uint64_t is_asked, given;
+
+static void *give(void *unused)
+{
+	while (!is_asked) {
+	}
+	given = 77;
+	close(answer[1]);
+	return unused;
+}
+
+REGION void await_another(void)
+{
+	char byte;
+	is_asked = 1;
+	if (read(answer[0], &byte, 1) == 0)
+		sink = given;
+}
+
+static void share_with_another(void)
+{
+	pthread_t thread;
+	if (pipe(answer) < 0 || pthread_create(&thread, NULL, give, NULL))
+		abort();
+	await_another();
+	pthread_join(thread, NULL);
+}
+
 static void start_others(void)
 {
 	run_beside_another();
@@ -166,6 +195,8 @@ int main(int argc, char **argv)
 	signalled();
 	if (argc > 1 && strcmp(argv[1], "others") == 0)
 		start_others();
+	if (argc > 1 && strcmp(argv[1], "sharing") == 0)
+		share_with_another();
 	puts("done");
 	return 0;
 }

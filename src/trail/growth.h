@@ -24,6 +24,6 @@ struct stream_growth {
 	uint64_t events;  /* how many have */
 };
 
-struct stream_growth trail_stream_growth(const struct trail *trail, uint32_t stream);
+struct stream_growth trail_stream_growth(const struct trail *trail, uint32_t id);
 
 #endif

@@ -17,9 +17,12 @@ def flatten(suite):
         yield from flatten(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def discover():
+def discover(prefixes):
+    """CTest starts this once for each test, so it loads only the topic that is asked for."""
+    topics = {prefix.partition(".")[0] if "." in prefix else "*" for prefix in prefixes}
     loader = unittest.TestLoader()
-    suite = loader.discover(str(Path(__file__).parent))
+    suite = loader.discover(str(Path(__file__).parent),
+                            f"test_{topics.pop() if len(topics) == 1 else '*'}.py")
     if loader.errors:
         sys.exit("\n".join(loader.errors))
     tests = {}
@@ -31,7 +34,7 @@ def discover():
 
 
 def main(arguments):
-    tests = discover()
+    tests = discover(arguments)
     if arguments == ["--list"]:
         print("\n".join(tests))
         return 0

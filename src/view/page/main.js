@@ -136,7 +136,11 @@ async function pointAt(track, index) {
 
 /** @param {Track} track @param {number} index */
 async function visitPosition(track, index) {
-  return visit(await pointAt(track, index));
+  const before = app.choice;
+  byId('details').setAttribute('aria-busy', 'true');
+  const point = await pointAt(track, index).finally(() => byId('details').setAttribute('aria-busy', 'false'));
+  // What was selected while the server answered stays selected.
+  return app.choice === before ? visit(point) : undefined;
 }
 
 async function visitCrash() {

@@ -13,6 +13,7 @@ PEERS = {"valgrind": ["valgrind", "-q", "--tool=none"], "qemu": ["qemu-x86_64"]}
 RECORDERS: dict[str, list[str]] = {"backtrail": [], "timing": ["--timing"], "state": ["--state"]}
 # Its memory does not grow with its size, and at full size it passes 10 billion instructions.
 LONG_WORKLOAD = "lua"
+THREADED_WORKLOADS = {"xz"}
 STARTUP_COMMAND = ["/bin/ls", "-l", "/usr"]
 STARTUP_RUNS_PER_REPEAT = 10
 READERS = {

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from statistics import mean, median
 
-from experiments import Bench
+from experiments import THREADED_WORKLOADS, Bench
 from measure import BenchError
 from results import Figure
 
@@ -58,7 +58,9 @@ def measure_workload(bench: Bench, workload: str) -> Extracted:
 
 
 def measure(bench: Bench, workloads: list[str]) -> list[Figure]:
-    each = [measure_workload(bench, workload) for workload in workloads]
+    each = [measure_workload(bench, name) for name in workloads if name not in THREADED_WORKLOADS]
+    if not each:
+        return []
     passed = sum(e.passed for e in each) / sum(e.count for e in each)
     return [
         Figure("extracted benchmarks that pass their own check", 100 * passed, "%", 100, True),

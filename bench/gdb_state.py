@@ -4,7 +4,7 @@ import re
 import sys
 from statistics import median
 
-from experiments import LONG_WORKLOAD, Bench
+from experiments import LONG_WORKLOAD, THREADED_WORKLOADS, Bench
 from gdb_flow import TIMED, command_times, in_gdb
 from measure import BenchError
 from results import Figure
@@ -12,7 +12,6 @@ from results import Figure
 STRETCH = 1_000_000_000
 # The share of the bench's size at which every workload runs a little longer than that.
 PERCENT = 50
-THREADED_WORKLOADS = {"xz"}
 
 # The C library sets this once, before main. GDB checks that the stop is that write.
 SCRIPT = """

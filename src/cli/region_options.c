@@ -1,5 +1,6 @@
 #include "cli/region_options.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -15,14 +16,15 @@ static struct trail_error *parse_address(const char *text, uint64_t *out)
 				   text ? text : "");
 }
 
+/* M is a million here, where other options take it for minutes. */
 static struct trail_error *parse_window(const char *text, struct region_rule *rule)
 {
-	static const char units[] = "kMG";
-	if (parse_duration(text, true, &rule->nanoseconds))
-		return NULL;
+	static const char units[] = "KMG";
 	char *end;
 	double count = strtod(text, &end);
-	const char *unit = count >= 1 && *end && !end[1] ? strchr(units, *end) : NULL;
+	const char *unit = *end && !end[1] ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (!unit && parse_duration(text, true, &rule->nanoseconds))
+		return NULL;
 	for (const char *each = units; unit && each <= unit; each++)
 		count *= 1000;
 	if (!(count >= 1 && count <= 1e18) || (*end && !unit))

@@ -35,6 +35,11 @@ static struct trail_error *add_effect(struct job *job, uint64_t position)
 	return NULL;
 }
 
+static bool follows_effect(const struct job *job, uint64_t index)
+{
+	return job->effect_count && job->effects[job->effect_count - 1].position + 1 == index;
+}
+
 static struct trail_error *log_registers(struct capture *logged, const uint64_t *fields)
 {
 	struct trail_error *err = NULL;
@@ -59,19 +64,23 @@ static struct trail_error *log_return(struct capture *logged, const uint64_t *fi
 
 static struct trail_error *log_entry(struct job *job, const struct state_entry *entry)
 {
-	struct capture_effect *effect =
-		job->effect_count ? job->effects + job->effect_count - 1 : NULL;
 	struct capture *logged = &job->logged;
 	if (entry->kind == STATE_TURN || entry->kind == STATE_INTERRUPT)
 		return NULL;
-	if (!effect || effect->position + 1 != entry->index || entry->kind == STATE_VECTORS)
+	/* What `clone` writes is logged before its result, for the new thread to see. */
+	bool is_calls = entry->kind == STATE_WRITE && entry->fields[1] == STATE_BY_KERNEL;
+	struct trail_error *err = is_calls && !follows_effect(job, entry->index)
+					  ? add_effect(job, entry->index - 1)
+					  : NULL;
+	if (err)
+		return err;
+	if (!follows_effect(job, entry->index) || entry->kind == STATE_VECTORS)
 		return capture_refuse(job->history.span,
 				      "at %" PRIu32 ":%" PRIu64
 				      " it uses memory that another process shares, or a debugger "
 				      "changes it",
 				      job->history.span.stream, entry->index);
 	size_t before = logged->change_count;
-	struct trail_error *err = NULL;
 	if (entry->kind == STATE_RETURN)
 		err = log_return(logged, entry->fields);
 	else if (entry->kind == STATE_OBSERVED || entry->kind == STATE_REGISTERS)
@@ -79,7 +88,8 @@ static struct trail_error *log_entry(struct job *job, const struct state_entry *
 	else if (entry->kind == STATE_WRITE && entry->data_size)
 		err = capture_add_memory_change(logged, entry->fields[0], entry->data,
 						entry->data_size);
-	effect->change_count += (uint32_t)(logged->change_count - before);
+	job->effects[job->effect_count - 1].change_count +=
+		(uint32_t)(logged->change_count - before);
 	return err;
 }
 
@@ -136,8 +146,7 @@ static struct trail_error *run_region(struct job *job, struct capture *capture)
 	uint8_t byte;
 	struct trail_error *err = read_registers(job, &capture->initial);
 	err = err ? err : run_to(&job->pass, span, true, &watcher);
-	if (!err && job->effect_count &&
-	    job->effects[job->effect_count - 1].position + 1 == span.end)
+	if (!err && follows_effect(job, span.end))
 		err = run_to(&job->pass, span, false, &watcher);
 	err = err ? err : read_registers(job, &capture->final);
 	/* The last trap needs its page. */

@@ -98,7 +98,7 @@ struct trail_error *page_history_note(void *context, const struct page_note *not
 {
 	struct page_history *history = context;
 	bool is_own = note->stream == history->span.stream;
-	if (!is_own && note->kind < PAGE_BEFORE_WRITE)
+	if (!is_own && note->kind == PAGE_BEFORE_READ)
 		return NULL;
 	if (history->page_count == CAPTURE_PAGES_MAX)
 		return capture_refuse(history->span,
@@ -108,6 +108,7 @@ struct trail_error *page_history_note(void *context, const struct page_note *not
 	page = page ? page : add_page(history, note->address);
 	if (!page)
 		return error_no_memory();
+	page->is_fetched |= note->kind == PAGE_BEFORE_FETCH;
 	if (!is_own)
 		return note_foreign_bytes(history, page, note, bytes);
 	history->own_index = note->index;
@@ -148,6 +149,8 @@ struct trail_error *page_history_finish(struct page_history *history, struct cap
 	struct trail_error *err = ignore_foreign_writes(history, capture);
 	for (struct known_page *page = history->pages;
 	     !err && page < history->pages + history->page_count; page++) {
+		if (!page->initial && page->is_fetched)
+			page->initial = TAKE(page->current);
 		if (!page->initial)
 			continue;
 		struct payload_page head = {

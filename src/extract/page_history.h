@@ -12,6 +12,7 @@ struct known_page {
 	uint64_t use;	  /* by the region */
 	uint8_t *initial; /* NULL until the region comes to it */
 	uint8_t *current; /* NULL while it is `initial` */
+	bool is_fetched;  /* for any thread: the region may run another's translations */
 };
 
 /* The page had other bytes when the region came back to it, having got as far as `index`. */

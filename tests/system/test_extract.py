@@ -87,6 +87,12 @@ class Regions(Extracting):
         [benchmark] = self.extract("--function", "await_thread")["benchmarks"]
         self.run_benchmark(benchmark, "2")
 
+    def test_starts_a_thread_and_runs_the_code_that_it_ran(self):
+        self.execute(self.backtrail, "record", "--state", "-o", self.trail, "--",
+                     "env", "LD_BIND_NOW=1", SCENES, "sharing")
+        [benchmark] = self.extract("--function", "share_code")["benchmarks"]
+        self.run_benchmark(benchmark, "2")
+
     def test_split_regions_have_no_system_calls(self):
         self.record_scene()
         [whole] = self.listed("--function", "read_and_write")
@@ -172,6 +178,14 @@ class Choosing(Extracting):
         self.assertLessEqual(len(result["benchmarks"]), 30)
         self.assertLessEqual(10 * sum(b["instructions"] for b in result["benchmarks"]),
                              len(addresses))
+
+    def test_window_lengths_have_units(self):
+        self.record(SCENES, "phases")
+        millions = self.listed("--window", "1000000")
+        self.assertGreater(len(millions), 5)
+        for length in ("1M", "1m", "1000k", "1000K", "0.001G"):
+            self.assertEqual(self.listed("--window", length), millions)
+        self.assertEqual(len(self.listed("--window", "1min")), 1)
 
     def test_mistakes_are_explained(self):
         self.record_scene()

@@ -24,6 +24,15 @@ static void mark_range(uint8_t *marks, const struct watched_range *range, uint32
 		marks[(range->address - (access_size - 1) + i) % WATCH_MARKS] = 1;
 }
 
+/* Those in which an access that touches the range may start. */
+static void mark_lines(bool *lines, const struct watched_range *range)
+{
+	uint64_t first = (range->address - (WATCH_WIDEST_ACCESS - 1)) / WATCH_WIDEST_ACCESS;
+	uint64_t count = range->size / WATCH_WIDEST_ACCESS + 3;
+	for (uint64_t i = 0; i < count && i < WATCH_LINES; i++)
+		lines[(first + i) % WATCH_LINES] = true;
+}
+
 void watch_prepare(const struct point_table *table, bool has_fs_instructions,
 		   struct watch_marks *marks, struct watch *out)
 {
@@ -35,6 +44,8 @@ void watch_prepare(const struct point_table *table, bool has_fs_instructions,
 	for (const struct watched_range *range = table->ranges;
 	     range < table->ranges + table->range_count; range++) {
 		out->reads |= range->access & RANGE_READ;
+		if (!is_compared)
+			mark_lines(marks->lines, range);
 		for (unsigned i = 0; !is_compared && i < WATCH_ACCESS_SIZES; i++) {
 			if (range->access & RANGE_READ)
 				mark_range(marks->at[0][i], range, 1u << i);
@@ -46,6 +57,9 @@ void watch_prepare(const struct point_table *table, bool has_fs_instructions,
 bool watch_may_overlap(const struct watch *watch, uint32_t address, uint32_t size)
 {
 	const struct point_table *table = watch->table;
+	if (watch->marks && size <= WATCH_WIDEST_ACCESS &&
+	    !watch->marks->lines[address / WATCH_WIDEST_ACCESS % WATCH_LINES])
+		return false;
 	for (const struct watched_range *range = table->ranges;
 	     range < table->ranges + table->range_count; range++) {
 		if (address - (uint32_t)range->address < range->size ||

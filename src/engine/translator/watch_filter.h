@@ -18,11 +18,14 @@
 #define WATCH_WIDEST_ACCESS 64u
 #define WATCH_ACCESS_SIZES 7
 #define WATCH_MARKS 65536
+#define WATCH_LINES (1u << 18)
 
 /* For accesses that only read, then for the others; by the logarithm of their size; by the low 16
  * bits of their address. Not 0 if such an access may touch a range. */
 struct watch_marks {
 	uint8_t at[2][WATCH_ACCESS_SIZES][WATCH_MARKS];
+	/* By more bits of the address: many ranges mark all of the above, and a search is slow. */
+	bool lines[WATCH_LINES];
 };
 
 struct watch {

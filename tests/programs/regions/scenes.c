@@ -143,6 +143,25 @@ static void run_threads(int reads_its_value)
 	pthread_join(thread, NULL);
 }
 
+static void *convert_meanwhile(void *pipe_end)
+{
+	shared.theirs = (uint64_t)strtod("1e3", NULL);
+	require(write(*(int *)pipe_end, "", 1) == 1);
+	pause();
+	return NULL;
+}
+
+/* The other thread is the first to run strtod. */
+REGION uint64_t share_code(void)
+{
+	pthread_t thread;
+	int ends[2];
+	char byte;
+	require(pipe(ends) == 0 && pthread_create(&thread, NULL, convert_meanwhile, &ends[1]) == 0);
+	require(read(ends[0], &byte, 1) == 1);
+	return (uint64_t)strtod("1e3", NULL);
+}
+
 /* Three kinds of call, which differ in their blocks or their length. */
 REGION uint64_t serve(unsigned kind)
 {
@@ -193,6 +212,8 @@ int main(int count, char **arguments)
 		run_phases();
 	if (strcmp(scene, "racing") == 0 || strcmp(scene, "apart") == 0)
 		run_threads(*scene == 'r');
+	if (strcmp(scene, "sharing") == 0)
+		sink = share_code();
 	for (unsigned i = 0; strcmp(scene, "kinds") == 0 && i < 100; i++)
 		sink = serve(i % 10 == 0 ? 2 : i % 2);
 	for (size_t i = 0; !*scene && i < 6; i++)

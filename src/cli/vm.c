@@ -73,7 +73,7 @@ static struct trail_error *record(const struct arguments *arguments, struct vm_o
 	if (!err)
 		err = vm_start(options, &vm, &outcome->status);
 	if (!err && server) {
-		vm_server_start(server, vm);
+		vm_server_start(server, vm, !options->qemu.starts_stopped);
 		announce(stub_server_listener(server), options, argument_flag(arguments, "quiet"));
 	}
 	if (!err)

@@ -300,8 +300,11 @@ static struct trail_error *handle_mode(struct gdb_server *server, void *state,
 	if (is_wanted && !(server->target->abilities & TARGET_RUNS_NON_STOP))
 		return error_new(TRAIL_ERROR_UNSUPPORTED, "only a live program has non-stop mode");
 	struct trail_error *err = is_wanted ? update_threads(server, mode) : NULL;
-	for (size_t i = 0; i < mode->thread_count; i++)
-		mode->threads[i].stays = true;
+	for (size_t i = 0; !err && i < mode->thread_count; i++) {
+		struct target_thread thread = {0};
+		err = target_find_thread(server->target, mode->threads[i].thread, &thread);
+		mode->threads[i].stays = !thread.is_found_running;
+	}
 	server->is_non_stop = is_wanted && !err;
 	rsp_put(reply, "OK");
 	return err;

@@ -19,6 +19,7 @@ struct stub_server {
 	char folder[sizeof(FOLDER_TEMPLATE)];
 	char stub_path[sizeof(FOLDER_TEMPLATE STUB_NAME)];
 	struct stub_owner owner;
+	struct target *target; /* it outlasts a connection, and so may its tracing */
 	bool has_thread;
 	pthread_t thread;
 
@@ -42,15 +43,16 @@ static struct trail_error *connect_stub(struct stub_server *server, int *out)
 static struct trail_error *serve_client(struct stub_server *server, int client)
 {
 	AUTO_CLOSE int stub = -1;
-	struct target *target = NULL;
 	struct trail_error *err = connect_stub(server, &stub);
-	if (!err)
-		err = stub_target_create(stub, server->isa, &server->owner, &target);
+	if (!err && !server->target)
+		err = stub_target_create(server->isa, &server->owner, &server->target);
 	if (err)
 		return err;
 	bool is_over;
-	err = gdb_serve(target, client, client, server->notice, &is_over);
-	target->ops->destroy(target);
+	err = stub_target_connect(server->target, stub);
+	if (!err)
+		err = gdb_serve(server->target, client, client, server->notice, &is_over);
+	stub_target_disconnect(server->target);
 	return err;
 }
 
@@ -131,6 +133,8 @@ void stub_server_destroy(struct stub_server *server)
 	pthread_mutex_unlock(&server->lock);
 	if (server->has_thread)
 		pthread_join(server->thread, NULL);
+	if (server->target)
+		server->target->ops->destroy(server->target);
 	rsp_listener_close(&server->listener);
 	unlink(server->stub_path);
 	rmdir(server->folder);

@@ -21,6 +21,7 @@ struct stub_owner {
 	struct trail_error *(*open_trail)(void *context, struct trail **out);
 	/* Ends with {0}. Each gets `context` as its state. The stub runs all others. */
 	const struct gdb_monitor_command *commands;
+	bool starts_running;
 
 	/* The rest is for qemu-user. */
 	void (*interrupt)(void *context); /* its stub reads nothing while the guest runs */
@@ -29,8 +30,13 @@ struct stub_owner {
 	bool collects_only_core; /* no floating-point registers */
 };
 
-/* Borrows `owner` and `stub`, a connection to a stub that has stopped its guest. */
-struct trail_error *stub_target_create(int stub, enum trail_isa isa, const struct stub_owner *owner,
+/* Borrows `owner`. */
+struct trail_error *stub_target_create(enum trail_isa isa, const struct stub_owner *owner,
 				       struct target **out);
+
+/* Borrows `stub`, a connection to a stub that has stopped its guest, for the time of one GDB.
+ * Disconnect after a failure too. */
+struct trail_error *stub_target_connect(struct target *target, int stub);
+void stub_target_disconnect(struct target *target);
 
 #endif

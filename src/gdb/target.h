@@ -29,6 +29,7 @@ struct target_thread {
 	const char *name;		/* may be NULL */
 	struct trail_position position; /* now, in `target->trail`; stream 0 if it has none */
 	bool is_paused;			/* it is live, and is not being recorded */
+	bool is_found_running;		/* by a GDB that connects in non-stop mode */
 };
 
 enum point_kind { /* in the order of Z0 to Z4 */

@@ -73,11 +73,12 @@ static const struct gdb_monitor_command commands[] = {
 	{0},
 };
 
-void vm_server_start(struct stub_server *server, struct vm *vm)
+void vm_server_start(struct stub_server *server, struct vm *vm, bool starts_running)
 {
 	stub_server_start(server, vm_isa(vm),
 			  &(struct stub_owner){.context = vm,
 					       .publish = publish,
 					       .open_trail = open_trail,
-					       .commands = commands});
+					       .commands = commands,
+					       .starts_running = starts_running});
 }

@@ -6,6 +6,6 @@
 #include "qemu/vm.h"
 
 /* Destroy the server before the machine. */
-void vm_server_start(struct stub_server *server, struct vm *vm);
+void vm_server_start(struct stub_server *server, struct vm *vm, bool starts_running);
 
 #endif

@@ -251,6 +251,35 @@ enum agent_error agent_evaluate(const uint8_t *code, size_t size,
 
 /* NOLINTEND(clang-analyzer-core.CallAndMessage,clang-analyzer-core.uninitialized.*) */
 
+static bool is_narrowing(uint8_t opcode)
+{
+	return opcode == AGENT_OP_EXT || opcode == AGENT_OP_ZERO_EXT;
+}
+
+/* GDB narrows the result of every sum in the source, so a sum that stays wide is an address. */
+static bool uses_address(const uint8_t *code, size_t size)
+{
+	if (size && code[0] >= AGENT_OP_CONST8 && code[0] <= AGENT_OP_CONST64) {
+		size_t at = 1u + shapes[code[0]].operand;
+		return at + 1 < size && (code[at] == AGENT_OP_TRACE ||
+					 ((code[at] == AGENT_OP_ADD || code[at] == AGENT_OP_SUB) &&
+					  !is_narrowing(code[at + 1])));
+	}
+	return size && (code[0] == AGENT_OP_TRACE_QUICK ||
+			(code[0] >= AGENT_OP_REF8 && code[0] <= AGENT_OP_REF64));
+}
+
+void agent_widen_frame_bases(uint8_t *code, size_t size)
+{
+	for (size_t at = 0; at < size && code[at] <= AGENT_OP_ROT && shapes[code[at]].known;) {
+		bool is_register = code[at] == AGENT_OP_REG;
+		at += 1u + shapes[code[at]].operand;
+		if (is_register && at + 2 < size && is_narrowing(code[at]) &&
+		    uses_address(code + at + 2, size - at - 2))
+			code[at + 1] = 64;
+	}
+}
+
 const char *agent_error_text(enum agent_error error)
 {
 	switch (error) {

@@ -92,6 +92,10 @@ enum agent_error agent_evaluate(const uint8_t *code, size_t size,
 				const struct agent_machine *machine,
 				const struct agent_effects *effects, uint64_t *result);
 
+/* Where a frame's base is a register, as Clang has it, GDB 13 narrows that to the width of the
+ * local variable that it is looking for. This undoes it, and leaves all other code alone. */
+void agent_widen_frame_bases(uint8_t *code, size_t size);
+
 /* Accepts any number. */
 const char *agent_error_text(enum agent_error error);
 

@@ -7,6 +7,7 @@
 #include "gdb/flow_target.h"
 #include "gdb/frame_registers.h"
 #include "gdb/live_parts.h"
+#include "gdb/tracing.h"
 
 static struct live_target *live_of(struct target *target)
 {
@@ -179,6 +180,7 @@ static struct trail_error *leave(struct target *target, uint32_t pid, bool kills
 struct trail_error *live_target_finish(struct target *target, struct record_outcome *out)
 {
 	struct live_target *live = live_of(target);
+	tracing_release_kept(target);
 	trail_target_close(&live->history);
 	struct trail_error *err = debuggee_finish(live->debuggee, out);
 	register_layout_release(&live->layout);
@@ -236,7 +238,8 @@ struct trail_error *live_target_create(const struct debuggee_options *options, s
 		.ops = &live_ops,
 		.abilities = TARGET_REVERSES | TARGET_EVALUATES_CONDITIONS | TARGET_STEPS_RANGES |
 			     TARGET_CATCHES_SYSCALLS | TARGET_REPORTS_EXECS | TARGET_IS_LIVE |
-			     TARGET_RUNS_NON_STOP | (options->record.pid ? TARGET_WAS_ATTACHED : 0),
+			     TARGET_KEEPS_TRACING | TARGET_RUNS_NON_STOP |
+			     (options->record.pid ? TARGET_WAS_ATTACHED : 0),
 		.layout = &live->layout,
 		.stop = live->present_stop,
 	};

@@ -1,6 +1,7 @@
 /* Keeping what GDB wants to stop for: breakpoints, watchpoints, signals and system calls. */
 #include <string.h>
 
+#include "agent/bytecode.h"
 #include "base/array.h"
 #include "gdb/service.h"
 #include "gdb/signals.h"
@@ -47,6 +48,7 @@ static struct trail_error *get_conditions(struct rsp_scanner *in, struct stop_po
 			return error_no_memory();
 		}
 		rsp_get_hex(in, code, size);
+		agent_widen_frame_bases(code, size);
 		point->conditions[point->condition_count++] = (struct point_condition){code, size};
 	}
 	return rsp_at_end(in) ? NULL : server_malformed();

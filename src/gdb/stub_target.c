@@ -11,6 +11,7 @@
 #include "base/cleanup.h"
 #include "gdb/stub_inside.h"
 #include "gdb/stub_registers.h"
+#include "gdb/tracing.h"
 
 #define READ_BYTES_MAX 0x7f0u /* in hex, within the stub's packet size */
 
@@ -151,6 +152,7 @@ void stub_tell_of_lost_frames(const struct stub_target *self, struct gdb_client 
 static void destroy(struct target *target)
 {
 	struct stub_target *self = stub_of(target);
+	tracing_release_kept(target);
 	trail_error_destroy(share_experiment(target, 0, NULL));
 	register_layout_release(&self->layout);
 	trail_close(self->trail);
@@ -171,10 +173,11 @@ struct trail_error *stub_target_create(enum trail_isa isa, const struct stub_own
 	struct stub_target *self = calloc(1, sizeof(*self));
 	if (!self)
 		return error_no_memory();
-	self->target = (struct target){.ops = &ops,
-				       .abilities = TARGET_IS_LIVE |
-						    (owner->interrupt ? 0 : TARGET_RUNS_NON_STOP),
-				       .layout = &self->layout};
+	self->target = (struct target){
+		.ops = &ops,
+		.abilities = TARGET_IS_LIVE |
+			     (owner->interrupt ? 0 : TARGET_RUNS_NON_STOP | TARGET_KEEPS_TRACING),
+		.layout = &self->layout};
 	self->owner = owner;
 	self->isa = isa;
 	self->is_left_running = owner->starts_running;

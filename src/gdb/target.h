@@ -154,6 +154,7 @@ enum target_ability {
 	TARGET_WAS_ATTACHED = 1 << 7,  /* live, but GDB detaches on quitting */
 	TARGET_RUNS_NON_STOP = 1 << 8, /* it takes `actions` */
 	TARGET_STOPS_AT_EXIT = 1 << 9, /* live: the user asked for a stop before the process goes */
+	TARGET_KEEPS_TRACING = 1 << 10, /* it calls tracing_release_kept() at its end */
 };
 
 struct target {
@@ -165,6 +166,7 @@ struct target {
 	struct stop stop; /* why it is where it is: set by creating, `resume` and `go_to` */
 	/* Live: GDB's branch tracing, which outlasts a connection. Free it with the target. */
 	struct traced_threads *traced;
+	struct tracing *kept_tracing; /* the experiment, while no GDB is connected */
 };
 
 /* Lists and strings are borrowed until the target's next call. */

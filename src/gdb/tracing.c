@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/cleanup.h"
+
 static void stop(struct tracing *tracing, enum agent_status reason)
 {
 	if (!tracing->experiment)
@@ -32,6 +34,50 @@ static void release(struct gdb_server *server, void *state)
 	definitions_release(&tracing->definitions);
 	rsp_buffer_release(&tracing->lines);
 	tracing->has_looked_for_saved = false;
+}
+
+/* The next GDB finds the definitions and the frames, whether or not the experiment runs on. */
+static void disconnect(struct gdb_server *server, void *state)
+{
+	struct tracing *tracing = state;
+	struct target *target = server->target;
+	struct tracing *kept = target->abilities & TARGET_KEEPS_TRACING && tracing->experiment
+				       ? malloc(sizeof(*kept))
+				       : NULL;
+	if (!kept) {
+		release(server, tracing);
+		return;
+	}
+	if (!tracing->runs_unattended)
+		stop(tracing, AGENT_DISCONNECTED);
+	tracing_forget_frames(server, tracing);
+	rsp_buffer_release(&tracing->lines);
+	tracing->lines = (struct rsp_buffer){0};
+	tracing->uploads = 0;
+	*kept = *tracing;
+	tracing_release_kept(target);
+	target->kept_tracing = kept;
+}
+
+static void reconnect(struct gdb_server *server, struct tracing *tracing)
+{
+	AUTO_FREE struct tracing *kept = TAKE(server->target->kept_tracing);
+	if (kept) {
+		release(server, tracing);
+		*tracing = *kept;
+	}
+}
+
+bool tracing_runs_unattended(const struct target *target)
+{
+	return target->kept_tracing && agent_experiment_running(target->kept_tracing->experiment);
+}
+
+void tracing_release_kept(struct target *target)
+{
+	AUTO_FREE struct tracing *kept = TAKE(target->kept_tracing);
+	if (kept)
+		definitions_release(&kept->definitions);
 }
 
 static struct trail_error *check_target(const struct target *target)
@@ -132,6 +178,18 @@ static struct trail_error *set_circular(struct gdb_server *server, void *state,
 	return NULL;
 }
 
+static struct trail_error *set_unattended(struct gdb_server *server, void *state,
+					  struct rsp_scanner *in, struct rsp_buffer *reply)
+{
+	(void)server;
+	bool is_wanted = rsp_get_bounded(in, 1);
+	if (!rsp_at_end(in))
+		return server_malformed();
+	((struct tracing *)state)->runs_unattended = is_wanted;
+	rsp_put(reply, "OK");
+	return NULL;
+}
+
 /* It takes effect at the next start. */
 static struct trail_error *set_size(struct gdb_server *server, void *state, struct rsp_scanner *in,
 				    struct rsp_buffer *reply)
@@ -178,7 +236,9 @@ static struct trail_error *least_fast_size(struct gdb_server *server, void *stat
 
 static void features(struct gdb_server *server, void *state, struct rsp_buffer *reply)
 {
-	(void)server, (void)state;
+	reconnect(server, state);
+	if (server->target->abilities & TARGET_KEEPS_TRACING)
+		rsp_put(reply, ";DisconnectedTracing+");
 	rsp_put(reply, ";ConditionalTracepoints+;TraceStateVariables+;TracepointSource+"
 		       ";FastTracepoints+;InstallInTrace+;EnableDisableTracepoints+;QTBuffer:size+"
 		       ";tracenz+;qXfer:traceframe-info:read+");
@@ -194,6 +254,7 @@ static const struct gdb_packet packets[] = {
 	{"QTDisable", tracing_disable, 0},
 	{"QTBuffer:circular", set_circular, 0},
 	{"QTBuffer:size", set_size, 0},
+	{"QTDisconnected", set_unattended, 0},
 	{"QTNotes", set_notes, 0},
 	{"QTStart", start, PACKET_TAKES_OUTPUT},
 	{"QTStop", finish, PACKET_TAKES_OUTPUT},
@@ -224,7 +285,7 @@ static const struct gdb_monitor_command commands[] = {
 
 const struct gdb_service gdb_service_tracing = {
 	.state_size = sizeof(struct tracing),
-	.release = release,
+	.release = disconnect,
 	.leave_target = release,
 	.features = features,
 	.packets = packets,

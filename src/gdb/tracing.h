@@ -83,6 +83,7 @@ struct tracing {
 	struct definitions definitions;
 	uint64_t buffer_size; /* 0 for the default */
 	bool is_circular;
+	bool runs_unattended; /* `set disconnected-tracing` */
 	char user[TRACING_NOTE_MAX + 1], notes[TRACING_NOTE_MAX + 1];
 	char stop_notes[TRACING_NOTE_MAX + 1];
 
@@ -103,6 +104,13 @@ struct tracing {
 	struct frame_upload upload;
 	struct frame_view view;
 };
+
+/* tracing.c */
+
+/* Whether the last GDB left an experiment running, with `set disconnected-tracing on`. */
+bool tracing_runs_unattended(const struct target *target);
+
+void tracing_release_kept(struct target *target);
 
 /* tracing_definitions.c */
 

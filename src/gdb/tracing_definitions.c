@@ -123,6 +123,7 @@ static void get_code(struct rsp_scanner *in, struct rsp_buffer *out)
 		rsp_get_hex(in, &byte, 1);
 		rsp_put_bytes(out, &byte, 1);
 	}
+	agent_widen_frame_bases((uint8_t *)out->data, out->size);
 }
 
 static void put_operation(struct rsp_buffer *code, uint8_t opcode, uint64_t operand, size_t size)

@@ -87,6 +87,8 @@ static void put_status(struct rsp_buffer *out, struct tracing *tracing, bool may
 		   ";circular:%d;starttime:%" PRIx64 ";stoptime:%" PRIx64,
 		   experiment ? experiment->ring.created : 0, size - runs[0].size - runs[1].size,
 		   size, tracing->is_circular, tracing->start_time, tracing->stop_time);
+	if (tracing->runs_unattended)
+		rsp_put(out, ";disconn:1");
 	put_text(out, ";username:", tracing->user);
 	put_text(out, ";notes:", tracing->notes);
 }

@@ -47,6 +47,29 @@ TEST(test_arithmetic)
 	assert_int_equal(value_of(CODE(0x24, 1, 2, 3, 4, END)), 0x01020304);
 }
 
+/* How many bits of its register the code keeps, after mending. */
+static unsigned width_kept(const uint8_t *rest, size_t size)
+{
+	uint8_t code[32] = {BYTE(0x26), 0x26, 0, 7, 0x16, 32};
+	memcpy(code + 7, rest, size);
+	agent_widen_frame_bases(code, 7 + size);
+	assert_memory_equal(code + 7, rest, size);
+	return code[6];
+}
+
+TEST(test_only_frame_bases_are_widened)
+{
+	assert_int_equal(width_kept(CODE(BYTE(12), 0x02, BYTE(4), 0x0c, END)), 64);
+	assert_int_equal(width_kept(CODE(0x23, 1, 0, 0x03, 0x19, 0x16, 32, END)), 64);
+	assert_int_equal(width_kept(CODE(BYTE(4), 0x0c, END)), 64);
+	assert_int_equal(width_kept(CODE(0x0d, 4, 0x19, END)), 64);
+	/* An int that lives in the register: x + 5, x < 5, x, and code that is cut short. */
+	assert_int_equal(width_kept(CODE(BYTE(5), 0x02, 0x16, 32, END)), 32);
+	assert_int_equal(width_kept(CODE(BYTE(5), 0x14, END)), 32);
+	assert_int_equal(width_kept(CODE(END)), 32);
+	assert_int_equal(width_kept(CODE(0x25, 0x02)), 32);
+}
+
 TEST(test_edges_that_c_leaves_undefined)
 {
 	assert_int_equal(value_of(CODE(LEAST, MINUS(1), 0x05, END)), INT64_MIN);
@@ -115,6 +138,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_arithmetic),
+		cmocka_unit_test(test_only_frame_bases_are_widened),
 		cmocka_unit_test(test_edges_that_c_leaves_undefined),
 		cmocka_unit_test(test_stack_and_jumps),
 		cmocka_unit_test(test_byte_order_and_address_size),

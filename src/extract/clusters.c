@@ -38,8 +38,10 @@ static void project(const struct block_vectors *vectors, uint64_t length, struct
 		float step = (float)sqrt(share / BLOCK_DIMENSIONS);
 		uint64_t signs = entry.block;
 		signs = random_next(&signs);
+		/* A branch on a random bit would be mispredicted half the time. */
+		const float steps[2] = {-step, step};
 		for (size_t j = 0; j < BLOCK_DIMENSIONS; j++)
-			point->at[j] += signs >> j & 1 ? step : -step;
+			point->at[j] += steps[signs >> j & 1];
 	}
 }
 

@@ -91,13 +91,14 @@ void pages_after_entry(uint8_t kind, const uint64_t *fields)
 		pages_add(fields[2], fields[3]);
 }
 
-void pages_close_fetched(void)
+void pages_close_fetched(uint64_t running)
 {
 	size_t kept = first_fetch;
 	if (first_fetch == SIZE_MAX)
 		return;
 	for (size_t i = first_fetch; i < opening_count; i++) {
-		if (openings[i] % PAGE_BYTES == PAGE_BEFORE_FETCH)
+		if (openings[i] % PAGE_BYTES == PAGE_BEFORE_FETCH &&
+		    page_down(openings[i]) != page_down(running))
 			SYS(mprotect, page_down(openings[i]), PAGE_BYTES, PROT_NONE);
 		else
 			openings[kept++] = openings[i];

@@ -17,8 +17,9 @@ void pages_after_entry(uint8_t kind, const uint64_t *fields);
 /* For memory that has just been mapped. */
 void pages_add(uint64_t start, uint64_t size);
 
-/* Before the guest runs: closes what only the translator has read. */
-void pages_close_fetched(void);
+/* Before the guest runs: closes what only the translator has read, but for the page of the
+ * instruction that runs next. */
+void pages_close_fetched(uint64_t running);
 
 /* From the signal handler. Returns whether the access may be tried again. */
 bool pages_take_fault(uint64_t address, bool writes, bool is_runtimes);

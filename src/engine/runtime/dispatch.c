@@ -253,7 +253,7 @@ static const struct block *next_replayed_block(struct thread *thread, struct arr
 			machine_visit(thread);
 			block = make_partial_block(thread, machine_is_stepping() ? 1 : allowed);
 		}
-		pages_close_fetched();
+		pages_close_fetched(allowed ? thread->context.pc : 0);
 		if (block)
 			return block;
 	}

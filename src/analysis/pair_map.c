@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/huge_pages.h"
+
 static bool grow(struct pair_map *map)
 {
 	size_t capacity = map->capacity ? 2 * map->capacity : 256;
 	struct pair_map larger = {calloc(capacity, sizeof(struct pair_slot)), capacity, map->count};
 	if (!larger.slots)
 		return false;
+	prefer_huge_pages(larger.slots, capacity * sizeof(struct pair_slot));
 	for (size_t i = 0; i < map->capacity; i++)
 		if (map->slots[i].value)
 			*pair_map_slot(&larger, map->slots[i].key) = map->slots[i];

@@ -11,17 +11,26 @@
 #include "base/cleanup.h"
 #include "trail/lock.h"
 
-/* Most steps are between two of the chunk's runs that have followed each other just before. */
-#define RECENT_LINKS (1u << 15)
+/* In a chunk of few runs the same counts would be raised again and again, and each addition must
+ * wait for the last. So its steps are first counted four at a time, which makes three links. */
+#define FEW_RUNS 2048u
+#define STRETCHES (1u << 13)
+#define STRETCH_LINKS 3u
 
-struct recent_link {
-	uint32_t steps; /* the earlier in the high half */
+struct stretch {
+	uint16_t steps[STRETCH_LINKS + 1];
 	uint32_t count; /* 0 if it is unused */
 };
 
+/* Each process lists its runs anew, so that list is dropped at this length. */
+#define KNOWN_RUNS_MAX (1u << 18)
+
 /* The tables of a large program are far bigger than the cache, so lookups are announced ahead. */
 #define LOOKUPS_AHEAD 16u
-#define LINKS_WAITING_MAX 1024u
+
+/* A label is a run's number, and whether code that was left out came just before it. */
+#define AFTER_PASSAGE (1u << 31)
+#define NO_LABEL UINT32_MAX
 
 /* Stands for the run that the share before ended in. */
 #define EARLIER_SHARE UINT32_MAX
@@ -41,15 +50,14 @@ struct counter {
 	struct run_counts counts;
 	struct run_scan scan;
 	struct pair_map run_numbers;
-	struct pair_map link_places; /* from 1 */
-	size_t run_capacity, link_capacity, code_size, code_capacity;
+	struct link_tally tally; /* from a number to a label */
+	size_t run_capacity, code_size, code_capacity;
 	uint32_t last; /* the run that came before */
 	uint64_t table;
-	uint32_t numbers[FLOW_RUNS_MAX]; /* of that table's pieces; 0 until needed */
-	struct pair keys[FLOW_RUNS_MAX];
-	struct recent_link recent[RECENT_LINKS];
-	struct run_link waiting[LINKS_WAITING_MAX];
-	size_t waiting_count;
+	uint32_t labels[FLOW_RUNS_MAX]; /* of that table's pieces; a new run has none until it runs
+					 */
+	struct pair_map known; /* to numbers from runs as chunks list them, which needs no code */
+	struct stretch stretches[STRETCHES];
 };
 
 static struct pair key_of(const struct distinct_run *run, size_t size)
@@ -79,150 +87,129 @@ static uint32_t find_or_add_run(struct counter *counter, struct distinct_run run
 	return (uint32_t)counts->run_count++;
 }
 
-static inline struct distinct_run describe(const struct run_piece *piece, size_t *size)
+static uint32_t number_of(struct counter *counter, const struct run_piece *piece)
 {
 	const struct trail_block *block = piece->block;
-	bool ends_block = piece->first + piece->count == block->count;
-	uint64_t address = piece->first ? run_piece_address(piece, 0) : block->address;
-	*size = (ends_block ? block->address + block->size
-			    : run_piece_address(piece, piece->count)) -
-		address;
-	return (struct distinct_run){
-		.offset =
-			block->module ? block->module_offset + (address - block->address) : address,
+	uint64_t address = run_piece_address(piece, 0);
+	size_t inside = address - block->address;
+	struct distinct_run run = {
+		.offset = block->module ? block->module_offset + inside : address,
 		.address = address,
 		.module = block->module,
 		.count = (uint8_t)piece->count,
 		.isa = block->isa,
-		.ending = ends_block ? block->ending : 0,
+		.ending = piece->first + piece->count == block->count ? block->ending : 0,
 	};
+	return find_or_add_run(counter, run, block->lengths + piece->first, block->bytes + inside,
+			       run_piece_address(piece, piece->count) - address);
 }
 
-static uint32_t number_of(struct counter *counter, const struct run_piece *piece)
+static uint32_t label_for(const struct run_slice *slice, size_t piece, uint32_t number)
 {
-	const struct trail_block *block = piece->block;
-	size_t size;
-	struct distinct_run run = describe(piece, &size);
-	return find_or_add_run(counter, run, block->lengths + piece->first,
-			       block->bytes + (run.address - block->address), size);
+	return number | (slice->passages && slice->passages[piece] ? AFTER_PASSAGE : 0);
 }
 
-/* Looks up all the pieces of a new table at once. Those never seen before stay 0. */
+static struct pair known_key(const struct counter *counter, size_t piece)
+{
+	struct flow_run run = counter->scan.flow.runs[piece];
+	return (struct pair){counter->scan.chunk->space, (uint64_t)run.block << 8 | run.count};
+}
+
 static void start_table(struct counter *counter, const struct run_slice *slice)
 {
-	size_t count = slice->piece_count;
 	counter->table = slice->table;
-	for (size_t i = 0; i < count; i++) {
-		if (i + LOOKUPS_AHEAD < count) {
-			__builtin_prefetch(slice->pieces[i + LOOKUPS_AHEAD].block);
-			__builtin_prefetch(slice->pieces[i + LOOKUPS_AHEAD / 2].block->lengths);
-		}
-		size_t size;
-		struct distinct_run run = describe(&slice->pieces[i], &size);
-		counter->keys[i] = key_of(&run, size);
-	}
-	for (size_t i = 0; i < count; i++) {
-		if (i + LOOKUPS_AHEAD < count)
-			pair_map_prefetch(&counter->run_numbers, counter->keys[i + LOOKUPS_AHEAD]);
-		counter->numbers[i] = pair_map_get(&counter->run_numbers, counter->keys[i]);
+	if (counter->known.count > KNOWN_RUNS_MAX)
+		pair_map_release(&counter->known);
+	for (size_t i = 0; i < slice->piece_count; i++) {
+		if (i + LOOKUPS_AHEAD < slice->piece_count)
+			pair_map_prefetch(&counter->known, known_key(counter, i + LOOKUPS_AHEAD));
+		uint32_t number = pair_map_get(&counter->known, known_key(counter, i));
+		counter->labels[i] = number ? label_for(slice, i, number) : NO_LABEL;
 	}
 }
 
-static uint32_t number_in(struct counter *counter, const struct run_slice *slice, size_t piece)
+static uint32_t label_of(struct counter *counter, const struct run_slice *slice, size_t piece)
 {
+	if (slice->steps && counter->labels[piece] != NO_LABEL)
+		return counter->labels[piece];
+	uint32_t number = number_of(counter, &slice->pieces[piece]);
+	counter->tally.out_of_memory |= !number;
 	if (!slice->steps)
-		return number_of(counter, slice->pieces);
-	if (!counter->numbers[piece])
-		counter->numbers[piece] = number_of(counter, &slice->pieces[piece]);
-	return counter->numbers[piece];
+		return label_for(slice, piece, number);
+	struct pair key = known_key(counter, piece);
+	if (number && !pair_map_get(&counter->known, key))
+		counter->tally.out_of_memory |= !pair_map_add(&counter->known, key, number);
+	return counter->labels[piece] = label_for(slice, piece, number);
 }
 
-static struct pair link_key(const struct run_link *link)
+/* Adds to the link from each of `steps` to the next. */
+static void count_links(struct counter *counter, const struct run_slice *slice,
+			const uint16_t *steps, size_t links, uint32_t times)
 {
-	return (struct pair){link->from, link->to};
-}
-
-static bool settle_links(struct counter *counter)
-{
-	struct run_counts *counts = &counter->counts;
-	const struct run_link *links = counter->waiting;
-	size_t count = counter->waiting_count;
-	uint32_t places[LINKS_WAITING_MAX];
-	counter->waiting_count = 0;
-	if (!ARRAY_RESERVE(counts->links, counter->link_capacity, counts->link_count + count))
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		if (i + LOOKUPS_AHEAD < count)
-			pair_map_prefetch(&counter->link_places,
-					  link_key(&links[i + LOOKUPS_AHEAD]));
-		places[i] = pair_map_get(&counter->link_places, link_key(&links[i]));
-		if (places[i])
-			continue;
-		counts->links[counts->link_count++] =
-			(struct run_link){links[i].from, links[i].to, 0};
-		places[i] = (uint32_t)counts->link_count;
-		if (!pair_map_add(&counter->link_places, link_key(&links[i]), places[i]))
-			return false;
+	struct link_slot *slots = counter->tally.slots;
+	uint32_t mask = counter->tally.mask;
+	uint32_t from = label_of(counter, slice, *steps);
+	for (const uint16_t *step = steps + 1; step <= steps + links; step++) {
+		uint32_t to = counter->labels[*step];
+		/* The mask also drops AFTER_PASSAGE. */
+		struct link_slot *slot = link_slot_for(slots, mask, from, to);
+		if (__builtin_expect(slot->to != to, 0)) {
+			to = label_of(counter, slice, *step);
+			slot = link_tally_claim(&counter->tally, from, to);
+		}
+		slot->count += times;
+		from = to;
 	}
-	for (size_t i = 0; i < count; i++)
-		counts->links[places[i] - 1].count += links[i].count;
-	return true;
 }
 
-static bool queue_link(struct counter *counter, struct run_link link)
+static void retire(struct counter *counter, const struct run_slice *slice, struct stretch *stretch)
 {
-	counter->waiting[counter->waiting_count++] = link;
-	return (counter->waiting_count < LINKS_WAITING_MAX || settle_links(counter)) && link.to;
+	if (stretch->count)
+		count_links(counter, slice, stretch->steps, STRETCH_LINKS, stretch->count);
+	stretch->count = 0;
 }
 
-/* Code that was left out came between, if the piece has a passage. */
-static bool add_link(struct counter *counter, const struct run_slice *slice, uint32_t from,
-		     size_t piece, uint64_t count)
+/* Gives the number of links that it has counted. */
+static size_t count_stretches(struct counter *counter, const struct run_slice *slice)
 {
-	return queue_link(counter,
-			  (struct run_link){slice->passages && slice->passages[piece] ? 0 : from,
-					    number_in(counter, slice, piece), count});
-}
-
-static bool retire(struct counter *counter, const struct run_slice *slice, struct recent_link *link)
-{
-	struct recent_link old = *link;
-	link->count = 0;
-	if (!old.count)
-		return true;
-	uint32_t from = number_in(counter, slice, old.steps >> 16);
-	return from && add_link(counter, slice, from, old.steps & UINT16_MAX, old.count);
-}
-
-static struct recent_link *recent_for(struct counter *counter, uint32_t steps)
-{
-	return &counter->recent[(steps * 0x9e3779b1u) / (UINT32_MAX / RECENT_LINKS + 1)];
+	const uint16_t *steps = slice->steps;
+	const uint16_t *end = steps + (slice->step_count - 1) / STRETCH_LINKS * STRETCH_LINKS;
+	for (; steps < end; steps += STRETCH_LINKS) {
+		uint64_t word;
+		memcpy(&word, steps, sizeof(word));
+		struct stretch *stretch = &counter->stretches[word * UINT64_C(0x9e3779b97f4a7c15) /
+							      (UINT64_MAX / STRETCHES + 1)];
+		if (__builtin_expect(memcmp(stretch->steps, &word, sizeof(word)) != 0, 0)) {
+			retire(counter, slice, stretch);
+			memcpy(stretch->steps, &word, sizeof(word));
+		}
+		stretch->count++;
+	}
+	for (size_t i = 0; i < STRETCHES; i++)
+		retire(counter, slice, &counter->stretches[i]);
+	return (size_t)(end - slice->steps);
 }
 
 static struct trail_error *count_slice(void *context, const struct run_slice *slice)
 {
 	struct counter *counter = context;
 	const uint16_t *steps = slice->steps;
+	size_t links = slice->step_count - 1;
+	if (!link_tally_expect(&counter->tally, counter->counts.run_count + slice->piece_count,
+			       (uint32_t)links))
+		return error_no_memory();
 	if (steps && counter->table != slice->table)
 		start_table(counter, slice);
-	bool is_whole = add_link(counter, slice, counter->last, steps ? *steps : 0, 1);
-	for (size_t i = 1; steps && i < slice->step_count; i++) {
-		uint32_t pair = (uint32_t)steps[i - 1] << 16 | steps[i];
-		struct recent_link *link = recent_for(counter, pair);
-		if (__builtin_expect(link->steps != pair, 0)) {
-			is_whole &= retire(counter, slice, link);
-			link->steps = pair;
-		}
-		link->count++;
+	uint32_t first = label_of(counter, slice, steps ? *steps : 0);
+	link_tally_add(&counter->tally, (struct run_link){counter->last, first, 1});
+	if (steps) {
+		size_t done = slice->piece_count <= FEW_RUNS && links > 8 * STRETCHES
+				      ? count_stretches(counter, slice)
+				      : 0;
+		count_links(counter, slice, steps + done, links - done, 1);
 	}
-	bool is_short = slice->step_count < RECENT_LINKS;
-	for (size_t i = is_short; steps && i < (is_short ? slice->step_count : RECENT_LINKS); i++)
-		is_whole &= retire(
-			counter, slice,
-			is_short ? recent_for(counter, (uint32_t)steps[i - 1] << 16 | steps[i])
-				 : &counter->recent[i]);
-	counter->last = number_in(counter, slice, steps ? steps[slice->step_count - 1] : 0);
-	return is_whole ? NULL : error_no_memory();
+	counter->last = (steps ? counter->labels[steps[links]] : first) & ~AFTER_PASSAGE;
+	return counter->tally.out_of_memory ? error_no_memory() : NULL;
 }
 
 static bool breaks_flow(const struct trail_event *event)
@@ -324,9 +311,10 @@ static void *count_share(void *context)
 		left -= range.to - range.from;
 		counter->error = count_range(counter, range);
 	}
-	if (!counter->error && !settle_links(counter))
+	if (!counter->error && !link_tally_settle(&counter->tally))
 		counter->error = error_no_memory();
 	run_scan_release(&counter->scan);
+	pair_map_release(&counter->known);
 	return NULL;
 }
 
@@ -345,15 +333,28 @@ static bool take_share(struct counter *whole, const struct counter *share)
 					     end - run.code_at - run.count);
 		is_whole = numbers[i];
 	}
-	for (size_t i = 0; is_whole && i < counts->link_count; i++) {
-		struct run_link link = counts->links[i];
+	for (size_t i = 0; is_whole && i < share->tally.count; i++) {
+		struct run_link link = share->tally.links[i];
 		link.from = link.from == EARLIER_SHARE ? whole->last : numbers[link.from];
-		link.to = numbers[link.to];
-		is_whole = queue_link(whole, link);
+		link.to = numbers[link.to & ~AFTER_PASSAGE] | (link.to & AFTER_PASSAGE);
+		link_tally_add(&whole->tally, link);
 	}
 	if (is_whole && share->last != EARLIER_SHARE)
 		whole->last = numbers[share->last];
-	return is_whole && settle_links(whole);
+	return is_whole && !whole->tally.out_of_memory;
+}
+
+/* A passage is a break in the flow. */
+static void finish_counter(struct counter *counter)
+{
+	struct run_link *links = counter->counts.links = counter->tally.links;
+	counter->counts.link_count = counter->tally.count;
+	for (size_t i = 0; i < counter->tally.count; i++)
+		if (links[i].to & AFTER_PASSAGE)
+			links[i] =
+				(struct run_link){0, links[i].to & ~AFTER_PASSAGE, links[i].count};
+	link_tally_release(&counter->tally);
+	pair_map_release(&counter->run_numbers);
 }
 
 static size_t count_shares(uint64_t length)
@@ -402,8 +403,7 @@ struct trail_error *run_counts_make(const struct code_counts_request *request,
 			err = error_no_memory();
 	}
 	for (size_t i = 0; i < count; i++) {
-		pair_map_release(&counters[i].run_numbers);
-		pair_map_release(&counters[i].link_places);
+		finish_counter(&counters[i]);
 		if (i)
 			run_counts_release(&counters[i].counts);
 	}

@@ -3,6 +3,7 @@
 #define ANALYSIS_RUN_COUNTS_H
 
 #include "analysis/code_counts.h"
+#include "analysis/link_tally.h"
 
 /* Runs are numbered from 1, and 0 stands for a break in the flow. */
 struct distinct_run {
@@ -13,12 +14,6 @@ struct distinct_run {
 	uint8_t count;
 	uint8_t isa;
 	uint8_t ending;
-};
-
-struct run_link {
-	uint32_t from;
-	uint32_t to;
-	uint64_t count;
 };
 
 /* Every execution of a run is in exactly one link to it. */

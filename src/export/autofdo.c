@@ -5,14 +5,14 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
-#include "symbols/source_map.h"
+#include "export/lined_code.h"
 
 struct gatherer {
 	struct sum *sum;
 	struct symbols *symbols;
 	bool is_for_gcc;
 	struct counted_module module;
-	struct source_map map;
+	const struct source_map *map;
 	uint32_t *instances;	 /* by body; 0 in a function that never ran */
 	struct pair_map entries; /* from an offset to the instance that starts there */
 };
@@ -50,7 +50,7 @@ static uint32_t add_instance(struct gatherer *gatherer, const struct source_body
 	uint64_t location = AUTOFDO_INLINED;
 	if (body->parent != SOURCE_MAP_NONE) {
 		parent = gatherer->instances[body->parent];
-		location |= locate(gatherer, &gatherer->map.bodies[body->parent], body->call_line,
+		location |= locate(gatherer, &gatherer->map->bodies[body->parent], body->call_line,
 				   body->call_discriminator)
 				    .key;
 	}
@@ -64,7 +64,7 @@ static uint32_t add_instance(struct gatherer *gatherer, const struct source_body
 
 static bool add_instances(struct gatherer *gatherer)
 {
-	const struct source_map *map = &gatherer->map;
+	const struct source_map *map = gatherer->map;
 	AUTO_FREE bool *ran = calloc(map->body_count, sizeof(*ran));
 	if (!ran)
 		return false;
@@ -124,7 +124,7 @@ static void add_row(struct gatherer *gatherer, const struct source_row *row, boo
 	if (!instance || row->start == row->end)
 		return;
 	struct location location =
-		locate(gatherer, &gatherer->map.bodies[row->body], row->line, row->discriminator);
+		locate(gatherer, &gatherer->map->bodies[row->body], row->line, row->discriminator);
 	struct ledger_key key = {{{NULL, instance}, {NULL, location.key}}};
 	struct ledger_row *line = ledger_row(&sum->counts, key);
 	if (!settles) {
@@ -143,37 +143,39 @@ static void add_row(struct gatherer *gatherer, const struct source_row *row, boo
 	line->extra = 0;
 }
 
-static struct trail_error *add_module(struct gatherer *gatherer)
+static struct trail_error *add_module(struct gatherer gatherer)
 {
-	const struct source_map *map = &gatherer->map;
+	const struct source_map *map = gatherer.map;
 	AUTO_FREE uint32_t *instances = calloc(map->body_count, sizeof(*instances));
-	gatherer->instances = instances;
-	if (!instances || !add_instances(gatherer))
-		return error_no_memory();
-	for (size_t first = 0, end = 0; first < map->row_count;) {
+	gatherer.instances = instances;
+	bool is_whole = instances && add_instances(&gatherer);
+	for (size_t first = 0, end = 0; is_whole && first < map->row_count;) {
 		while (end < map->row_count && map->rows[end].body == map->rows[first].body)
-			add_row(gatherer, &map->rows[end++], false);
+			add_row(&gatherer, &map->rows[end++], false);
 		while (first < end)
-			add_row(gatherer, &map->rows[first++], true);
+			add_row(&gatherer, &map->rows[first++], true);
 	}
-	return NULL;
+	pair_map_release(&gatherer.entries);
+	return is_whole ? NULL : error_no_memory();
+}
+
+static struct trail_error *add_for_llvm(struct sum *sum, const struct export_job *job,
+					const struct counted_module *module,
+					const struct source_map *map)
+{
+	return add_module((struct gatherer){sum, job->symbols, false, *module, .map = map});
+}
+
+static struct trail_error *add_for_gcc(struct sum *sum, const struct export_job *job,
+				       const struct counted_module *module,
+				       const struct source_map *map)
+{
+	return add_module((struct gatherer){sum, job->symbols, true, *module, .map = map});
 }
 
 struct trail_error *autofdo_add(struct sum *sum, const struct export_job *job, bool is_for_gcc)
 {
-	AUTO_CODE_COUNTS struct code_counts counts = {0};
-	struct trail_error *err = sum_count_code(sum, job, &counts);
-	for (struct counted_module module = {.counts = &counts};
-	     !err && counted_module_next(&module, job, false);) {
-		struct gatherer gatherer = {sum, job->symbols, is_for_gcc, .module = module};
-		err = source_map_make(job->symbols, module.file->id,
-				      counts.instructions[module.first].offset, &gatherer.map);
-		if (!err && gatherer.map.row_count)
-			err = add_module(&gatherer);
-		source_map_release(&gatherer.map);
-		pair_map_release(&gatherer.entries);
-	}
-	return err;
+	return lined_code_visit(sum, job, is_for_gcc ? add_for_gcc : add_for_llvm);
 }
 
 static void print_name(const char *name, FILE *out)

@@ -71,8 +71,8 @@ static bool mark_targets(struct binary *binary, const struct linked_function *fu
 	size_t size = symbols_read_file(binary->symbols, module->file->id, function->start, bytes,
 					function->end - function->start);
 	struct isa_class class;
-	for (size_t at = 0;
-	     at < size && isa_classify(isa, bytes + at, size - at, function->start + at, &class);
+	for (size_t at = 0; at < size && isa_classify_quickly(isa, bytes + at, size - at,
+							      function->start + at, &class);
 	     at += class.length) {
 		bool jumps =
 			class.ending == TRAIL_ENDING_BRANCH || class.ending == TRAIL_ENDING_JUMP;

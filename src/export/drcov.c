@@ -53,7 +53,8 @@ static struct trail_error *add_module(struct sum *sum, const struct export_job *
 static struct trail_error *add_trail(struct sum *sum, const struct export_job *job)
 {
 	AUTO_CODE_COUNTS struct code_counts counts = {0};
-	struct trail_error *err = sum_count_coverage(sum, job, &counts);
+	sum_warn_of_sampled_coverage(sum, job);
+	struct trail_error *err = sum_count_code(sum, job, &counts);
 	if (err)
 		return err;
 	AUTO_FREE bool *is_target = calloc(counts.instruction_count + 1, sizeof(*is_target));

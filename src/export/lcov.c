@@ -4,10 +4,9 @@
  * counts the times that it fell through and has the times that it jumped in `extra`. */
 #include <inttypes.h>
 
-#include "export/sum.h"
+#include "export/lined_code.h"
 #include "isa/classify.h"
 #include "symbols/file_bytes.h"
-#include "symbols/source_map.h"
 
 enum kind {
 	KIND_FUNCTION,
@@ -19,14 +18,17 @@ struct coverage {
 	struct sum *sum;
 	struct symbols *symbols;
 	struct counted_module module;
+	const char *file, *file_text; /* the latest, as the map and the ledger have it */
 };
 
-static struct ledger_row *row_for(struct sum *sum, const char *file, enum kind kind, uint32_t line,
-				  const char *name, uint64_t number)
+static struct ledger_row *row_for(struct coverage *coverage, const char *file, enum kind kind,
+				  uint32_t line, const char *name, uint64_t number)
 {
-	file = ledger_text(&sum->things, file, "");
-	return ledger_row(&sum->counts,
-			  (struct ledger_key){{{file, kind}, {NULL, line}, {name, number}}});
+	if (file != coverage->file)
+		coverage->file_text =
+			ledger_text(&coverage->sum->things, coverage->file = file, "");
+	struct ledger_key key = {{{coverage->file_text, kind}, {NULL, line}, {name, number}}};
+	return ledger_row(&coverage->sum->counts, key);
 }
 
 static uint64_t jumps_of(const struct code_counts *counts, const struct counted_instruction *branch)
@@ -44,28 +46,34 @@ static bool classify(const struct coverage *coverage, const struct counted_instr
 		     uint64_t offset, struct isa_class *out)
 {
 	if (ran)
-		return isa_classify(ran->isa, ran->bytes, ran->size, offset, out);
+		return isa_classify_quickly(ran->isa, ran->bytes, ran->size, offset, out);
 	const struct counted_module *module = &coverage->module;
 	enum trail_isa isa = module->counts->instructions[module->first].isa;
 	uint8_t bytes[ISA_INSTRUCTION_BYTES_MAX];
 	size_t size = symbols_read_file(coverage->symbols, module->file->id, offset, bytes,
 					sizeof(bytes));
 	return isa != TRAIL_ISA_ARM && isa != TRAIL_ISA_THUMB &&
-	       isa_classify(isa, bytes, size, offset, out);
+	       isa_classify_quickly(isa, bytes, size, offset, out);
 }
 
 static void add_branches(struct coverage *coverage, const struct source_row *row, uint64_t *number)
 {
+	const struct counted_instruction *all = coverage->module.counts->instructions;
+	const struct counted_instruction *end = all + coverage->module.end;
+	const struct counted_instruction *next =
+		all + counted_module_from(&coverage->module, row->start);
 	struct isa_class class;
 	for (uint64_t offset = row->start; offset < row->end; offset += class.length) {
+		while (next < end && next->offset < offset)
+			next++;
 		const struct counted_instruction *ran =
-			counted_module_at(&coverage->module, offset);
+			next < end && next->offset == offset ? next : NULL;
 		if (!classify(coverage, ran, offset, &class))
 			return;
 		if (!class.conditional || class.ending == TRAIL_ENDING_NONE)
 			continue;
-		struct ledger_row *branch = row_for(coverage->sum, row->file, KIND_BRANCH,
-						    row->line, NULL, (*number)++);
+		struct ledger_row *branch =
+			row_for(coverage, row->file, KIND_BRANCH, row->line, NULL, (*number)++);
 		branch->count += ran ? ran->falls : 0;
 		branch->extra += ran ? jumps_of(coverage->module.counts, ran) : 0;
 	}
@@ -86,7 +94,7 @@ static uint64_t add_line(struct coverage *coverage, const struct source_row **ro
 		if (coverage->sum->source != SUM_OF_SAMPLES)
 			add_branches(coverage, next, &branches);
 	}
-	row_for(coverage->sum, first->file, KIND_LINE, first->line, NULL, 0)->count += count;
+	row_for(coverage, first->file, KIND_LINE, first->line, NULL, 0)->count += count;
 	*row = next;
 	return count;
 }
@@ -111,25 +119,25 @@ static void add_body(struct coverage *coverage, const struct source_map *map,
 	calls = calls ? calls : ran;
 	struct sum *sum = coverage->sum;
 	const char *name = ledger_text(&sum->things, body->name, ",");
-	row_for(sum, body->file, KIND_FUNCTION, body->line, name, 0)->count += calls;
+	row_for(coverage, body->file, KIND_FUNCTION, body->line, name, 0)->count += calls;
 	if (!has_heading)
-		row_for(sum, body->file, KIND_LINE, body->line, NULL, 0)->count += calls;
+		row_for(coverage, body->file, KIND_LINE, body->line, NULL, 0)->count += calls;
+}
+
+static struct trail_error *add_module(struct sum *sum, const struct export_job *job,
+				      const struct counted_module *module,
+				      const struct source_map *map)
+{
+	struct coverage coverage = {sum, job->symbols, .module = *module};
+	for (const struct source_row *row = map->rows; row < map->rows + map->row_count;)
+		add_body(&coverage, map, &row);
+	return NULL;
 }
 
 static struct trail_error *add_trail(struct sum *sum, const struct export_job *job)
 {
-	AUTO_CODE_COUNTS struct code_counts counts = {0};
-	struct coverage coverage = {sum, job->symbols, {.counts = &counts}};
-	struct trail_error *err = sum_count_coverage(sum, job, &counts);
-	while (!err && counted_module_next(&coverage.module, job, false)) {
-		AUTO_SOURCE_MAP struct source_map map = {0};
-		err = source_map_make(job->symbols, coverage.module.file->id,
-				      counts.instructions[coverage.module.first].offset, &map);
-		for (const struct source_row *row = map.rows;
-		     !err && row && row < map.rows + map.row_count;)
-			add_body(&coverage, &map, &row);
-	}
-	return err;
+	sum_warn_of_sampled_coverage(sum, job);
+	return lined_code_visit(sum, job, add_module);
 }
 
 static void print_functions(struct ledger_span rows, FILE *out)

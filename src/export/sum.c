@@ -9,6 +9,7 @@
 #include "analysis/sampled_counts.h"
 #include "base/text.h"
 #include "isa/classify.h"
+#include "trail/search.h"
 
 struct trail_error *sum_add(struct sum *sum, const struct sum_format *format,
 			    struct export_job *job)
@@ -134,13 +135,11 @@ struct trail_error *sum_count_code(struct sum *sum, const struct export_job *job
 	return err ? err : code_counts_make(&request, out);
 }
 
-struct trail_error *sum_count_coverage(struct sum *sum, const struct export_job *job,
-				       struct code_counts *out)
+void sum_warn_of_sampled_coverage(const struct sum *sum, const struct export_job *job)
 {
 	if (!sum->source && export_is_sampled(job))
 		job->warn("%s has only samples, so much that ran will seem not to have",
 			  trail_info(job->trail)->path);
-	return sum_count_code(sum, job, out);
 }
 
 static bool is_named(char *const *names, const char *path)
@@ -149,6 +148,16 @@ static bool is_named(char *const *names, const char *path)
 		if (fnmatch(*names, strchr(*names, '/') ? path : text_base_name(path), 0) == 0)
 			return true;
 	return false;
+}
+
+bool export_wants_module(const struct export_job *job, const struct trail_module *file,
+			 bool with_system)
+{
+	if (symbols_module_is_anonymous(job->symbols, file->id))
+		return false;
+	if (job->modules && *job->modules)
+		return is_named(job->modules, file->path);
+	return with_system || !module_identify(job->trail, file->id).is_system;
 }
 
 bool counted_module_next(struct counted_module *module, const struct export_job *job,
@@ -162,22 +171,25 @@ bool counted_module_next(struct counted_module *module, const struct export_job 
 		       counts->instructions[module->end].module == id)
 			module->end++;
 		module->file = trail_module_find(job->trail, id);
-		if (!module->file || symbols_module_is_anonymous(job->symbols, id))
-			continue;
-		struct module_identity identity = module_identify(job->trail, id);
-		module->identity = identity.hash;
-		if (job->modules && *job->modules ? is_named(job->modules, module->file->path)
-						  : with_system || !identity.is_system)
+		if (module->file && export_wants_module(job, module->file, with_system)) {
+			module->identity = module_identify(job->trail, id).hash;
 			return true;
+		}
 	}
 	return false;
+}
+
+size_t counted_module_from(const struct counted_module *module, uint64_t offset)
+{
+	const struct counted_instruction *own = module->counts->instructions + module->first;
+	return module->first + COUNT_LEADING(module->end - module->first, own[i].offset < offset);
 }
 
 const struct counted_instruction *counted_module_at(const struct counted_module *module,
 						    uint64_t offset)
 {
 	const struct counted_instruction *all = module->counts->instructions;
-	size_t place = code_counts_from(module->counts, module->file->id, offset);
+	size_t place = counted_module_from(module, offset);
 	return place < module->end && all[place].offset == offset ? &all[place] : NULL;
 }
 
@@ -185,8 +197,8 @@ uint64_t counted_module_peak(const struct counted_module *module, uint64_t start
 {
 	const struct counted_instruction *all = module->counts->instructions;
 	uint64_t peak = 0;
-	for (size_t i = code_counts_from(module->counts, module->file->id, start);
-	     i < module->end && all[i].offset < end; i++)
+	for (size_t i = counted_module_from(module, start); i < module->end && all[i].offset < end;
+	     i++)
 		peak = all[i].count > peak ? all[i].count : peak;
 	return peak;
 }
@@ -218,7 +230,7 @@ uint64_t counted_module_entries(const struct counted_module *module, struct symb
 enum trail_ending counted_ending(const struct counted_instruction *instruction)
 {
 	struct isa_class class = {0};
-	isa_classify(instruction->isa, instruction->bytes, instruction->size, instruction->offset,
-		     &class);
+	isa_classify_quickly(instruction->isa, instruction->bytes, instruction->size,
+			     instruction->offset, &class);
 	return class.ending;
 }

@@ -62,12 +62,16 @@ struct trail_error *sum_note_source(struct sum *sum, const struct export_job *jo
 struct trail_error *sum_count_code(struct sum *sum, const struct export_job *job,
 				   struct code_counts *out);
 
-/* The same, with a warning if the counts will miss code that ran. */
-struct trail_error *sum_count_coverage(struct sum *sum, const struct export_job *job,
-				       struct code_counts *out);
+/* Comes before counting: samples miss code that ran. */
+void sum_warn_of_sampled_coverage(const struct sum *sum, const struct export_job *job);
 
 #define SUM_LACKS_LINES \
 	"no code that ran has source lines; build with -g, or name a system library with --module"
+
+/* Whether it is a file, and one that the job names. If the job names none, it wants all but the
+ * system's libraries, or with `with_system`, those too. */
+bool export_wants_module(const struct export_job *job, const struct trail_module *file,
+			 bool with_system);
 
 /* The counted instructions of one module. */
 struct counted_module {
@@ -78,10 +82,12 @@ struct counted_module {
 	size_t end;
 };
 
-/* Start with {.counts = counts}. It goes on to the next that is a file and that the job names. If
- * the job names none, it takes all but the system's libraries, or with `with_system`, those too. */
+/* Start with {.counts = counts}. It goes on to the next that the job wants. */
 bool counted_module_next(struct counted_module *module, const struct export_job *job,
 			 bool with_system);
+
+/* The place of its first instruction at or after the offset, or `end`. */
+size_t counted_module_from(const struct counted_module *module, uint64_t offset);
 
 /* NULL if it never ran. */
 const struct counted_instruction *counted_module_at(const struct counted_module *module,

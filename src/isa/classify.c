@@ -72,3 +72,15 @@ bool isa_classify(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_
 	*out = class;
 	return true;
 }
+
+bool isa_classify_quickly(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
+			  struct isa_class *out)
+{
+	struct isa_class class = {.target_isa = (uint8_t)isa, .can_fault = true};
+	if (isa != TRAIL_ISA_X86_64)
+		return isa_classify(isa, bytes, size, address, out);
+	if (!classify_x86_plain(true, bytes, size, address, &class))
+		return false;
+	*out = class;
+	return true;
+}

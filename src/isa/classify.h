@@ -34,6 +34,11 @@ struct isa_class {
 bool isa_classify(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
 		  struct isa_class *out);
 
+/* The same, several times quicker on x86, for bytes that are known to be code. It takes some
+ * undefined opcodes for instructions, and `can_fault` errs towards true. */
+bool isa_classify_quickly(enum trail_isa isa, const uint8_t *bytes, size_t size, uint64_t address,
+			  struct isa_class *out);
+
 /* For an instruction that an earlier `it` covers, which its own bytes can't tell. */
 static inline void isa_class_make_conditional(struct isa_class *class)
 {

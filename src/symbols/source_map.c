@@ -204,6 +204,19 @@ static void add_bodies(struct mapper *mapper, Dwarf_Die *scope, uint32_t outer, 
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
+static int compare_rows(const void *left, const void *right)
+{
+	const struct source_row *a = left, *b = right;
+	if (a->body != b->body)
+		return COMPARE(a->body, b->body);
+	if (a->file != b->file)
+		return strcmp(a->file, b->file);
+	if (a->line != b->line)
+		return COMPARE(a->line, b->line);
+	return a->discriminator != b->discriminator ? COMPARE(a->discriminator, b->discriminator)
+						    : COMPARE(a->start, b->start);
+}
+
 static void add_unit(struct mapper *mapper, Dwarf_Die *unit, Dwarf_Die *contents)
 {
 	struct source_map *map = mapper->map;
@@ -226,19 +239,9 @@ static void add_unit(struct mapper *mapper, Dwarf_Die *unit, Dwarf_Die *contents
 		map->rows[kept++] = row;
 	}
 	map->row_count = kept;
-}
-
-static int compare_rows(const void *left, const void *right)
-{
-	const struct source_row *a = left, *b = right;
-	if (a->body != b->body)
-		return COMPARE(a->body, b->body);
-	if (a->file != b->file)
-		return strcmp(a->file, b->file);
-	if (a->line != b->line)
-		return COMPARE(a->line, b->line);
-	return a->discriminator != b->discriminator ? COMPARE(a->discriminator, b->discriminator)
-						    : COMPARE(a->start, b->start);
+	if (kept > mapper->first_row)
+		qsort(map->rows + mapper->first_row, kept - mapper->first_row, sizeof(*map->rows),
+		      compare_rows);
 }
 
 static void keep_key(void *key)
@@ -246,12 +249,12 @@ static void keep_key(void *key)
 	(void)key;
 }
 
-struct trail_error *source_map_make(struct symbols *symbols, uint32_t module, uint64_t offset,
+struct trail_error *source_map_make(struct symbols *symbols, uint32_t module,
 				    struct source_map *out)
 {
 	struct mapper mapper = {out, .image = symbols_lock_image(symbols, module)};
 	symbols_unlock(symbols, module);
-	uint64_t address;
+	uint64_t address, offset = mapper.image->segment_count ? mapper.image->segments->offset : 0;
 	struct source *source = symbols_lock_source(symbols, module, offset, &address);
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die die, split;
@@ -263,8 +266,6 @@ struct trail_error *source_map_make(struct symbols *symbols, uint32_t module, ui
 				 type == DW_UT_skeleton && split.addr ? &split : &die);
 	symbols_unlock(symbols, module);
 	tdestroy(mapper.entries, keep_key);
-	if (out->row_count)
-		qsort(out->rows, out->row_count, sizeof(*out->rows), compare_rows);
 	return mapper.out_of_memory ? error_no_memory() : NULL;
 }
 

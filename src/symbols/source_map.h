@@ -37,9 +37,8 @@ struct source_map {
 	void *paths; /* private */
 };
 
-/* `offset` is that of any of the module's code. Without DWARF, the map is empty. Release `out`,
- * which starts zeroed, even after a failure. */
-struct trail_error *source_map_make(struct symbols *symbols, uint32_t module, uint64_t offset,
+/* Without DWARF, the map is empty. Release `out`, which starts zeroed, even after a failure. */
+struct trail_error *source_map_make(struct symbols *symbols, uint32_t module,
 				    struct source_map *out);
 void source_map_release(struct source_map *map);
 

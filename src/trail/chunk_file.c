@@ -104,9 +104,17 @@ const struct flow_chunk *trail_flow_chunks(const struct trail *trail, uint32_t s
 
 static uint64_t instructions_in(const struct flow *flow)
 {
-	uint64_t sum = 0;
-	for (uint32_t i = 0; i < flow->step_count; i++)
-		sum += flow->runs[flow->steps[i]].count;
+	const struct flow_run *runs = flow->runs;
+	uint32_t sum = 0, i = 0;
+	_Static_assert(FLOW_STEPS_MAX <= UINT32_MAX / UINT8_MAX, "the sum fits");
+	/* Loads limit the speed, so one fetches four steps. */
+	for (uint64_t four; i + 4 <= flow->step_count; i += 4) {
+		memcpy(&four, flow->steps + i, sizeof(four));
+		sum += runs[(uint16_t)four].count + runs[(uint32_t)four >> 16].count +
+		       runs[(uint16_t)(four >> 32)].count + runs[four >> 48].count;
+	}
+	for (; i < flow->step_count; i++)
+		sum += runs[flow->steps[i]].count;
 	return sum;
 }
 

@@ -14,6 +14,7 @@ add_unit_test(stack_index SOURCES test_stack_index.c LIBRARIES test_stage)
 add_unit_test(stack_fold SOURCES test_stack_fold.c LIBRARIES test_stage)
 add_unit_test(stack_pick SOURCES test_stack_pick.c LIBRARIES bt_analysis)
 add_unit_test(distribution SOURCES test_distribution.c LIBRARIES bt_analysis)
+add_unit_test(link_tally SOURCES test_link_tally.c LIBRARIES bt_analysis)
 
 add_executable(print_stacks print_stacks.c)
 target_link_libraries(print_stacks PRIVATE bt_analysis)

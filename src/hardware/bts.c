@@ -190,15 +190,35 @@ static void take_branch(struct bts *bts, uint64_t from, uint64_t to)
 	}
 }
 
-/* The kernel fills the ends of its pages with zeros. */
-void bts_feed(struct bts *bts, const uint8_t *records, size_t size)
+/* Where both programs have code, the kernel's return to an entry point shows the new one. */
+static bool follows_exec(const struct bts *bts, const struct coming_exec *exec, uint64_t from,
+			 uint64_t to)
+{
+	if (!is_kernel(from))
+		return coming_exec_has_alone(exec, &bts->task, from);
+	return !is_kernel(to) && (coming_exec_has_alone(exec, &bts->task, to) ||
+				  (bts->place->has_run && to != bts->place->address &&
+				   coming_exec_starts_at(exec, to)));
+}
+
+/* The kernel fills the ends of its pages with zeros, but may leave an old record's last words. */
+struct trail_error *bts_feed(struct bts *bts, const uint8_t *records, size_t size,
+			     struct coming_exec *exec)
 {
 	for (const uint8_t *record = records; record < records + size; record += BTS_RECORD_SIZE) {
 		uint64_t from = load_le(record, sizeof(from));
 		uint64_t to = load_le(record + sizeof(from), sizeof(to));
-		if (from || to)
-			take_branch(bts, from, to);
+		if (!from && !is_kernel(to))
+			continue;
+		if (exec && exec->space && follows_exec(bts, exec, from, to)) {
+			struct task task = exec->pass(exec);
+			struct trail_error *err = bts_enter(bts, &task, bts->time);
+			if (err)
+				return err;
+		}
+		take_branch(bts, from, to);
 	}
+	return NULL;
 }
 
 void bts_break(struct bts *bts, const char *why)

@@ -3,6 +3,7 @@
 #ifndef HARDWARE_BTS_H
 #define HARDWARE_BTS_H
 
+#include "hardware/coming_exec.h"
 #include "hardware/resumption.h"
 
 /* The source, the target, and flags, each of 64 bits. */
@@ -22,8 +23,9 @@ struct track *bts_track(const struct bts *bts);
 /* Says whose the next records are, and the time that selects its mappings. */
 struct trail_error *bts_enter(struct bts *bts, const struct task *task, uint64_t time);
 
-/* `size` is a multiple of the record's. */
-void bts_feed(struct bts *bts, const uint8_t *records, size_t size);
+/* `size` is a multiple of the record's. `exec` may be NULL. */
+struct trail_error *bts_feed(struct bts *bts, const uint8_t *records, size_t size,
+			     struct coming_exec *exec);
 
 /* The next record does not follow from the last. */
 void bts_break(struct bts *bts, const char *why);

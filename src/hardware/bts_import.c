@@ -36,7 +36,8 @@ static struct trail_error *read_some(struct raw_import *raw, size_t index)
 	size_t size = stream->rest_size + count;
 	stream->rest_size = size % BTS_RECORD_SIZE;
 	memcpy(stream->rest, raw->bytes + size - stream->rest_size, stream->rest_size);
-	bts_feed(stream->bts, raw->bytes, size - stream->rest_size);
+	if ((err = bts_feed(stream->bts, raw->bytes, size - stream->rest_size, NULL)))
+		return err;
 	if (raw->import->options->progress)
 		raw->import->options->progress(count);
 
@@ -115,8 +116,7 @@ struct trail_error *import_bts(struct import *import)
 
 struct perf_bts {
 	struct perf_decoder base;
-	struct resumptions resumptions;
-	struct bytes_out streams; /* struct bts * */
+	struct bytes_out queues; /* struct perf_queue *: those that have a track */
 };
 
 static struct trail_error *prepare(struct perf_decoder *decoder, struct bytes_in head,
@@ -129,59 +129,73 @@ static struct trail_error *prepare(struct perf_decoder *decoder, struct bytes_in
 	return NULL;
 }
 
+static struct perf_queue *queue_at(const struct perf_decoder *decoder, size_t index)
+{
+	const struct bytes_out *queues = &((const struct perf_bts *)decoder)->queues;
+	return index < queues->size / sizeof(void *) ? ((struct perf_queue **)queues->data)[index]
+						     : NULL;
+}
+
+static struct trail_error *add_stream(struct perf_bts *own, struct perf_queue *queue)
+{
+	struct perf_world *world = own->base.world;
+	struct trail_error *err = bts_create(world->builder, queue->stream, &world->resumptions,
+					     (struct bts **)&queue->state);
+	if (err)
+		return err;
+	queue->track = bts_track(queue->state);
+	put_bytes(&own->queues, &queue, sizeof(void *));
+	return own->queues.failed ? error_no_memory() : NULL;
+}
+
 static struct trail_error *begin(struct perf_decoder *decoder, struct perf_queue *queue,
 				 const struct perf_fragment *fragment)
 {
-	struct perf_bts *own = (struct perf_bts *)decoder;
-	if (!queue->state) {
-		struct trail_error *err =
-			bts_create(decoder->world->builder, queue->stream, &own->resumptions,
-				   (struct bts **)&queue->state);
-		if (err)
-			return err;
-		put_bytes(&own->streams, &queue->state, sizeof(queue->state));
-	}
-	struct task task =
-		perf_queue_enter(decoder->world, queue, fragment, bts_track(queue->state));
-	return own->streams.failed ? error_no_memory()
-				   : bts_enter(queue->state, &task, fragment->time);
+	struct trail_error *err =
+		queue->state ? NULL : add_stream((struct perf_bts *)decoder, queue);
+	if (err)
+		return err;
+	struct perf_queue *other;
+	for (size_t i = 0; queue->cpu != PERF_NONE && (other = queue_at(decoder, i)); i++)
+		if (other != queue && other->loss)
+			perf_queue_catch_up(other, fragment);
+	struct task task = perf_queue_enter(queue, fragment);
+	return bts_enter(queue->state, &task, fragment->time);
 }
 
 static struct trail_error *feed(struct perf_decoder *decoder, struct perf_queue *queue,
 				const uint8_t *bytes, size_t size)
 {
 	(void)decoder;
-	bts_feed(queue->state, bytes, size);
-	return NULL;
+	return bts_feed(queue->state, bytes, size, &queue->exec);
 }
 
 static struct trail_error *end(struct perf_decoder *decoder, struct perf_queue *queue,
 			       const struct perf_fragment *fragment, const char *loss)
 {
 	(void)decoder;
+	(void)fragment;
 	if (loss)
 		bts_break(queue->state, loss);
-	perf_queue_leave(queue, fragment, bts_track(queue->state));
+	perf_queue_leave(queue);
 	return NULL;
 }
 
 static struct trail_error *flush(struct perf_decoder *decoder)
 {
-	const struct bytes_out *streams = &((struct perf_bts *)decoder)->streams;
 	struct trail_error *err = NULL;
-	for (size_t i = 0; i < streams->size / sizeof(void *) && !err; i++)
-		err = track_flush(bts_track(((struct bts **)streams->data)[i]));
+	for (size_t i = 0; queue_at(decoder, i) && !err; i++)
+		err = track_flush(queue_at(decoder, i)->track);
 	return err;
 }
 
 static struct trail_error *finish(struct perf_decoder *decoder, struct perf_queue *queue)
 {
-	if (!queue || !queue->state)
+	if (!queue || !queue->track)
 		return NULL;
-	struct track *track = bts_track(queue->state);
-	perf_queue_finish(decoder->world, queue, track);
-	struct trail_error *err = track_flush(track);
-	import_add_totals(decoder->world->import, track_totals(track));
+	perf_queue_finish(queue);
+	struct trail_error *err = track_flush(queue->track);
+	import_add_totals(decoder->world->import, track_totals(queue->track));
 	return err;
 }
 
@@ -191,8 +205,7 @@ static void destroy(struct perf_decoder *decoder, struct perf_queue *queue)
 		bts_destroy(queue->state);
 		return;
 	}
-	resumptions_release(&((struct perf_bts *)decoder)->resumptions);
-	bytes_release(&((struct perf_bts *)decoder)->streams);
+	bytes_release(&((struct perf_bts *)decoder)->queues);
 	free(decoder);
 }
 
@@ -200,7 +213,8 @@ struct trail_error *perf_bts_create(struct perf_world *world, struct bytes_in wo
 				    struct perf_decoder **out)
 {
 	static const struct perf_decoder_kind kind = {
-		prepare, NULL, begin, feed, end, flush, finish, destroy, .unit = BTS_RECORD_SIZE};
+		prepare, NULL,	NULL,	begin,	 feed,
+		end,	 flush, finish, destroy, .unit = BTS_RECORD_SIZE};
 	uint64_t info[PERF_BTS_INFO_WORDS];
 	if (words.left < sizeof(info))
 		return error_new(TRAIL_ERROR_CORRUPT, "the description of its BTS is cut short");

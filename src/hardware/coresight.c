@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "base/cleanup.h"
 #include "base/little_endian.h"
 #include "hardware/coresight_library.h"
 
@@ -20,6 +21,9 @@ struct coresight {
 	uint64_t time;
 	struct space_mapping mapping; /* the latest that code was read from */
 	bool is_out_of_memory;
+	struct coming_exec *exec; /* NULL unless one is to come */
+	const char *start_loss;
+	bool is_astray; /* it has followed the wrong program's code */
 
 	bool is_tracing;
 	bool is_plain;		      /* and so the next range needs nothing written before it */
@@ -67,6 +71,8 @@ static void lose(struct coresight *source, enum trail_gap_reason reason, const c
 static void resume_at(struct coresight *source, uint64_t address)
 {
 	write_exception(source, address);
+	if (source->start_loss)
+		lose(source, TRAIL_GAP_LOST, TAKE(source->start_loss));
 	if (!source->is_tracing) {
 		const struct resumption *due = resumption(source);
 		if (due->has_run && (!due->address || due->address - address > sizeof(uint32_t)))
@@ -177,6 +183,27 @@ static void enter(struct coresight *source, const struct task *task)
 	track_enter(source->track, task);
 }
 
+/* OpenCSD reads code before it tells of it. Where both programs have some, it has read the old. */
+static void look_for_exec(struct coresight *source, uint64_t address)
+{
+	struct coming_exec *exec = source->exec;
+	if (!coming_exec_has_alone(exec, &source->task, address)) {
+		source->is_astray = (source->is_tracing || resumption(source)->has_run) &&
+				    coming_exec_starts_at(exec, address);
+		if (!source->is_astray)
+			return;
+	}
+	write_exception(source, 0);
+	struct task task = exec->pass(exec);
+	task.cpu = source->task.cpu;
+	task.privilege = source->task.privilege;
+	enter(source, &task);
+	coresight_expect_exec(source, exec);
+	if (source->is_astray)
+		lose(source, TRAIL_GAP_LOST,
+		     "the program starts where the one before its exec had code");
+}
+
 static void take_context(struct coresight *source, const ocsd_pe_context *context)
 {
 	struct task task = source->task;
@@ -217,6 +244,12 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
 	struct coresight *source = (struct coresight *)context;
 	(void)index;
 	(void)id;
+	if (source->exec && !source->is_astray &&
+	    (element->elem_type == OCSD_GEN_TRC_ELEM_INSTR_RANGE ||
+	     element->elem_type == OCSD_GEN_TRC_ELEM_ADDR_NACC))
+		look_for_exec(source, element->st_addr);
+	if (source->is_astray)
+		return OCSD_RESP_CONT;
 	switch (element->elem_type) {
 	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
 		take_range(source, element);
@@ -265,10 +298,12 @@ static uint32_t read_code(const void *context, const ocsd_vaddr_t address,
 	(void)security;
 	if (address - mapping->address >= mapping->size &&
 	    !space_find(source->task.space, source->time, address, mapping))
-		return 0;
+		return source->exec ? (uint32_t)space_read(source->exec->space, source->time,
+							   address, to, MIN(size, sizeof(uint32_t)))
+				    : 0;
 	uint64_t into = address - mapping->address;
 	/* Before ETMv4, OpenCSD keeps what it has read across a change of context. */
-	bool may_go_stale = source->unit.protocol < CORESIGHT_ETM4 && source->task.tid;
+	bool may_go_stale = source->unit.protocol < CORESIGHT_ETM4 && source->task.pid;
 	uint64_t wanted =
 		MIN(may_go_stale ? MIN(size, sizeof(uint32_t)) : size, mapping->size - into);
 	if (wanted < sizeof(uint32_t))
@@ -330,6 +365,16 @@ void coresight_enter(struct coresight *source, const struct task *task, uint64_t
 	enter(source, task);
 }
 
+void coresight_expect_exec(struct coresight *source, struct coming_exec *exec)
+{
+	source->exec = exec->space ? exec : NULL;
+}
+
+void coresight_lack_start(struct coresight *source, const char *why)
+{
+	source->start_loss = why;
+}
+
 static ocsd_datapath_resp_t command(struct coresight *source, ocsd_datapath_op_t operation)
 {
 	return source->tree.process(source->tree.handle, operation, 0, 0, NULL, NULL);
@@ -363,8 +408,11 @@ struct trail_error *coresight_stop(struct coresight *source, const char *loss)
 	     OCSD_DATA_RESP_IS_WAIT(response);)
 		response = command(source, OCSD_OP_FLUSH);
 	command(source, OCSD_OP_RESET);
-	if (loss)
-		lose(source, TRAIL_GAP_LOST, loss);
+	if (loss || source->start_loss)
+		lose(source, TRAIL_GAP_LOST, loss ? loss : source->start_loss);
+	source->exec = NULL;
+	source->start_loss = NULL;
+	source->is_astray = false;
 	stop_tracing(source);
 	return source->is_out_of_memory ? error_no_memory() : NULL;
 }

@@ -2,6 +2,7 @@
 #ifndef HARDWARE_CORESIGHT_H
 #define HARDWARE_CORESIGHT_H
 
+#include "hardware/coming_exec.h"
 #include "hardware/resumption.h"
 
 /* A trace id has 7 bits, and those from here on are reserved. */
@@ -65,6 +66,10 @@ struct track *coresight_track(const struct coresight *source);
 
 /* Says who runs until the trace says otherwise, and the time that selects its mappings. */
 void coresight_enter(struct coresight *source, const struct task *task, uint64_t time);
+
+/* Both last until it stops. The second makes a gap before the next instruction, whoever's it is. */
+void coresight_expect_exec(struct coresight *source, struct coming_exec *exec);
+void coresight_lack_start(struct coresight *source, const char *why);
 
 /* The unit's own bytes, with no frames around them. Damage becomes a gap. */
 struct trail_error *coresight_feed(struct coresight *source, const uint8_t *bytes, size_t size);

@@ -156,6 +156,9 @@ static void complete_attr(const struct opening *opening, size_t index, struct pe
 	attr->sample_id_all = true;
 	attr->watermark = true;
 	attr->wakeup_watermark = (uint32_t)opening->data_bytes / 4;
+	/* Trace can be read only once this much has come, and the default is half of the ring. */
+	if (index == 0 && !opening->plan->overwrites)
+		attr->aux_watermark = (uint32_t)(opening->plan->aux_bytes / 4);
 	if (index + 1 == opening->plan->event_count)
 		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
 }

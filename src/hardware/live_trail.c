@@ -197,6 +197,23 @@ static struct trail_error *give_trace(struct live_trail *trail, const struct liv
 		&(uint64_t){0});
 }
 
+/* Each stretch between two pauses counts as a snapshot of its own. */
+static struct trail_error *give_snapshot(struct live_trail *trail, const struct live_ring *ring,
+					 const struct perf_ring_trace *whole)
+{
+	const size_t *pauses = (const void *)whole->pauses.data;
+	size_t count = whole->pauses.size / sizeof(*pauses);
+	struct trail_error *err = whole->bytes.failed ? error_no_memory() : NULL;
+	for (size_t i = 0, start = 0, end = 0; i <= count && !err; i++, start = end) {
+		end = i < count ? pauses[i] : whole->bytes.size;
+		struct perf_ring_trace part = {.offset = whole->offset + start};
+		if (end > start)
+			put_bytes(&part.bytes, whole->bytes.data + start, end - start);
+		err = give_trace(trail, ring, &part);
+	}
+	return err;
+}
+
 /* One that the kernel might have written next in that ring. */
 static struct trail_error *give_made_up(struct live_trail *trail, const struct live_ring *ring,
 					uint32_t type, const uint64_t *words, size_t count)
@@ -227,6 +244,9 @@ static struct trail_error *read_ring(struct live_trail *trail, size_t index)
 		err = give_made_up(trail, ring, PERF_RECORD_AUX,
 				   (uint64_t[]){ring->ring.aux_tail, 0, PERF_AUX_FLAG_TRUNCATED},
 				   3);
+	/* Only now, so that no record of newer trace can come before that one. */
+	if (has_trace)
+		perf_ring_free_trace(&ring->ring);
 	ring->has_stopped |= trace.was_full || reading.was_truncated;
 	if (has_trace && ring->has_stopped && !trail->is_ending)
 		live_events_switch(trail->events, 0, index, true);
@@ -261,10 +281,9 @@ struct trail_error *live_trail_snapshot(struct live_trail *trail, const int *sta
 
 	err = err ? err : begin(trail);
 	for (size_t i = 0; i < events->ring_count; i++) {
-		if (err)
-			bytes_release(&traces[i].bytes);
-		else
-			err = give_trace(trail, &events->rings[i], &traces[i]);
+		err = err ? err : give_snapshot(trail, &events->rings[i], &traces[i]);
+		bytes_release(&traces[i].bytes);
+		bytes_release(&traces[i].pauses);
 	}
 	return end(trail, status, err);
 }

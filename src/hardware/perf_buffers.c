@@ -11,8 +11,11 @@
 /* perf adds up to so many zeros to each buffer. */
 #define PADDING_MAX 7u
 
-#define OVERLAP_BYTES_MIN 256u
-#define OVERLAPS_TRIED 64
+#define RING_BYTES_MIN 4096u
+#define RING_BYTES_MAX (UINT64_C(1) << 32)
+#define OVERLAP_BYTES_MIN 48u
+
+#define FULL "the trace buffer was full"
 
 static struct perf_buffer *buffer_at(const struct perf_buffers *buffers, size_t index)
 {
@@ -25,7 +28,7 @@ const struct perf_buffer *perf_buffers_peek(const struct perf_buffers *buffers)
 	return buffer_at(buffers, buffers->first);
 }
 
-static void drop(struct perf_buffers *buffers)
+void perf_buffers_drop(struct perf_buffers *buffers)
 {
 	free(buffer_at(buffers, buffers->first++)->data.bytes);
 	buffers->decoded = 0;
@@ -40,7 +43,7 @@ static void drop(struct perf_buffers *buffers)
 void perf_buffers_release(struct perf_buffers *buffers)
 {
 	while (perf_buffers_peek(buffers))
-		drop(buffers);
+		perf_buffers_drop(buffers);
 	bytes_release(&buffers->items);
 	bytes_release(&buffers->snapshot);
 	bytes_release(&buffers->scratch);
@@ -51,10 +54,10 @@ struct trail_error *perf_buffers_add(struct perf_buffers *buffers, struct perf_b
 	/* Only the next buffer's offset tells how much of a buffer is padding. */
 	struct perf_buffer *last =
 		buffer_at(buffers, buffers->items.size / sizeof(struct perf_buffer) - 1);
-	uint64_t padding = buffers->reached - buffer.offset;
-	buffers->has_hole |= padding > PADDING_MAX;
-	if (last && padding <= MIN(PADDING_MAX, last->data.size))
-		last->data.size -= padding;
+	buffer.lead = buffers->reached - buffer.offset;
+	buffers->count++;
+	if (last && buffer.lead <= MIN(PADDING_MAX, last->data.size))
+		last->data.size -= buffer.lead;
 	buffer.offset = MIN(buffer.offset, UINT64_MAX - buffer.data.size);
 	buffers->reached = buffer.offset + buffer.data.size;
 	put_bytes(&buffers->items, &buffer, sizeof(buffer));
@@ -97,10 +100,25 @@ static struct trail_error *feed(struct perf_buffers *buffers, struct perf_decode
 static const char *loss_after(uint64_t flags)
 {
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
-		return "the trace buffer was full";
+		return FULL;
 	return flags & PERF_AUX_FLAG_PARTIAL ? "the trace was interrupted" : NULL;
 }
 
+static void skip_to(struct perf_buffers *buffers, uint64_t offset, size_t unit)
+{
+	for (const struct perf_buffer *buffer;
+	     (buffer = perf_buffers_peek(buffers)) && buffer->offset < offset;
+	     perf_buffers_drop(buffers)) {
+		uint64_t into = offset - buffer->offset;
+		if (into < buffer->data.size) {
+			buffers->decoded = MAX(buffers->decoded, into - into % unit);
+			return;
+		}
+	}
+}
+
+/* The kernel disables an event whose ring is full, and nothing tells when it is enabled again. So
+ * the loss lasts until the next fragment. One that is empty only says that it had begun. */
 struct trail_error *perf_buffers_decode_fragment(struct perf_buffers *buffers,
 						 struct perf_decoder *decoder,
 						 struct perf_queue *queue,
@@ -110,6 +128,13 @@ struct trail_error *perf_buffers_decode_fragment(struct perf_buffers *buffers,
 	const struct perf_decoder_kind *kind = decoder->kind;
 	uint64_t end = offset + size;
 	uint64_t missing = size;
+	bool is_truncated = fragment->flags & PERF_AUX_FLAG_TRUNCATED;
+	if (fragment->follows_lost_records && !kind->has_times) {
+		skip_to(buffers, offset, kind->unit);
+		queue->loss = PERF_LOST_RECORDS;
+	}
+	if (is_truncated && !size)
+		queue->loss = FULL;
 	struct trail_error *err = kind->begin(decoder, queue, fragment);
 	for (const struct perf_buffer *buffer;
 	     !err && (buffer = perf_buffers_peek(buffers)) && buffer->offset < end;) {
@@ -119,38 +144,45 @@ struct trail_error *perf_buffers_decode_fragment(struct perf_buffers *buffers,
 		err = feed(buffers, decoder, queue, end - buffer->offset);
 		if (buffer_end > end)
 			break;
-		drop(buffers);
+		perf_buffers_drop(buffers);
 	}
 	const char *loss = missing >= kind->unit ? "the capture lacks part of the trace"
 						 : loss_after(fragment->flags);
-	return err ? err : kind->end(decoder, queue, fragment, loss);
+	err = err ? err : kind->end(decoder, queue, fragment, loss);
+	if (is_truncated)
+		queue->loss = FULL;
+	return err;
 }
 
-/* How much of the start of `later` is the end of `earlier`, which may be padded. */
-static size_t find_overlap(const struct bytes_out *earlier, const struct bytes_out *later)
+/* Of the last `size` bytes of `earlier`, which may be padded, how many start `later`; or else 0. */
+static size_t match(const struct bytes_out *earlier, const struct bytes_out *later, uint64_t size)
 {
-	if (earlier->size < OVERLAP_BYTES_MIN || later->size < OVERLAP_BYTES_MIN)
+	if (size < OVERLAP_BYTES_MIN || size > earlier->size)
 		return 0;
-	const uint8_t *end = earlier->data + earlier->size;
-	const uint8_t *start = earlier->data;
-	for (int tries = 0; tries < OVERLAPS_TRIED; tries++, start++) {
-		start = memmem(start, (size_t)(end - start), later->data, OVERLAP_BYTES_MIN);
-		if (!start)
-			return 0;
-		size_t most = MIN((size_t)(end - start), later->size);
-		size_t same = 0;
-		while (same < most && start[same] == later->data[same])
-			same++;
-		if ((size_t)(end - start) - same <= PADDING_MAX)
-			return same;
-	}
-	return 0;
+	const uint8_t *start = earlier->data + earlier->size - size;
+	size_t same = 0;
+	while (same < MIN(size, later->size) && start[same] == later->data[same])
+		same++;
+	return size - same <= PADDING_MAX ? same : 0;
 }
 
-/* Each is all that the ring held, so one that follows soon after another repeats part of it. */
-static struct trail_error *skip_overlap(struct perf_buffers *buffers, bool *follows)
+/* A snapshot's offset is right but for whole laps of the ring, whose size is some power of two.
+ * The bytes alone would not do, since a loop's trace repeats. */
+static size_t find_overlap(const struct bytes_out *earlier, const struct bytes_out *later,
+			   uint64_t lead, size_t unit)
 {
-	const struct perf_trace_data *data = &perf_buffers_peek(buffers)->data;
+	size_t same = 0;
+	uint64_t least = MAX(MAX(earlier->size, later->size), RING_BYTES_MIN);
+	for (uint64_t ring = RING_BYTES_MAX; ring >= least && !same; ring /= 2)
+		same = match(earlier, later, roundup(lead % ring, unit));
+	return same;
+}
+
+/* Each may be all that the ring held, so one that follows soon after another repeats part of it. */
+static struct trail_error *skip_overlap(struct perf_buffers *buffers, size_t unit)
+{
+	const struct perf_buffer *buffer = perf_buffers_peek(buffers);
+	const struct perf_trace_data *data = &buffer->data;
 	if (data->size > PERF_PIPED_TRACE_MAX)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "a snapshot is over 1 GiB, which is the limit");
@@ -162,9 +194,34 @@ static struct trail_error *skip_overlap(struct perf_buffers *buffers, bool *foll
 	if (err || !room)
 		return err;
 	buffers->snapshot.size = data->size;
-	buffers->decoded = find_overlap(&earlier, &buffers->snapshot);
-	*follows = buffers->decoded || !earlier.size;
+	size_t same = find_overlap(&earlier, &buffers->snapshot, buffer->lead, unit);
+	buffers->decoded = same - same % unit;
 	return NULL;
+}
+
+/* perf gives the offset of the oldest byte, which is 0 too if a ring wrapped to its very start. */
+static bool has_wrapped(const struct perf_buffer *first, size_t unit)
+{
+	uint64_t ring = RING_BYTES_MIN;
+	while (ring < first->data.size && ring < RING_BYTES_MAX)
+		ring *= 2;
+	return first->offset || ring - first->data.size < unit;
+}
+
+/* The program runs on, untraced, while a snapshot is copied. So no two of them join up. */
+static struct trail_error *begin_snapshot(struct perf_buffers *buffers,
+					  struct perf_decoder *decoder, struct perf_queue *queue,
+					  struct perf_fragment *fragment)
+{
+	const struct perf_decoder_kind *kind = decoder->kind;
+	bool is_first = !buffers->snapshot.size;
+	fragment->lacks_start = is_first && has_wrapped(perf_buffers_peek(buffers), kind->unit);
+	queue->has_lost_turns |=
+		(fragment->lacks_start || buffers->count > 1) && queue->cpu != PERF_NONE;
+	struct trail_error *err = skip_overlap(buffers, kind->unit);
+	if (err || is_first || (err = kind->begin(decoder, queue, fragment)))
+		return err;
+	return kind->end(decoder, queue, fragment, "it ran between two snapshots");
 }
 
 struct trail_error *perf_buffers_decode_next(struct perf_buffers *buffers,
@@ -172,23 +229,15 @@ struct trail_error *perf_buffers_decode_next(struct perf_buffers *buffers,
 {
 	const struct perf_decoder_kind *kind = decoder->kind;
 	const struct perf_buffer *buffer = perf_buffers_peek(buffers);
-	struct perf_fragment fragment = {UINT64_MAX, PERF_NONE, queue->flags,
-					 .lacks_start = decoder->is_snapshot &&
-							!buffers->snapshot.size && buffer->offset};
-	queue->has_lost_turns |=
-		decoder->is_snapshot && buffers->has_hole && queue->cpu != PERF_NONE;
-	bool follows = true;
-	struct trail_error *err = decoder->is_snapshot ? skip_overlap(buffers, &follows) : NULL;
-	buffers->decoded -= buffers->decoded % kind->unit;
-	if (!err && !follows && !(err = kind->begin(decoder, queue, &fragment)))
-		err = kind->end(decoder, queue, &fragment, "it ran between two snapshots");
+	struct perf_fragment fragment = {UINT64_MAX, PERF_NONE, .flags = queue->flags};
+	struct trail_error *err =
+		decoder->is_snapshot ? begin_snapshot(buffers, decoder, queue, &fragment) : NULL;
 	bool is_padding =
 		buffers->decoded &&
-		buffer->data.size - MIN(buffers->decoded, buffer->data.size) <= PADDING_MAX &&
-		!decoder->is_snapshot;
+		buffer->data.size - MIN(buffers->decoded, buffer->data.size) <= PADDING_MAX;
 	if (!err && !is_padding && !(err = kind->begin(decoder, queue, &fragment)) &&
 	    !(err = feed(buffers, decoder, queue, UINT64_MAX)))
 		err = kind->end(decoder, queue, &fragment, NULL);
-	drop(buffers);
+	perf_buffers_drop(buffers);
 	return err;
 }

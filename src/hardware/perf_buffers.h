@@ -4,21 +4,24 @@
 
 #include "hardware/perf_decoder.h"
 
+#define PERF_LOST_RECORDS "the kernel lost the records that say whose the trace is"
+
 /* That of one AUXTRACE record. */
 struct perf_buffer {
 	struct perf_trace_data data;
 	uint64_t offset; /* in all that the ring has held */
 	uint64_t reference;
 	uint64_t round;
+	uint64_t lead; /* how far past that offset the one before it went */
 };
 
 /* Zero it before use. */
 struct perf_buffers {
 	struct bytes_out items;
 	size_t first;
+	uint64_t count;		   /* that have ever come */
 	uint64_t decoded;	   /* of the first */
 	uint64_t reached;	   /* the offset at which the last one ends */
-	bool has_hole;		   /* one did not start where the last ended, or the first at 0 */
 	struct bytes_out snapshot; /* the latest that was decoded */
 	struct bytes_out scratch;
 };
@@ -30,6 +33,8 @@ struct trail_error *perf_buffers_add(struct perf_buffers *buffers, struct perf_b
 
 /* The oldest, or NULL. */
 const struct perf_buffer *perf_buffers_peek(const struct perf_buffers *buffers);
+
+void perf_buffers_drop(struct perf_buffers *buffers);
 
 /* Whether all the trace before that offset has come. */
 bool perf_buffers_reach(const struct perf_buffers *buffers, uint64_t offset, size_t unit);

@@ -221,8 +221,9 @@ static void destroy(struct perf_decoder *decoder, struct perf_queue *queue)
 struct trail_error *perf_pt_create(struct perf_world *world, struct bytes_in words,
 				   struct perf_decoder **out)
 {
-	static const struct perf_decoder_kind kind = {prepare, NULL,   begin,	feed,	  end,
-						      flush,   finish, destroy, .unit = 1};
+	static const struct perf_decoder_kind kind = {
+		prepare,	  NULL, NULL, begin, feed, end, flush, finish, destroy, .unit = 1,
+		.has_times = true};
 	if (words.left <= PERF_PT_PER_CPU * sizeof(uint64_t))
 		return error_new(TRAIL_ERROR_CORRUPT,
 				 "the description of its Intel PT is cut short");

@@ -9,6 +9,12 @@
 /* CoreSight's frames are this long, and PT may start at any byte. */
 #define SNAPSHOT_ALIGNMENT 16u
 
+/* The head does not count laps, so the bytes before a pause show whether it is still there. */
+struct pause {
+	size_t head;
+	uint8_t before[48];
+};
+
 static size_t page_size(void)
 {
 	return (size_t)sysconf(_SC_PAGESIZE);
@@ -39,6 +45,7 @@ void perf_ring_unmap(struct perf_ring *ring)
 		munmap((void *)ring->aux, ring->aux_size);
 	if (ring->page)
 		munmap(ring->page, page_size() + ring->data_size);
+	bytes_release(&ring->pauses);
 	*ring = (struct perf_ring){0};
 }
 
@@ -92,12 +99,48 @@ void perf_ring_read_trace(struct perf_ring *ring, size_t unit, struct perf_ring_
 	else if (size)
 		put_bytes(&out->bytes, ring->aux + at, size);
 	ring->aux_tail = head;
-	__atomic_store_n(&ring->page->aux_tail, head, __ATOMIC_RELEASE);
+}
+
+void perf_ring_free_trace(struct perf_ring *ring)
+{
+	__atomic_store_n(&ring->page->aux_tail, ring->aux_tail, __ATOMIC_RELEASE);
+}
+
+static struct pause pause_at(const struct bytes_out *trace, size_t at, size_t head)
+{
+	struct pause pause = {.head = head};
+	size_t size = MIN(at, sizeof(pause.before));
+	memcpy(pause.before, trace->data + at - size, size);
+	return pause;
+}
+
+/* It keeps those that the ring has not overwritten, and adds the present one. */
+static void find_pauses(struct perf_ring *ring, size_t unit, size_t head,
+			struct perf_ring_trace *out)
+{
+	struct pause *pauses = (void *)ring->pauses.data;
+	size_t count = ring->pauses.size / sizeof(*pauses);
+	size_t lap = ring->aux_size - ring->aux_size % unit;
+	size_t kept = 0;
+	for (size_t i = 0, latest = 0; i < count; i++) {
+		size_t since = (head + lap - pauses[i].head) % lap;
+		size_t at = out->bytes.size - MIN(since, out->bytes.size);
+		struct pause now = pause_at(&out->bytes, at, pauses[i].head);
+		if (at <= latest || memcmp(&now, &pauses[i], sizeof(now)) != 0)
+			continue;
+		pauses[kept++] = now;
+		put_bytes(&out->pauses, &at, sizeof(at));
+		latest = at;
+	}
+	ring->pauses.size = kept * sizeof(*pauses);
+	struct pause newest = pause_at(&out->bytes, out->bytes.size, head);
+	put_bytes(&ring->pauses, &newest, sizeof(newest));
+	out->bytes.failed |= ring->pauses.failed || out->pauses.failed;
 }
 
 /* Here the head may be only an offset in the ring, so zeros are all that shows it has not wrapped.
  */
-void perf_ring_snapshot(const struct perf_ring *ring, size_t unit, struct perf_ring_trace *out)
+void perf_ring_snapshot(struct perf_ring *ring, size_t unit, struct perf_ring_trace *out)
 {
 	size_t head =
 		__atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE) & (ring->aux_size - 1);
@@ -109,6 +152,8 @@ void perf_ring_snapshot(const struct perf_ring *ring, size_t unit, struct perf_r
 	*out = (struct perf_ring_trace){.offset = oldest < ring->aux_size ? ring->aux_size + oldest
 									  : 0};
 	copy_around(ring, unit, oldest, head, &out->bytes);
+	if (out->bytes.size)
+		find_pauses(ring, unit, head, out);
 }
 
 bool perf_ring_time_conversion(const struct perf_ring *ring, struct perf_time_conversion *out)

@@ -11,6 +11,7 @@ struct perf_ring {
 	const uint8_t *aux; /* NULL if it has none */
 	size_t aux_size;
 	uint64_t aux_tail;
+	struct bytes_out pauses; /* where snapshots were taken */
 };
 
 /* Sizes are powers of two, of at least a page; `aux_size` may be 0. With `overwrites`, the hardware
@@ -29,15 +30,19 @@ struct perf_ring_trace {
 	struct bytes_out bytes;
 	uint64_t offset;
 	bool was_full; /* so the kernel may have stopped the hardware, with no record to say so */
+	struct bytes_out pauses; /* size_t, ascending: where it stopped for an earlier snapshot */
 };
 
-/* Takes the trace that has come, and frees its room. A ring of `unit`-byte records leaves the bytes
+/* Copies the trace that has come. A ring of `unit`-byte records leaves the bytes
  * at its end unused that can't hold one. */
 void perf_ring_read_trace(struct perf_ring *ring, size_t unit, struct perf_ring_trace *out);
 
+/* Frees its room, which lets the hardware go on. */
+void perf_ring_free_trace(struct perf_ring *ring);
+
 /* All that an overwriting ring holds, oldest first. The event must be disabled. The offset is 0
  * only if it has not wrapped. */
-void perf_ring_snapshot(const struct perf_ring *ring, size_t unit, struct perf_ring_trace *out);
+void perf_ring_snapshot(struct perf_ring *ring, size_t unit, struct perf_ring_trace *out);
 
 /* False if the kernel's clock is not the TSC, as in most virtual machines. */
 bool perf_ring_time_conversion(const struct perf_ring *ring, struct perf_time_conversion *out);

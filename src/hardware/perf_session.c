@@ -51,6 +51,7 @@ void perf_session_destroy(struct perf_session *session)
 	perf_tasks_destroy(session->world.tasks);
 	perf_images_destroy(session->world.images);
 	hardware_builder_destroy(session->world.builder);
+	resumptions_release(&session->world.resumptions);
 	perf_order_release(&session->order);
 	free(session);
 }

@@ -179,6 +179,11 @@ struct task perf_tasks_at(const struct perf_tasks *tasks, uint32_t tid, uint64_t
 	return task;
 }
 
+size_t perf_tasks_count(const struct perf_tasks *tasks)
+{
+	return tasks->thread_count;
+}
+
 /* perf makes up a FORK for each thread that was there before it, and then lists its mappings. */
 static struct trail_error *take_fork(struct perf_tasks *tasks, const struct perf_record *record,
 				     struct bytes_in *in, struct perf_thread **out)

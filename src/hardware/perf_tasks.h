@@ -41,6 +41,8 @@ struct trail_error *perf_tasks_get(struct perf_tasks *tasks, uint32_t pid, uint3
 /* Who had the id then. PERF_NONE, and a thread that is unknown, have only the shared space. */
 struct task perf_tasks_at(const struct perf_tasks *tasks, uint32_t tid, uint64_t time);
 
+size_t perf_tasks_count(const struct perf_tasks *tasks);
+
 /* Takes FORK, COMM, MMAP or MMAP2. Gives the thread that it is about, or NULL. */
 struct trail_error *perf_tasks_take(struct perf_tasks *tasks, const struct perf_record *record,
 				    struct perf_thread **out);

@@ -25,6 +25,8 @@ struct queue {
 	uint32_t key;
 	struct perf_buffers buffers;
 	bool has_fragments;
+	bool is_owed_trace;    /* a record has told of some, or of its loss */
+	bool has_lost_records; /* since its last fragment */
 };
 
 struct fragment {
@@ -39,7 +41,6 @@ struct perf_trace {
 	struct perf_decoder *decoder;
 	bool is_per_thread;
 	bool has_data;
-	bool lacks_data;
 	bool has_kernel; /* it is traced too */
 	uint64_t round;
 	uint32_t stream_count;
@@ -114,11 +115,14 @@ static struct trail_error *find_queue(struct perf_trace *trace, uint32_t cpu, ui
 	struct queue *queue = queues ? malloc(sizeof(*queue)) : NULL;
 	if (!queue)
 		return error_no_memory();
-	*queue = (struct queue){.public = {.cpu = trace->is_per_thread ? PERF_NONE : cpu,
+	*queue = (struct queue){.public = {.world = trace->world,
+					   .cpu = trace->is_per_thread ? PERF_NONE : cpu,
 					   .tid = trace->is_per_thread ? tid : PERF_NONE},
 				.key = key};
 	memmove(queues + at + 1, queues + at, (trace->queue_count++ - at) * sizeof(struct queue *));
 	*out = queues[at] = queue;
+	if (trace->decoder->kind->add_queue)
+		trace->decoder->kind->add_queue(trace->decoder, &queue->public);
 	return NULL;
 }
 
@@ -141,9 +145,9 @@ struct trail_error *perf_trace_add_data(struct perf_trace *trace,
 		return err;
 	}
 	queue->public.tid = tid;
-	return perf_buffers_add(
-		&queue->buffers,
-		(struct perf_buffer){data, record->offset, record->reference, trace->round});
+	return perf_buffers_add(&queue->buffers,
+				(struct perf_buffer){data, record->offset, record->reference,
+						     .round = trace->round});
 }
 
 bool perf_trace_has_data(const struct perf_trace *trace)
@@ -268,7 +272,7 @@ static struct trail_error *take_fragment(struct perf_trace *trace, struct queue 
 	struct bytes_in in = record->body;
 	struct fragment fragment = {
 		{record->time && !trace->world->is_timeless ? trace->world->now : UINT64_MAX,
-		 .tid = record->tid},
+		 .tid = record->tid, .follows_lost_records = queue->has_lost_records},
 		queue,
 		.offset = get_u64(&in),
 	};
@@ -279,6 +283,8 @@ static struct trail_error *take_fragment(struct perf_trace *trace, struct queue 
 	    fragment.size > UINT64_MAX - fragment.offset)
 		return NULL;
 	queue->has_fragments = true;
+	queue->has_lost_records = false;
+	queue->is_owed_trace |= fragment.size || (fragment.public.flags & PERF_AUX_FLAG_TRUNCATED);
 	put_bytes(&trace->fragments, &fragment, sizeof(fragment));
 	return trace->fragments.failed ? error_no_memory() : NULL;
 }
@@ -292,6 +298,7 @@ struct trail_error *perf_trace_take(struct perf_trace *trace, const struct perf_
 	struct trail_error *err = find_queue(trace, record->cpu, record->tid, &queue);
 	if (!queue)
 		return err;
+	queue->has_lost_records |= record->type == PERF_RECORD_LOST;
 	if (record->type == PERF_RECORD_AUX)
 		return take_fragment(trace, queue, record);
 	if (trace->is_per_thread)
@@ -357,7 +364,8 @@ static void number_streams(struct perf_trace *trace)
 {
 	for (size_t i = 0; i < trace->queue_count; i++) {
 		struct queue *queue = trace->queues[i];
-		if (queue->public.stream || !perf_buffers_peek(&queue->buffers))
+		if (queue->public.stream ||
+		    !(queue->is_owed_trace || perf_buffers_peek(&queue->buffers)))
 			continue;
 		bool by_cpu = trace->world->setup.is_live && !trace->is_per_thread;
 		queue->public.stream = by_cpu ? queue->key + 1 : ++trace->stream_count;
@@ -377,7 +385,6 @@ static struct trail_error *decode_fragments(struct perf_trace *trace, bool is_en
 		    !perf_buffers_reach(&queue->buffers, all[done].offset + all[done].size,
 					trace->decoder->kind->unit))
 			break;
-		trace->lacks_data |= !queue->public.stream && all[done].size;
 		if (queue->public.stream)
 			err = perf_buffers_decode_fragment(&queue->buffers, trace->decoder,
 							   &queue->public, &all[done].public,
@@ -389,9 +396,26 @@ static struct trail_error *decode_fragments(struct perf_trace *trace, bool is_en
 	return err;
 }
 
-struct trail_error *perf_trace_decode(struct perf_trace *trace, enum perf_moment moment)
+static struct trail_error *finish(struct perf_trace *trace)
 {
 	const struct perf_decoder_kind *kind = trace->decoder->kind;
+	struct trail_error *err = NULL;
+	bool lacks_data = !trace->has_data;
+	for (size_t i = 0; i < trace->queue_count && !err; i++) {
+		struct queue *queue = trace->queues[i];
+		lacks_data |= queue->is_owed_trace && !queue->buffers.count;
+		if (queue->has_lost_records)
+			queue->public.loss = PERF_LOST_RECORDS;
+		err = kind->finish(trace->decoder, &queue->public);
+	}
+	if (lacks_data)
+		import_warn(trace->world->import, "%s lacks %s", trace->world->setup.name,
+			    trace->has_data ? "all the trace of some CPUs" : "any trace");
+	return err ? err : kind->finish(trace->decoder, NULL);
+}
+
+struct trail_error *perf_trace_decode(struct perf_trace *trace, enum perf_moment moment)
+{
 	bool is_end = moment == PERF_MOMENT_END;
 	number_streams(trace);
 	struct trail_error *err = decode_fragments(trace, is_end);
@@ -407,17 +431,17 @@ struct trail_error *perf_trace_decode(struct perf_trace *trace, enum perf_moment
 			const struct perf_buffer *buffer = perf_buffers_peek(&queue->buffers);
 			if (!buffer || buffer->round >= before || (queue->has_fragments && !is_end))
 				continue;
-			err = perf_buffers_decode_next(&queue->buffers, trace->decoder,
-						       &queue->public);
+			/* What follows a CPU's last record is padding, or of no known thread. */
+			if (queue->has_fragments && !trace->is_per_thread &&
+			    !trace->decoder->kind->has_times)
+				perf_buffers_drop(&queue->buffers);
+			else
+				err = perf_buffers_decode_next(&queue->buffers, trace->decoder,
+							       &queue->public);
 			went_on = true;
 		}
 	}
-	for (size_t i = 0; is_end && i < trace->queue_count && !err; i++)
-		err = kind->finish(trace->decoder, &trace->queues[i]->public);
-	if (is_end && (trace->lacks_data || !trace->has_data))
-		import_warn(trace->world->import, "%s lacks %s", trace->world->setup.name,
-			    trace->has_data ? "all the trace of some CPUs" : "any trace");
-	return err || !is_end ? err : kind->finish(trace->decoder, NULL);
+	return err || !is_end ? err : finish(trace);
 }
 
 struct trail_error *perf_trace_flush(struct perf_trace *trace)

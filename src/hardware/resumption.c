@@ -43,3 +43,10 @@ struct resumption *resumption_of(struct resumptions *resumptions, const struct t
 		*resumption = (struct resumption){.space = task->space};
 	return resumption;
 }
+
+void resumption_forget(struct resumptions *resumptions, const struct task *task, uint32_t stream)
+{
+	struct resumption *resumption = resumption_of(resumptions, task, stream);
+	if (resumption)
+		*resumption = (struct resumption){.space = task->space};
+}

@@ -22,4 +22,7 @@ struct resumption {
 struct resumption *resumption_of(struct resumptions *resumptions, const struct task *task,
 				 uint32_t stream);
 
+/* Some of its trace is missing, so it may go on anywhere. */
+void resumption_forget(struct resumptions *resumptions, const struct task *task, uint32_t stream);
+
 #endif

@@ -77,15 +77,15 @@ class Capture:
         self.records.append(record(SAMPLE, body, USER))
 
     def overwrite(self, size, cpu=0):
-        """The ring has lost that much before its next snapshot."""
+        """The ring has lost that much before its next snapshot; or if negative, repeats it."""
         self.offsets[cpu] = self.offsets.get(cpu, 0) + size
 
-    def trace(self, data, pid, cpu=0, flags=0, told=True, per_thread=False):
+    def trace(self, data, pid, cpu=0, flags=0, told=True, per_thread=False, tid=None):
         """`told` adds the kernel's AUX record."""
         offset = self.offsets.get(cpu, 0)
         self.offsets[cpu] = offset + len(data)
         if told:
-            self.add(AUX, words(offset, len(data), flags), pid, cpu=cpu)
+            self.add(AUX, words(offset, len(data), flags), pid, tid, cpu)
         header = struct.pack("<QQQIiiI", len(padded(data)), offset, self.time + 1, cpu, pid,
                              -1 if per_thread else cpu, 0)
         self.records += [record(AUXTRACE, header) + padded(data), record(ROUND, b"")]

@@ -109,14 +109,14 @@ class CoreSight(HardwareTest):
 
     @cases({"wrapped": 4096, "with_room": 0})
     def test_turns_in_a_ring(self, lost):
-        """Both CPUs share the first one's sink. Threads 8 and 9 have no trace in it."""
+        """Both CPUs share the first one's sink."""
         folder = self.captured("coresight/Snowball")
         capture = self.older_units(folder, snapshot=1)
         for tid, cpu in ((8, 0), (9, 1), (7, 0)):
             capture.add(perf_data.SWITCH, b"", 7, tid, cpu)
             capture.add(perf_data.SWITCH, b"", 7, tid, cpu, misc=perf_data.SWITCH_OUT)
         capture.overwrite(lost)
-        capture.trace((folder / "cstrace.bin").read_bytes(), 7, told=False)
+        capture.trace((folder / "cstrace.bin").read_bytes() + bytes(16), 7, told=False)
         self.imports(self.write("perf.data", capture.file()))
         self.assertEqual(list(map(len, self.streams().values())), [3968, 3577])
         marked = {thread["tid"] for thread in self.info()["threads"]

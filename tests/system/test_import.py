@@ -196,17 +196,34 @@ class BranchTrace(HardwareTest):
             self.assert_whole()
             self.assert_same_threads(self.by_thread(), {7: self.expected, 8: self.expected})
 
-    def test_snapshots_that_overlap_are_joined(self):
-        """The program's loops repeat, so each record is made unique by a harmless one."""
-        marked = [record + words(IN_KERNEL + i, struct.unpack("<3Q", record)[1], 0)
-                  for i, record in enumerate(self.branches[:-1])] + self.branches[-1:]
-        for second_start, gaps in ((200, 0), (400, 1)):
-            capture = self.capture(snapshot=1)
-            for part in (marked[:300], marked[second_start:]):
-                capture.trace(b"".join(part), 7, told=False, per_thread=True)
-            self.imports(self.write("perf.data", capture.file()))
-            self.assertEqual(self.info()["gaps"], gaps)
-            self.assertEqual(self.addresses() == self.expected, not gaps)
+    def snapshots(self, *ends):
+        """As perf takes them of a ring of 8 KiB, when it has had so many records."""
+        capture, room, before = self.capture(snapshot=1), 8192 // 24, 0
+        for end in ends:
+            start = end - room if end >= room else before
+            capture.offsets[0] = start % room * 24
+            capture.trace(b"".join(self.branches[start:end]), 7, told=False, per_thread=True)
+            before = end
+        self.imports(self.write("perf.data", capture.file()))
+        return [gap["text"] for gap in self.info()["gap_list"]]
+
+    @cases({"with_room": (100, 300), "that_wraps_between": (300, 500), "wrapped": (400, 600),
+            "whose_head_goes_back": (600, 700)})
+    def test_two_snapshots_repeat_and_drop_nothing_of_a_ring(self, ends):
+        """The program's loops repeat. The first branch after a gap has an unknown start."""
+        self.assertEqual(self.snapshots(*ends)[-1], "it ran between two snapshots")
+        got = self.addresses()
+        first = max(ends[0] - 8192 // 24, 0)
+        sources = [struct.unpack("<3Q", record)[0] for record in self.branches[first:ends[1]]]
+        taken = set(sources) - {IN_KERNEL}
+        lengths = {int(item["address"], 16): len(item["bytes"]) // 2 for item in self.items()
+                   if item["kind"] == "instruction"}
+        self.assertEqual([address for address, following in zip(got, [*got[1:], 0])
+                          if address in taken and following != address + lengths[address]],
+                         [source for source in sources if source != IN_KERNEL])
+
+    def test_a_ring_that_wrapped_to_its_very_start(self):
+        self.assertEqual(self.snapshots(2 * (8192 // 24)), ["the ring has overwritten it"])
 
     def test_what_a_ring_overwrote_is_a_gap(self):
         capture = self.capture(snapshot=1)

@@ -152,7 +152,7 @@ class Others(Simulated):
     def test_bts_loss(self):
         expected, piped = self.bts()
         self.simulate("bts", piped, piece=24 * 97, buffer=8192, stalls=range(2, 8))
-        self.assertEqual([gap["reason"] for gap in self.info()["gap_list"]], ["lost"])
+        self.assertEqual({gap["reason"] for gap in self.info()["gap_list"]}, {"lost"})
         self.assert_all_but_gaps(expected)
 
     def test_bts_snapshot(self):
@@ -162,6 +162,16 @@ class Others(Simulated):
         self.assertEqual([(gap["position"], gap["text"]) for gap in self.info()["gap_list"]],
                          [("1:1", "the ring has overwritten it")])
         self.assert_all_but_gaps(expected)
+
+    def test_bts_pause_for_an_earlier_snapshot_is_a_gap(self):
+        expected, piped = self.bts()
+        self.simulate("bts", piped, piece=24 * 97, ring=1 << 20, signal_at=2)
+        self.assertEqual(self.info()["gaps"], 0)
+        first = len(self.addresses())
+        self.trail = self.folder / "out.2"
+        self.assertEqual([(gap["position"], gap["text"]) for gap in self.info()["gap_list"]],
+                         [(f"1:{first + 1}", "it ran between two snapshots")])
+        self.assertEqual(self.addresses()[-100:], expected[-100:])
 
     def test_bts_snapshot_of_a_ring_with_room(self):
         expected, piped = self.bts()

@@ -61,8 +61,9 @@ typedef bool trail_replay_progress(void *context, uint64_t instructions);
 
 /** How to replay. Zero it, and set `size`. */
 struct trail_replay_options {
-	size_t size;		   /**< `sizeof(struct trail_replay_options)` */
-	uint64_t checkpoint_bytes; /**< roughly the most memory for checkpoints; 0 for 2 GiB */
+	size_t size; /**< `sizeof(struct trail_replay_options)` */
+	/** Roughly the most memory for checkpoints; 0 for a quarter of all, up to 8 GiB. */
+	uint64_t checkpoint_bytes;
 	trail_replay_progress *progress; /**< may be NULL */
 	void *context;			 /**< for `progress` */
 };

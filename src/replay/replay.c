@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "base/memory_limit.h"
 
-#define DEFAULT_CHECKPOINT_BYTES ((uint64_t)2 << 30)
+#define CHECKPOINT_SHARE_OF_MEMORY 4
+#define DEFAULT_CHECKPOINT_BYTES_MAX ((uint64_t)8 << 30)
 #define FIRST_SPACING_NANOSECONDS 32000000
 #define STRIDES_PER_SPACING 5
 #define STRIDE_MIN ((uint64_t)1000000)
@@ -20,6 +23,12 @@ enum cpu_clock {
 	CPU_CLOCK_USER = 1, /* it moves in timer ticks */
 	CPU_CLOCK_ALL,
 };
+
+static uint64_t default_checkpoint_bytes(void)
+{
+	uint64_t share = memory_limit() / CHECKPOINT_SHARE_OF_MEMORY;
+	return MIN(share, DEFAULT_CHECKPOINT_BYTES_MAX);
+}
 
 struct trail_error *trail_replay_create(const struct trail *trail,
 					const struct trail_replay_options *options,
@@ -38,7 +47,7 @@ struct trail_error *trail_replay_create(const struct trail *trail,
 		memcpy(&replayer->options, options,
 		       options->size < sizeof(*options) ? options->size : sizeof(*options));
 	if (!replayer->options.checkpoint_bytes)
-		replayer->options.checkpoint_bytes = DEFAULT_CHECKPOINT_BYTES;
+		replayer->options.checkpoint_bytes = default_checkpoint_bytes();
 	struct trail_error *err = images_list(trail, &replayer->images);
 	err = err ? err : machines_start(&replayer->machines);
 	if (err)
@@ -169,7 +178,8 @@ static uint64_t read_cpu_clock(pid_t pid, enum cpu_clock kind)
 }
 
 /* Returns what the machine of `now` has used since the last call. The kernel's share counts for
- * little: it is mostly the copying of pages, which more checkpoints would only add to. */
+ * little: it is mostly the copying of pages, which more checkpoints would only add to. For a caller
+ * that seeks seldom, the next checkpoint also waits until that copying is the smaller part. */
 static uint64_t take_time(struct trail_replay *replay)
 {
 	pid_t pid = (pid_t)replay->replayer.machines.area->slots[replay->now.machine].pid;
@@ -178,8 +188,11 @@ static uint64_t take_time(struct trail_replay *replay)
 	uint64_t all = read_cpu_clock(pid, CPU_CLOCK_ALL);
 	if (!all)
 		return replay->spacing / STRIDES_PER_SPACING;
-	replay->timed_time = (7 * user + all) / 8;
-	return replay->timed_time > before ? replay->timed_time - before : 0;
+	uint64_t kernel = all > user ? all - user : 0;
+	uint64_t unpaid = user > 2 * kernel ? user - 2 * kernel : 0;
+	uint64_t counted = replay->seeks_seldom ? MAX(unpaid, all / 8) : (7 * user + all) / 8;
+	replay->timed_time = MAX(counted, before);
+	return replay->timed_time - before;
 }
 
 /* An instruction can take a tenth of a nanosecond or a hundred, and it is time that matters. */

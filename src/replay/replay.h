@@ -25,6 +25,7 @@ struct trail_replay {
 	/* While the caller sets this, a seek also leaves `closest`, a moment before its end. */
 	bool expects_steps_back;
 	struct session closest;
+	bool seeks_seldom; /* while this is set, checkpoints that cost much are spaced further */
 	struct trail_registers registers;
 	struct trail_verdict verdict;
 	char why_without_state[256];

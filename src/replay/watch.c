@@ -70,7 +70,9 @@ static struct trail_error *find_last_in_image(struct trail_replay *replay, struc
 	struct last_hit last = {replay, watched, scout_start(replay, watched, before), out};
 	struct windows windows = {before.image,	 before.goal,  0,
 				  search_window, limit_window, .context = &last};
+	replay->seeks_seldom = true;
 	struct trail_error *err = moment_go(replay, before);
+	replay->seeks_seldom = false;
 	err = err ? err : windows_search(replay, &windows);
 	if (!scout_finish(last.scout, out))
 		return err;

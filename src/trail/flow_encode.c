@@ -100,6 +100,23 @@ uint64_t flow_encoder_instructions(const struct flow_encoder *encoder)
 	return encoder->instructions;
 }
 
+static inline uint64_t hash_pair(const uint32_t *words, unsigned first)
+{
+	static const uint64_t factors[LONG_KEY / 2] = {
+		0x9e3779b97f4a7c15, 0xc2b2ae3d27d4eb4f, 0xd6e8feb86659fd93, 0xa0761d6478bd642f,
+		0xe7037ed1a0b428db, 0x8ebc6af09c88c6e3, 0x589965cc75374cc3, 0xbf58476d1ce4e5b9,
+	};
+	words += first;
+	return (words[0] | (uint64_t)words[1] << 32) * factors[first / 2];
+}
+
+/* Of SHORT_KEY words. The next phrase waits for it, so no product waits for another. */
+static inline uint64_t hash_words(const uint32_t *words, unsigned first)
+{
+	return (hash_pair(words, first) + hash_pair(words, first + 2)) +
+	       (hash_pair(words, first + 4) + hash_pair(words, first + 6));
+}
+
 /* Enters a phrase, and returns an earlier one with the same hash, or a number above ENTRY_MASK. */
 static uint64_t exchange(uint64_t *table, uint64_t hash, uint64_t phrase)
 {
@@ -155,11 +172,11 @@ static void parse(struct flow_encoder *encoder, uint32_t spare)
 
 	for (; at + spare < end; phrase++) {
 		const uint32_t *next = encoder->words + at;
-		word_sums short_sum = absorb((word_sums){0}, next, SHORT_KEY);
-		word_sums long_sum = absorb(short_sum, next + SHORT_KEY, LONG_KEY - SHORT_KEY);
+		uint64_t short_hash = hash_words(next, 0);
+		uint64_t long_hash = short_hash + hash_words(next, SHORT_KEY);
 		uint64_t entry = (uint64_t)phrase << STEP_BITS | at;
-		uint64_t by_long = exchange(encoder->by_long_key, mix(long_sum), entry);
-		uint64_t by_short = exchange(encoder->by_short_key, mix(short_sum), entry);
+		uint64_t by_long = exchange(encoder->by_long_key, long_hash, entry);
+		uint64_t by_short = exchange(encoder->by_short_key, short_hash, entry);
 		uint64_t best = by_long <= ENTRY_MASK ? by_long : by_short;
 		const uint32_t *earlier = encoder->words + (best & STEP_MASK);
 		for (unsigned line = 1; line < 4; line++)

@@ -12,8 +12,6 @@
 #ifdef __x86_64__
 #include <emmintrin.h>
 
-typedef __m128i word_sums;
-
 static inline __m128i load_four(const uint32_t *words)
 {
 	return _mm_loadu_si128((const __m128i *)words);
@@ -36,16 +34,6 @@ static uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t lim
 		}
 	}
 	return limit;
-}
-
-/* Rotating each sum keeps the order of the words in it. */
-static inline word_sums absorb(word_sums sum, const uint32_t *words, unsigned count)
-{
-#pragma GCC unroll 16
-	for (unsigned i = 0; i < count; i += 4)
-		sum = _mm_add_epi64(_mm_xor_si128(_mm_slli_epi64(sum, 5), _mm_srli_epi64(sum, 59)),
-				    load_four(words + i));
-	return sum;
 }
 
 /* Stops before a group with a word that is no run, and returns how many words it took. */
@@ -93,8 +81,6 @@ static inline uint32_t count_blocks_from(const uint32_t *words, uint32_t size, u
 	return count;
 }
 #else
-typedef uint64_t word_sums __attribute__((vector_size(16)));
-
 static inline uint32_t common_length(const uint32_t *a, const uint32_t *b, uint32_t limit)
 {
 	uint32_t length = 0;
@@ -103,14 +89,6 @@ static inline uint32_t common_length(const uint32_t *a, const uint32_t *b, uint3
 	while (length < limit && a[length] == b[length])
 		length++;
 	return length;
-}
-
-static inline word_sums absorb(word_sums sum, const uint32_t *words, unsigned count)
-{
-	for (const uint32_t *four = words; four < words + count; four += 4)
-		sum = (sum << 5 ^ sum >> 59) + (word_sums){four[0] | (uint64_t)four[1] << 32,
-							   four[2] | (uint64_t)four[3] << 32};
-	return sum;
 }
 
 static inline size_t copy_groups_of_runs(uint32_t *to, const uint32_t *words, size_t count,
@@ -139,10 +117,5 @@ static inline uint32_t count_blocks_from(const uint32_t *words, uint32_t size, u
 	return count;
 }
 #endif
-
-static inline uint64_t mix(word_sums sum)
-{
-	return (uint64_t)sum[0] * 0x9e3779b97f4a7c15u + (uint64_t)sum[1] * 0xc2b2ae3d27d4eb4fu;
-}
 
 #endif

@@ -169,6 +169,7 @@ struct trail_error *live_run(const struct live_request *request, struct live_out
 	AUTO_CLOSE int signals = run.signals = signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC);
 	struct trail_error *err = signals < 0 ? error_system(errno, "can't wait for signals")
 					      : live_plan_make(request, &run.plan);
+	err = err ? err : live_program_check(request, &out->status);
 	err = err ? err : run_target(&run, &mask);
 	live_plan_release(&run.plan);
 	out->totals = run.trail.import.totals;

@@ -118,6 +118,11 @@ static struct trail_error *choose_event(struct live_request *request, const char
 	if (live_event_is_clock(&event) && event.attr.sample_period < CLOCK_PERIOD_MIN)
 		return error_new(TRAIL_ERROR_ARGUMENT, "the period of %s must be at least 10us",
 				 name);
+	if (!with_kernel && event.attr.type == PERF_TYPE_SOFTWARE &&
+	    (event.attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+	     event.attr.config == PERF_COUNT_SW_CPU_MIGRATIONS))
+		return error_new(TRAIL_ERROR_ARGUMENT, "%s happen in the kernel, so add --kernel",
+				 name);
 	int number = settle(request->kernel, &event.attr);
 	if (number)
 		return live_explain_refusal(name, number);
@@ -144,6 +149,7 @@ struct opening {
 	const struct live_target *target;
 	size_t data_bytes;
 	bool lacks_memory;
+	bool lacks_build_ids; /* the kernel is older than 5.12 */
 };
 
 /* The last event also tells of tasks and mappings. A trace has one just for that, since the kernel
@@ -159,8 +165,20 @@ static void complete_attr(const struct opening *opening, size_t index, struct pe
 	/* Trace can be read only once this much has come, and the default is half of the ring. */
 	if (index == 0 && !opening->plan->overwrites)
 		attr->aux_watermark = (uint32_t)(opening->plan->aux_bytes / 4);
-	if (index + 1 == opening->plan->event_count)
-		attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
+	if (index + 1 < opening->plan->event_count)
+		return;
+	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
+	attr->build_id = !opening->lacks_build_ids;
+}
+
+static int open_event(struct opening *opening, struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+	int descriptor = opening->events->kernel->open(attr, tid, cpu);
+	if (descriptor >= 0 || errno != EINVAL || !attr->build_id)
+		return descriptor;
+	opening->lacks_build_ids = true;
+	attr->build_id = false;
+	return opening->events->kernel->open(attr, tid, cpu);
 }
 
 static struct trail_error *give_ring(struct opening *opening, struct live_ring *ring,
@@ -197,7 +215,7 @@ static struct trail_error *open_one(struct opening *opening, size_t ring_index, 
 		return NULL;
 	if (!bytes_room(&events->descriptors, sizeof(struct live_descriptor)))
 		return error_no_memory();
-	struct live_descriptor opened = {events->kernel->open(&event->attr, tid, ring->cpu), index,
+	struct live_descriptor opened = {open_event(opening, &event->attr, tid, ring->cpu), index,
 					 ring_index, 0};
 	if (opened.descriptor < 0)
 		return errno == ESRCH ? NULL : live_explain_refusal(event->name, errno);
@@ -250,7 +268,7 @@ struct trail_error *live_events_open(struct live_events *events, const struct li
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		(void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 
-	struct opening opening = {events, plan, target, DATA_BYTES, false};
+	struct opening opening = {events, plan, target, .data_bytes = DATA_BYTES};
 	for (;;) {
 		*events = (struct live_events){.kernel = request->kernel};
 		struct trail_error *err = open_all(&opening);

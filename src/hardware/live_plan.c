@@ -11,6 +11,7 @@
 #include "base/cleanup.h"
 #include "hardware/bts.h"
 #include "hardware/coresight_library.h"
+#include "hardware/live_records.h"
 
 /* A core that is traced fills this in about a tenth of a second. */
 #define AUX_BYTES (16u << 20)

@@ -85,6 +85,28 @@ struct trail_error *live_target_find(const struct live_request *request, const s
 	return out->threads.failed ? error_no_memory() : NULL;
 }
 
+static struct trail_error *refuse_program(const char *name, int number, int *status)
+{
+	*status = number == ENOENT ? LIVE_STATUS_NOT_FOUND : LIVE_STATUS_CANNOT_RUN;
+	if (number == ENOENT && !strchr(name, '/'))
+		return error_new(TRAIL_ERROR_SYSTEM,
+				 "%s: not found on the PATH; for a file here, write ./%s", name,
+				 name);
+	return error_system(number, "can't run %s", name);
+}
+
+struct trail_error *live_program_check(const struct live_request *request, int *status)
+{
+	if (request->pid)
+		return NULL;
+	const char *name = request->command[0];
+	AUTO_FREE char *path = strchr(name, '/') ? strdup(name) : live_program_path(request);
+	struct stat file;
+	if (!path || stat(path, &file) != 0 || access(path, X_OK) != 0)
+		return refuse_program(name, path ? errno : ENOENT, status);
+	return S_ISREG(file.st_mode) ? NULL : refuse_program(name, EACCES, status);
+}
+
 struct trail_error *live_target_start(struct live_target *target, const char *name, int *status)
 {
 	if (!target->is_child)
@@ -97,12 +119,7 @@ struct trail_error *live_target_start(struct live_target *target, const char *na
 	if (TEMP_FAILURE_RETRY(read(gate, &number, sizeof(number))) <= 0)
 		return NULL;
 	target->has_ended = waitpid(target->pid, NULL, 0) == target->pid;
-	*status = number == ENOENT ? LIVE_STATUS_NOT_FOUND : LIVE_STATUS_CANNOT_RUN;
-	if (number == ENOENT && !strchr(name, '/'))
-		return error_new(TRAIL_ERROR_SYSTEM,
-				 "%s: not found on the PATH; for a file here, write ./%s", name,
-				 name);
-	return error_system(number, "can't run %s", name);
+	return refuse_program(name, number, status);
 }
 
 static bool ends_within(const struct live_target *target, int milliseconds)
@@ -138,85 +155,6 @@ void live_target_release(struct live_target *target)
 		waitpid(target->pid, NULL, 0);
 	cleanup_close(&target->ending);
 	bytes_release(&target->threads);
-}
-
-void live_put_record(struct bytes_out *records, uint32_t type, struct bytes_in body,
-		     struct bytes_in ids)
-{
-	size_t padding = -body.left % sizeof(uint64_t);
-	struct perf_event_header header = {
-		type, PERF_RECORD_MISC_USER,
-		(uint16_t)(sizeof(header) + body.left + padding + ids.left)};
-	put_bytes(records, &header, sizeof(header));
-	put_bytes(records, body.next, body.left);
-	put_bytes(records, &(uint64_t){0}, padding);
-	if (ids.left)
-		put_bytes(records, ids.next, ids.left);
-}
-
-static void describe_thread(pid_t pid, pid_t tid, struct bytes_in ids, struct bytes_out *records)
-{
-	struct {
-		pid_t pid;
-		pid_t tid;
-		char name[24];
-	} body = {pid, tid, ""};
-	char path[PROC_PATH_BYTES];
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/comm", pid, tid);
-	FILE *file = fopen(path, "re");
-	if (file && fgets(body.name, sizeof(body.name), file))
-		body.name[strcspn(body.name, "\n")] = '\0';
-	if (file)
-		fclose(file);
-	live_put_record(records, PERF_RECORD_COMM,
-			(struct bytes_in){(void *)&body, sizeof(body), false}, ids);
-}
-
-/* A line is START-END ACCESS OFFSET DEVICE INODE PATH. */
-static void describe_mapping(pid_t pid, char *line, struct bytes_in ids, struct bytes_out *records)
-{
-	struct {
-		pid_t pid;
-		pid_t tid;
-		uint64_t address;
-		uint64_t size;
-		uint64_t offset;
-		char path[PATH_MAX];
-	} body = {pid, pid, strtoull(line, &line, 16), .path = ""};
-	body.size = strtoull(line + 1, &line, 16) - body.address;
-	if (strlen(line) < sizeof(" rwxp") || line[3] != 'x')
-		return;
-	body.offset = strtoull(line + strlen(" rwxp"), &line, 16);
-	for (int field = 0; field < 2; field++) {
-		line += strspn(line, " ");
-		line += strcspn(line, " \n");
-	}
-	line += strspn(line, " ");
-	snprintf(body.path, sizeof(body.path), "%.*s", (int)strcspn(line, "\n"), line);
-	size_t size = sizeof(body) - sizeof(body.path) + strlen(body.path) + 1;
-	live_put_record(records, PERF_RECORD_MMAP, (struct bytes_in){(void *)&body, size, false},
-			ids);
-}
-
-struct trail_error *live_target_describe(const struct live_target *target, struct bytes_in ids,
-					 struct bytes_out *records)
-{
-	if (target->is_child)
-		return NULL;
-	const pid_t *threads = (const void *)target->threads.data;
-	for (size_t i = 0; i < target->threads.size / sizeof(*threads); i++)
-		describe_thread(target->pid, threads[i], ids, records);
-
-	char path[PROC_PATH_BYTES];
-	snprintf(path, sizeof(path), "/proc/%d/maps", target->pid);
-	FILE *maps = fopen(path, "re");
-	if (!maps)
-		return error_system(errno, "can't read %s", path);
-	AUTO_FREE char *line = NULL;
-	for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
-		describe_mapping(target->pid, line, ids, records);
-	fclose(maps);
-	return records->failed ? error_no_memory() : NULL;
 }
 
 char *live_program_path(const struct live_request *request)

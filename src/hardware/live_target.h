@@ -19,7 +19,11 @@ struct live_target {
 struct trail_error *live_target_find(const struct live_request *request, const sigset_t *mask,
 				     struct live_target *out);
 
-/* Lets a child run its program. On failure, `*status` is the one to exit with. */
+/* So that a mistyped name does not cost the trail that is already there. On failure,
+ * `*status` is the one to exit with. */
+struct trail_error *live_program_check(const struct live_request *request, int *status);
+
+/* Lets a child run its program. It fails likewise. */
 struct trail_error *live_target_start(struct live_target *target, const char *name, int *status);
 
 /* Sets `has_ended`, with no waiting. */
@@ -31,15 +35,7 @@ void live_target_end(struct live_target *target);
 /* A child that was never started ends. */
 void live_target_release(struct live_target *target);
 
-/* Makes up the COMM and MMAP records of a process that is already running. Each ends with `ids`. */
-struct trail_error *live_target_describe(const struct live_target *target, struct bytes_in ids,
-					 struct bytes_out *records);
-
 /* The file that the program is, for the caller to free; NULL if it can't be found. */
 char *live_program_path(const struct live_request *request);
-
-/* Appends a record whose body is in two parts. */
-void live_put_record(struct bytes_out *records, uint32_t type, struct bytes_in body,
-		     struct bytes_in ids);
 
 #endif

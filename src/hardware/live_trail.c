@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/host.h"
+#include "hardware/live_records.h"
 
 /* Each time that a ring's sideband has grown by this much, the older half of its switches go. */
 #define SIDEBAND_BYTES (32u << 20)
@@ -130,7 +131,7 @@ struct trail_error *live_trail_start(struct live_trail *trail)
 	struct bytes_in ids = {(void *)&none, sizeof(none), false};
 	if (!trail->plan->events->attr.exclude_kernel)
 		describe_kernel(ids, &trail->records);
-	err = err ? err : live_target_describe(trail->target, ids, &trail->records);
+	err = err ? err : live_describe_target(trail->target, ids, &trail->records);
 	return err || trail->plan->overwrites ? err : begin(trail);
 }
 

@@ -146,6 +146,25 @@ static struct trail_error *try_own_vdso(struct search *search)
 	return binary_from_memory(world->builder, &module, bytes, size, &search->found);
 }
 
+/* A pipe has no build ids, and a file that was built again may well have its old inode. */
+static void warn_if_newer(struct perf_images *images, const struct perf_mapping *mapping,
+			  const struct binary *binary)
+{
+	const struct import *import = images->world->import;
+	struct stat capture;
+	struct stat file;
+	if (!images->needs_code || mapping->build_id.size || import->options->symfs ||
+	    !import->capture_count || fstat(import->captures->descriptor, &capture) != 0 ||
+	    !S_ISREG(capture.st_mode) || stat(binary_facts(binary)->path, &file) != 0)
+		return;
+	if (file.st_mtime > capture.st_mtime && images->impostors++ < IMPOSTORS_NAMED)
+		import_warn(
+			import,
+			"%s is newer than the capture, which has no build id for it; if it is not "
+			"the file that ran, the trail is wrong, so give that with --symfs",
+			mapping->path);
+}
+
 static struct trail_error *search_for(struct perf_images *images,
 				      const struct perf_mapping *mapping, struct binary **out)
 {
@@ -155,13 +174,16 @@ static struct trail_error *search_for(struct perf_images *images,
 	try_files(&search, is_vdso ? "vdso" : "elf");
 	AUTO_FREE char *impostor = search.impostor;
 	*out = search.found;
+	if (search.found)
+		warn_if_newer(images, mapping, search.found);
 	if (err || search.found)
 		return err;
 
 	if (impostor && images->needs_code && images->impostors++ < IMPOSTORS_NAMED)
-		import_warn(images->world->import,
-			    "%s is not the file that ran (its %s differs); give that with --symfs",
-			    impostor, mapping->build_id.size ? "build id" : "inode");
+		import_warn(images->world->import, "%s is not the file that ran (its %s differs)%s",
+			    impostor, mapping->build_id.size ? "build id" : "inode",
+			    images->world->setup.is_local ? ", so that code is gaps"
+							  : "; give that with --symfs");
 	struct trail_module module = {.path = mapping->path,
 				      .build_id_size = mapping->build_id.size};
 	memcpy(module.build_id, mapping->build_id.bytes, mapping->build_id.size);

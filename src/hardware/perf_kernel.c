@@ -148,8 +148,9 @@ struct trail_error *perf_kernel_map(struct perf_kernel *kernel, const struct per
 			: binary_from_memory(kernel->world->builder,
 					     &(struct trail_module){.path = KALLSYMS_MODULE}, NULL,
 					     0, &kernel->unknown);
-	/* Old versions of perf start the kernel at 0. */
-	uint64_t start = mapping->address ? mapping->address : mapping->offset;
+	/* Old versions of perf start the kernel at 0, or at a per-CPU variable's offset. */
+	bool starts_low = !mapping->address || (mapping->offset >> 63 && !(mapping->address >> 63));
+	uint64_t start = starts_low ? mapping->offset : mapping->address;
 	uint64_t size = mapping->size - MIN(mapping->size, start - mapping->address);
 	return err || !start
 		       ? err

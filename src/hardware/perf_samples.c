@@ -30,8 +30,9 @@ struct perf_samples {
 	struct perf_world *world;
 	bool writes_streams;
 	struct sample_writer *writers[PERF_EVENTS_MAX];
-	struct bytes_out streams; /* struct thread_stream */
-	struct bytes_out events;  /* struct held_event */
+	uint64_t lost_in_all[PERF_EVENTS_MAX]; /* as perf sums them up when it ends */
+	struct bytes_out streams;	       /* struct thread_stream */
+	struct bytes_out events;	       /* struct held_event */
 	struct bytes_out texts;
 	struct sample_place callers[SAMPLE_STACK_MAX];
 	struct sample_branch branches[SAMPLE_BRANCHES_MAX];
@@ -268,6 +269,12 @@ static struct trail_error *take_sample(struct perf_samples *samples,
 	return err ? err : sample_writer_add(samples->writers[record->event], &sample);
 }
 
+static void lose(struct perf_samples *samples, size_t event, uint64_t count)
+{
+	sample_writer_lose(samples->writers[event], count);
+	samples->world->import->totals.lost_samples += count;
+}
+
 struct trail_error *perf_samples_take(struct perf_samples *samples,
 				      const struct perf_record *record)
 {
@@ -275,16 +282,27 @@ struct trail_error *perf_samples_take(struct perf_samples *samples,
 	if (err || record->type == PERF_RECORD_SAMPLE)
 		return err ? err : take_sample(samples, record);
 
-	/* As it ends, perf adds up what the kernel said was lost, in records that have no time. */
 	struct bytes_in in = record->body;
 	if (record->type == PERF_RECORD_LOST)
 		get_u64(&in);
-	else if (!record->time)
-		return NULL;
-	uint64_t count = get_u64(&in);
-	sample_writer_lose(samples->writers[record->event], count);
-	samples->world->import->totals.lost_samples += count;
+	if (record->type == PERF_RECORD_LOST || record->time)
+		lose(samples, record->event, get_u64(&in));
+	else
+		samples->lost_in_all[record->event] += get_u64(&in);
 	return NULL;
+}
+
+/* The sums include what the kernel's own records have told of, which may be less. */
+struct trail_error *perf_samples_finish(struct perf_samples *samples)
+{
+	uint64_t told = samples->world->import->totals.lost_samples;
+	for (size_t i = 0; i < samples->world->facts->event_count; i++) {
+		uint64_t known = MIN(told, samples->lost_in_all[i]);
+		told -= known;
+		if (samples->lost_in_all[i] > known)
+			lose(samples, i, samples->lost_in_all[i] - known);
+	}
+	return perf_samples_flush(samples);
 }
 
 struct trail_error *perf_samples_flush(struct perf_samples *samples)

@@ -24,6 +24,7 @@ struct trail_error *perf_samples_add_event(struct perf_samples *samples, struct 
 					   struct trail_event event);
 
 struct trail_error *perf_samples_flush(struct perf_samples *samples);
+struct trail_error *perf_samples_finish(struct perf_samples *samples);
 
 /* Whether the event is one that takes samples. */
 bool perf_event_is_sampled(const struct perf_event *event);

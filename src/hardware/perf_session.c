@@ -26,6 +26,7 @@ struct perf_session {
 	uint64_t lost_records;
 	bool has_warned_of_trace;
 	bool has_text_pokes;
+	bool was_throttled;
 	bool has_exit;
 	int exit_status;
 };
@@ -144,6 +145,9 @@ static struct trail_error *take_in_order(void *context, const uint8_t *bytes)
 		if (!session->trace ||
 		    !perf_trace_is_its(session->trace, &world->facts->events[record.event]))
 			return perf_samples_take(session->samples, &record);
+		break;
+	case PERF_RECORD_THROTTLE:
+		session->was_throttled = true;
 		break;
 	case PERF_RECORD_TEXT_POKE:
 		session->has_text_pokes = true;
@@ -314,6 +318,10 @@ static void warn_of_losses(const struct perf_session *session)
 			    " records of switches and mappings; the trace "
 			    "after each loss has no thread until the next switch",
 			    session->lost_records);
+	if (session->was_throttled && world->import->totals.samples)
+		import_warn(world->import,
+			    "the kernel paused sampling to limit its rate, so the busiest code has "
+			    "too few samples; a longer period avoids that");
 	if (session->has_text_pokes && session->trace)
 		import_warn(world->import, "the kernel patched its own code during the trace; "
 					   "expect gaps in the kernel where it did");
@@ -332,7 +340,7 @@ struct trail_error *perf_session_finish(struct perf_session *session)
 	err = session->has_exit ? write_exit(session) : NULL;
 	if (!err && session->trace)
 		err = perf_trace_decode(session->trace, PERF_MOMENT_END);
-	err = err ? err : perf_samples_flush(session->samples);
+	err = err ? err : perf_samples_finish(session->samples);
 	warn_of_losses(session);
 	if (!damage)
 		return err;

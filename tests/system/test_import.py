@@ -1,6 +1,7 @@
 """import: perf.data in all its forms, LBR and BTS. test_pt.py and test_coresight.py have more."""
 
 import json
+import os
 import re
 import shutil
 import struct
@@ -40,6 +41,12 @@ class RealCaptures(HardwareTest):
                         each["mispredicted"], each["cycles"])
                        for sample in self.items() for each in sample["branches"])
         self.assertEqual(ours, theirs)
+
+        script = self.execute("perf", "script", "-f", "-i", path, "-G", "-F", "ip,dso").stdout
+        in_user_code = re.findall(r"(?m)^ +(\w{1,12}) \(/.*/(.*)\)", script.decode())
+        self.assertEqual([(sample["place"]["address"][2:], sample["place"]["module"])
+                          for sample in self.items() if not sample["kernel"]
+                          and sample["place"]["module"] != "[vdso]"], in_user_code)
 
     @cases(PT)
     def test_pt_with_no_code(self, case):
@@ -133,6 +140,26 @@ class Samples(HardwareTest):
         self.read(*command, "-o", "copy.trail")
         self.trail = self.folder / "copy.trail"
         self.assertEqual(self.items(), expected)
+
+    def test_losses_that_only_perfs_last_sum_tells_of(self):
+        capture = Capture(0, 0, perf_data.WITH_STACKS)
+        capture.sample(7, 0x1000)
+        capture.add(perf_data.LOST, words(1, 6), 7)
+        capture.add(perf_data.THROTTLE, words(0, 1, 1), 7)
+        capture.records.append(perf_data.record(perf_data.LOST_SAMPLES,
+                                                words(10) + perf_data.ids(0, 0, 0, 0)))
+        self.assert_says(self.imports("-", input=capture.piped()), "paused sampling")
+        self.assertEqual(self.info()["lost_samples"], 10)
+
+    def test_a_kernel_that_old_perf_starts_too_low(self):
+        capture = Capture(0, 0, perf_data.WITH_STACKS)
+        capture.map(NONE, 0x15600000, 2**64 - 0x15600001, IN_KERNEL, "[kernel.kallsyms]_stext")
+        capture.map(7, 0x20000000, 0x1000, 0, "/gone/program")
+        capture.sample(7, 0x20000010)
+        capture.sample(7, IN_KERNEL + 16)
+        self.imports("-", input=capture.piped())
+        self.assertEqual([each["place"]["module"] for each in self.items()],
+                         ["program", "[kernel.kallsyms]"])
 
     def test_version_1_reads_the_same(self):
         self.trail = SOURCE / "tests/data/version-1-samples.trail"
@@ -291,6 +318,14 @@ class BranchTrace(HardwareTest):
         for option in (["--symfs", "root"], ["--image", BTS_PROGRAM]):
             self.imports(*option, data)
             self.assert_same(self.addresses(), self.expected)
+
+    def test_a_file_that_is_newer_than_a_capture_with_no_build_ids(self):
+        capture = self.capture()
+        capture.trace(b"".join(self.branches), 7)
+        data = self.write("perf.data", capture.file())
+        self.assertNotIn(b"newer", self.imports(data).stderr)
+        os.utime(data, (1, 1))
+        self.assert_says(self.imports(data), "exact_count is newer than the capture")
 
     def test_kcore_and_kallsyms_in_a_folder(self):
         """A user program calls the kernel twice, where `entry` calls `inner` and returns."""

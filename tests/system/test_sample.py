@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 from hardware import HardwareTest
@@ -43,15 +44,49 @@ class Sample(HardwareTest):
 
     def test_attaching_leaves_it_running(self):
         worker = Worker(self.start(PROGRAMS / "worker"))
+        self.sample_while(worker)
+        self.assertIn("heads", self.functions())
+        self.assertEqual(self.info()["streams"][0]["name"], "worker")
+        self.execute(*self.sampling("-p", str(worker.pid), "--timeout", "50ms"))
+        self.assertTrue(worker.toss(1))
+
+    def sample_while(self, worker):
         sampler = self.start(*self.sampling("-p", str(worker.pid)))
         wait_until(self.trail.exists, "it is sampling")
         worker.toss(10000000)
         sampler.send_signal(signal.SIGINT)
         self.finish(sampler, status=0)
+
+    def test_attaching_to_a_program_whose_file_was_replaced(self):
+        program = shutil.copy(PROGRAMS / "worker", self.folder / "server")
+        worker = Worker(self.start(program))
+        worker.toss(1)
+        os.replace(shutil.copy(PROGRAMS / "faults", self.folder / "new"), program)
+        self.sample_while(worker)
+        self.assert_says(self.read("report"), "server has changed")
+        shutil.copy(PROGRAMS / "worker", program)
         self.assertIn("heads", self.functions())
-        self.assertEqual(self.info()["streams"][0]["name"], "worker")
-        self.execute(*self.sampling("-p", str(worker.pid), "--timeout", "50ms"))
-        self.assertTrue(worker.toss(1))
+
+    def test_attaching_after_the_first_thread_has_ended(self):
+        self.write("left.c", b"#include <pthread.h>\n#include <sys/mman.h>\n#include <unistd.h>\n"
+                   b"void *stay(void *first) { pthread_join((pthread_t)first, 0);"
+                   b" write(1, \"\\n\", 1); char *p = mmap(0, 4096, 3, 0x22, -1, 0);"
+                   b" read(0, &first, 1); *p = 1; _exit(0); }\n"
+                   b"int main(void) { pthread_t t;"
+                   b" pthread_create(&t, 0, stay, (void *)pthread_self()); pthread_exit(0); }")
+        self.execute("cc", "-w", "-pthread", "-o", "left", "left.c")
+        program = self.start("./left")
+        program.stdout.readline()
+        sampler = self.start(*self.sampling(*FAULTS, "-p", str(program.pid)))
+        wait_until(self.trail.exists, "it is sampling")
+        self.finish(program, b"\n", status=0)
+        self.finish(sampler, status=0)
+        self.assertIn("stay", self.functions())
+
+    def test_a_mistyped_program_costs_no_trail(self):
+        self.trail.write_text("earlier")
+        self.execute(*self.sampling("--", "./nonesuch"), status=127)
+        self.assertEqual(self.trail.read_text(), "earlier")
 
     def test_timeout_ends_a_program(self):
         self.execute(*self.sampling("--timeout", "50ms", "--", "sleep", "1000"))
@@ -73,6 +108,7 @@ class Sample(HardwareTest):
     @cases({
         "event": (["--event", "nonesuch", "--", "true"], EXIT_RECORDER_FAILED, "no event"),
         "period": (["--period", "0", "--", "true"], EXIT_RECORDER_FAILED, "--period"),
+        "in_the_kernel": (["-e", "context-switches", "true"], EXIT_RECORDER_FAILED, "--kernel"),
         "nothing": ([], EXIT_RECORDER_FAILED, "give a PROGRAM"),
         "process": (["-p", "2147483647"], EXIT_RECORDER_FAILED, "no process"),
         "program": (["--", "nonesuch"], 127, "not found"),

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "analysis/acts_skim.h"
 #include "analysis/code_origin.h"
 #include "analysis/stack_pass.h"
 #include "analysis/stack_search.h"
@@ -53,6 +54,7 @@ struct walk {
 	uint64_t told_progress;
 	bool tells_stubs;
 	bool is_stopped;
+	struct skimmer skimmer;
 };
 
 const char *act_kind_name(enum act_kind kind)
@@ -233,19 +235,11 @@ static bool returns_with_no_call(const struct tracker *tracker, const struct pie
 	       (lane->frames[lane_chain_base(lane, lane->depth)].flags & FRAME_ROOT);
 }
 
-static void take_run(struct walk *walk, const struct trail_step *step)
+/* The tracker has just followed it. */
+static void note_piece(struct walk *walk, const struct trail_block *block, uint64_t end)
 {
-	const struct act_visitor *visitor = walk->visitor;
 	const struct piece *piece = &walk->tracker->notes.previous;
 	struct thread *thread = walk->thread;
-	uint64_t end = step->position.index + step->count;
-	tell_arrival(walk, piece, step->position.index);
-	if (wants(walk, ACT_RUN))
-		tell_origin(walk, step, piece);
-	if (visitor->piece && !visitor->piece(visitor->context, walk->number, step, piece,
-					      thread->is_adjacent ? &thread->last : NULL))
-		walk->is_stopped = true;
-
 	thread->last = *piece;
 	thread->is_adjacent = true;
 	thread->has_no_call = returns_with_no_call(walk->tracker, piece);
@@ -254,7 +248,7 @@ static void take_run(struct walk *walk, const struct trail_step *step)
 		thread->has_switched |= piece->exit == EXIT_RETURN;
 		park_stack(walk, end);
 	}
-	thread->ending = piece->exit == EXIT_DIRECT ? TRAIL_ENDING_NONE : step->block->ending;
+	thread->ending = piece->exit == EXIT_DIRECT ? TRAIL_ENDING_NONE : block->ending;
 	thread->length = end - thread->fragment;
 	if (piece->exit != EXIT_DIRECT)
 		thread->fragment = end;
@@ -262,6 +256,34 @@ static void take_run(struct walk *walk, const struct trail_step *step)
 		walk->source->progress(end - walk->told_progress);
 		walk->told_progress = end;
 	}
+}
+
+static void take_run(struct walk *walk, const struct trail_step *step)
+{
+	const struct act_visitor *visitor = walk->visitor;
+	const struct piece *piece = &walk->tracker->notes.previous;
+	struct thread *thread = walk->thread;
+	tell_arrival(walk, piece, step->position.index);
+	if (wants(walk, ACT_RUN))
+		tell_origin(walk, step, piece);
+	if (visitor->piece && !visitor->piece(visitor->context, walk->number, step, piece,
+					      thread->is_adjacent ? &thread->last : NULL))
+		walk->is_stopped = true;
+	note_piece(walk, step->block, step->position.index + step->count);
+}
+
+static bool skim_ahead(void *context, struct flow_ahead *ahead)
+{
+	struct walk *walk = context;
+	struct skim skim = {wants(walk, ACT_RUN) ? walk->thread->origin : 0,
+			    .fragment = walk->thread->fragment};
+	if (!skimmer_pass(&walk->skimmer, ahead, &skim))
+		return false;
+	walk->thread->fragment = skim.fragment;
+	note_piece(walk, skim.block, ahead->position);
+	if (skim.kinds & walk->visitor->kinds)
+		walk->visitor->passed(walk->visitor->context, walk->number, skim.kinds);
+	return true;
 }
 
 static void take_system_call(struct walk *walk, const struct trail_event *event)
@@ -401,8 +423,10 @@ static struct trail_error *walk_range(struct walk *walk, struct selection_range 
 	struct trail_error *err =
 		wants(walk, ACT_RUN) ? code_origins_enter(&acts->origins, from) : NULL;
 	struct stack_visitor visitor = {walk, NULL, take_change, take_step, take_damage};
+	stack_skim_fn *skim = skimmer_suits(walk->visitor) ? skim_ahead : NULL;
+	walk->skimmer.chunk = NULL;
 	if (err || walk->is_stopped ||
-	    (err = stacks_walk(source->stacks, from, range.to, &visitor)))
+	    (err = stacks_skim(source->stacks, from, range.to, &visitor, skim)))
 		return err;
 	tell_signal(walk);
 	thread->next = range.to;
@@ -414,12 +438,16 @@ struct trail_error *acts_walk(struct acts *acts, const struct act_source *source
 {
 	struct walk walk = {acts, source, visitor, &source->stacks->tracker,
 			    .tells_stubs = trail_leaves_modules_out(source->trail)};
+	walk.skimmer = (struct skimmer){visitor, &source->stacks->tracker,
+					wants(&walk, ACT_RUN) ? &acts->origins : NULL,
+					.tells_stubs = walk.tells_stubs};
 	struct trail_error *err =
 		wants(&walk, ACT_RUN)
 			? code_origins_update(&acts->origins, source->trail, source->symbols)
 			: NULL;
 	for (size_t i = 0; !err && !walk.is_stopped && i < source->threads->count; i++)
 		err = walk_range(&walk, source->threads->ranges[i]);
+	skimmer_release(&walk.skimmer);
 	return !err && acts->is_out_of_memory ? error_no_memory() : err;
 }
 

@@ -63,6 +63,12 @@ struct act_visitor {
 	/* A frame was entered or resumed. `frame - 1` is its parent. */
 	bool (*frame)(void *context, uint32_t thread, const struct frame *frame, size_t depth,
 		      bool is_resumed);
+
+	/* Both or neither, and not with the two above. The first says whether a call to the
+	 * function, or a return to it with no flags, could matter beyond being of its kind. Those
+	 * that can't may be left out, and `passed` is then given a bit for each of their kinds. */
+	bool (*could_matter)(void *context, enum act_kind kind, uint32_t function);
+	void (*passed)(void *context, uint32_t thread, uint32_t kinds);
 };
 
 struct act_source {

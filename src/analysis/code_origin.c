@@ -200,13 +200,16 @@ static bool is_the_kernels(const struct trail_block *block)
 	return block->address >> 63 || (is_arm && block->address >= ARM_HELPERS_ADDRESS);
 }
 
-static uint32_t origin_of_block(const struct code_origins *origins, const struct trail_block *block)
+static uint32_t origin_of_block(struct code_origins *origins, const struct trail_block *block)
 {
 	const struct trail_info *info = trail_info(origins->trail);
 	const struct trail_module *module = trail_module_find(origins->trail, block->module);
 	if (is_the_kernels(block))
 		return 0;
-	if (!block->module || module_identify(origins->trail, block->module).is_anonymous)
+	if (origins->module != block->module)
+		origins->is_anonymous = module_identify(origins->trail, block->module).is_anonymous;
+	origins->module = block->module;
+	if (!block->module || origins->is_anonymous)
 		return origins->knows_files ? ACT_ANONYMOUS | ACT_WRITTEN : 0;
 	if (!module || module->path[0] == '[')
 		return 0;

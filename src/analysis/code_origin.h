@@ -8,7 +8,7 @@
 #include "analysis/pair_map.h"
 #include "symbols/symbols.h"
 
-#define ORIGIN_BLOCKS_CACHED (1u << 14)
+#define ORIGIN_BLOCKS_CACHED (1u << 18)
 #define ORIGIN_PAGES_CACHED (1u << 12)
 
 struct protection_change {
@@ -38,6 +38,8 @@ struct code_origins {
 	uint64_t *scanned; /* for each of those, the position to go on from */
 	size_t scanned_capacity;
 
+	uint32_t module; /* of the last new block */
+	bool is_anonymous;
 	uint32_t pid;
 	size_t passed; /* the changes that the current thread is known to be after */
 	uint64_t epoch;

@@ -262,7 +262,7 @@ struct trail_error *feature_finder_walk(struct feature_finder *finder, struct ac
 	finder->identities = (struct code_identities){.trail = source->trail};
 	struct act_visitor visitor = {finder,	  1 << ACT_RETURN | 1 << ACT_SYSCALL,
 				      take_act,	  take_gap,
-				      take_piece, take_frame};
+				      take_piece, .frame = take_frame};
 	struct trail_error *err = acts_walk(acts, source, &visitor);
 	return !err && finder->is_out_of_memory ? error_no_memory() : err;
 }

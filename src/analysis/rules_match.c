@@ -154,6 +154,42 @@ static bool take_act(void *context, const struct act *act)
 	return !matcher->is_out_of_memory;
 }
 
+static bool could_fit(struct matcher *matcher, const struct rule_step *step, uint32_t function)
+{
+	const struct act act = {step->kind, .to_function = function};
+	for (size_t i = 0; i < step->test_count; i++) {
+		const struct rule_test *test = &matcher->rules->tests[step->first_test + i];
+		bool is_known = test->kind == TEST_TO ||
+				(test->kind == TEST_FLAGS && step->kind == ACT_RETURN);
+		if (is_known && holds(matcher, test, &act) == test->is_negated)
+			return false;
+	}
+	return true;
+}
+
+static bool could_matter(void *context, enum act_kind kind, uint32_t function)
+{
+	struct matcher *matcher = context;
+	const struct rules *rules = matcher->rules;
+	for (size_t i = 0; i < rules->step_count; i++)
+		if (rules->steps[i].kind == kind && could_fit(matcher, &rules->steps[i], function))
+			return true;
+	return false;
+}
+
+/* Acts that fit no step only break those in a row, so any number of them do what one does. */
+static void take_passed(void *context, uint32_t thread, uint32_t kinds)
+{
+	struct matcher *matcher = context;
+	const struct rules *rules = matcher->rules;
+	struct attempt *attempts = &matcher->attempts[(size_t)thread * rules->state_count];
+	for (const struct rule *rule = rules->rules; rule < rules->rules + rules->rule_count;
+	     rule++)
+		for (size_t i = rule->first_step; i < rule->first_step + rule->step_count; i++)
+			if (kinds >> rules->steps[i].kind & 1)
+				take_step(rule, &rules->steps[i], false, 0, attempts);
+}
+
 static bool take_gap(void *context, uint32_t thread)
 {
 	struct matcher *matcher = context;
@@ -172,8 +208,9 @@ struct trail_error *matcher_walk(struct matcher *matcher, struct acts *acts,
 	/* A growing trail gets new symbols, in which functions have other ids. */
 	pair_map_release(&matcher->verdicts);
 	matcher->symbols = source->symbols;
-	struct act_visitor visitor = {matcher, matcher->rules->kinds, .act = take_act,
-				      .gap = take_gap};
+	struct act_visitor visitor = {
+		matcher,	 matcher->rules->kinds,	       .act = take_act,
+		.gap = take_gap, .could_matter = could_matter, .passed = take_passed};
 	struct trail_error *err = acts_walk(acts, source, &visitor);
 	return !err && matcher->is_out_of_memory ? error_no_memory() : err;
 }

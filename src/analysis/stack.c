@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/stack_pass.h"
+#include "trail/cursor_ahead.h"
 #include "trail/threads.h"
 
 /* How often a walk lets go of the code that it has read. */
@@ -11,6 +12,7 @@
 struct walk {
 	struct stacks *stacks;
 	const struct stack_visitor *visitor;
+	stack_skim_fn *skim;
 	uint64_t to;
 	uint64_t runs;
 	bool stopped;
@@ -125,6 +127,16 @@ static void walk_event(struct walk *walk, const struct trail_step *step)
 		tracker_take_cue(&walk->stacks->tracker, &cue, step->position.index);
 }
 
+static void offer_skim(const struct walk *walk, struct trail_cursor *cursor)
+{
+	struct flow_ahead ahead;
+	if (!cursor_look_ahead(cursor, &ahead))
+		return;
+	ahead.limit = ahead.limit < walk->to ? ahead.limit : walk->to;
+	if (walk->skim(walk->visitor->context, &ahead))
+		cursor_catch_up(cursor, &ahead);
+}
+
 static struct trail_error *walk_cursor(struct walk *walk, struct trail_cursor *cursor, bool to_end)
 {
 	const struct stack_visitor *visitor = walk->visitor;
@@ -146,12 +158,20 @@ static struct trail_error *walk_cursor(struct walk *walk, struct trail_cursor *c
 			err = walk_run(walk, *step);
 		else
 			walk_event(walk, step);
+		if (walk->skim && step->kind == TRAIL_STEP_RUN && !err && !walk->stopped)
+			offer_skim(walk, cursor);
 	}
 	return !err && tracker->out_of_memory ? error_no_memory() : err;
 }
 
 struct trail_error *stacks_walk(struct stacks *stacks, struct trail_position from, uint64_t to,
 				const struct stack_visitor *visitor)
+{
+	return stacks_skim(stacks, from, to, visitor, NULL);
+}
+
+struct trail_error *stacks_skim(struct stacks *stacks, struct trail_position from, uint64_t to,
+				const struct stack_visitor *visitor, stack_skim_fn *skim)
 {
 	struct selection_range range = {from.stream, from.index, from.index};
 	struct trail_cursor *cursor;
@@ -167,7 +187,7 @@ struct trail_error *stacks_walk(struct stacks *stacks, struct trail_position fro
 		visitor->initial(visitor->context, &frame, depth);
 	}
 
-	struct walk walk = {stacks, visitor, .to = to};
+	struct walk walk = {stacks, visitor, skim, .to = to};
 	if (visitor->change)
 		tracker->observer = (struct observer){&walk, .change = tell_change};
 	err = walk_cursor(&walk, cursor, to >= trail_stream_find(stacks->trail, from.stream)->end);

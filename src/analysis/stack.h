@@ -122,4 +122,13 @@ struct stack_visitor {
 struct trail_error *stacks_walk(struct stacks *stacks, struct trail_position from, uint64_t to,
 				const struct stack_visitor *visitor);
 
+/* Called after a run, with the visitor's context. It may go on from there, if it moves the tracker
+ * along itself, and then returns true. The visitor is told nothing of that stretch. */
+struct flow_ahead;
+typedef bool stack_skim_fn(void *context, struct flow_ahead *ahead);
+
+/* stacks_walk(), with that function unless it is NULL. */
+struct trail_error *stacks_skim(struct stacks *stacks, struct trail_position from, uint64_t to,
+				const struct stack_visitor *visitor, stack_skim_fn *skim);
+
 #endif

@@ -11,13 +11,40 @@ typedef void turn_hook(void *context, struct frame *frame, uint64_t position);
 void tracker_turn_runs(struct tracker *tracker, const struct scan *scan, const struct piece *from,
 		       const struct piece *to, uint64_t position);
 
+/* Whether a call to it only pushes a frame. */
+static inline bool is_plain_call(const struct piece *to)
+{
+	const uint16_t special = PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH |
+				 PIECE_FINDS_FRAME | PIECE_AFTER_PASSAGE;
+	return (to->traits & special) == PIECE_ENTRY;
+}
+
+static inline struct frame plain_call_frame(const struct piece *from, const struct piece *to,
+					    uint64_t position)
+{
+	return (struct frame){
+		.site = from->last,
+		.entered = position,
+		.function = to->function,
+		.region = to->function,
+		.flags = to->traits & PIECE_STUB ? STACK_STUB : 0,
+	};
+}
+
+/* Whether the turn only pops the top frame. */
+static inline bool is_plain_return(const struct frame *top, const struct piece *from,
+				   const struct piece *to)
+{
+	return from->exit == EXIT_RETURN && top->site.end == to->address &&
+	       !(top->flags & FRAME_UNUSUAL) && top[-1].region == to->function &&
+	       !(to->traits & (PIECE_SPLIT | PIECE_AFTER_PASSAGE));
+}
+
 /* The hooks may be NULL if the tracker has no observer. */
 static inline __attribute__((always_inline)) void
 tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct span turns,
 		   turn_hook *entered, turn_hook *left, void *context)
 {
-	const uint16_t special = PIECE_ENTRY | PIECE_SPLIT | PIECE_SETJMP | PIECE_SWITCH |
-				 PIECE_FINDS_FRAME | PIECE_AFTER_PASSAGE;
 	const struct piece *pieces = scan->pieces;
 	const uint64_t base = scan->base;
 	const struct run_turn *end = scan->turns + turns.end;
@@ -30,25 +57,13 @@ tracker_take_turns(struct tracker *tracker, const struct scan *scan, struct span
 		uint64_t position = base + turn->offset;
 
 		if (from->exit == EXIT_CALL) {
-			if (__builtin_expect((to->traits & special) == PIECE_ENTRY && top < full,
-					     1)) {
-				*++top = (struct frame){
-					.site = from->last,
-					.entered = position,
-					.function = to->function,
-					.region = to->function,
-					.flags = to->traits & PIECE_STUB ? STACK_STUB : 0,
-				};
+			if (__builtin_expect(is_plain_call(to) && top < full, 1)) {
+				*++top = plain_call_frame(from, to, position);
 				if (entered)
 					entered(context, top, position);
 				continue;
 			}
-		} else if (__builtin_expect(
-				   from->exit == EXIT_RETURN && top->site.end == to->address &&
-					   !(top->flags & FRAME_UNUSUAL) &&
-					   top[-1].region == to->function &&
-					   !(to->traits & (PIECE_SPLIT | PIECE_AFTER_PASSAGE)),
-				   1)) {
+		} else if (__builtin_expect(is_plain_return(top, from, to), 1)) {
 			if (left)
 				left(context, top, position);
 			top--;

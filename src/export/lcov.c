@@ -105,6 +105,11 @@ static void add_body(struct coverage *coverage, const struct source_map *map,
 	const struct source_body *body = &map->bodies[(*row)->body];
 	const struct source_row *end = map->rows + map->row_count;
 	bool ran = false, has_heading = false;
+	/* As in gcov. They would count towards the heading of their class. */
+	if (body->is_implicit) {
+		++*row;
+		return;
+	}
 	while (*row < end && &map->bodies[(*row)->body] == body) {
 		has_heading |= (*row)->file == body->file && (*row)->line == body->line;
 		ran |= add_line(coverage, row, end) > 0;
@@ -140,16 +145,35 @@ static struct trail_error *add_trail(struct sum *sum, const struct export_job *j
 	return lined_code_visit(sum, job, add_module);
 }
 
-static void print_functions(struct ledger_span rows, FILE *out)
+/* LCOV takes a file's functions of one name for one function, so the later ones get their lines. */
+static bool print_name(const struct ledger_row *row, struct pair_map *lines, FILE *out)
 {
+	struct pair key = {(uintptr_t)row->key.part[2].text, 0};
+	uint32_t line = (uint32_t)row->key.part[1].number, first = pair_map_get(lines, key);
+	fputs(row->key.part[2].text, out);
+	if (first && first != line)
+		fprintf(out, "@%" PRIu32, line);
+	putc('\n', out);
+	return first || pair_map_add(lines, key, line);
+}
+
+static bool print_functions(struct ledger_span rows, FILE *out)
+{
+	struct pair_map lines = {0};
 	size_t hit = 0;
-	for (const struct ledger_row *row = rows.first; row < rows.end; row++)
-		fprintf(out, "FN:%" PRIu64 ",%s\n", row->key.part[1].number, row->key.part[2].text);
+	bool is_whole = true;
 	for (const struct ledger_row *row = rows.first; row < rows.end; row++) {
-		fprintf(out, "FNDA:%" PRIu64 ",%s\n", row->count, row->key.part[2].text);
+		fprintf(out, "FN:%" PRIu64 ",", row->key.part[1].number);
+		is_whole &= print_name(row, &lines, out);
+	}
+	for (const struct ledger_row *row = rows.first; row < rows.end; row++) {
+		fprintf(out, "FNDA:%" PRIu64 ",", row->count);
+		is_whole &= print_name(row, &lines, out);
 		hit += row->count > 0;
 	}
 	fprintf(out, "FNF:%td\nFNH:%zu\n", rows.end - rows.first, hit);
+	pair_map_release(&lines);
+	return is_whole;
 }
 
 static void print_branches(struct ledger_span rows, FILE *out)
@@ -187,7 +211,8 @@ static struct trail_error *write_files(struct sum *sum, FILE *out)
 		const char *file = row->key.part[0].text;
 		struct ledger_span lines = ledger_find(counts, file, KIND_LINE);
 		fprintf(out, "TN:\nSF:%s\n", file);
-		print_functions(ledger_find(counts, file, KIND_FUNCTION), out);
+		if (!print_functions(ledger_find(counts, file, KIND_FUNCTION), out))
+			return error_no_memory();
 		print_branches(ledger_find(counts, file, KIND_BRANCH), out);
 		print_lines(lines, out);
 		fputs("end_of_record\n", out);

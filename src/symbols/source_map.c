@@ -13,9 +13,17 @@
 #define NESTING_MAX 256
 #define AT_GNU_DISCRIMINATOR 0x2136 /* libdw has no name for it */
 
+/* A C++ body with no linkage name. GCC gives none to what is local to its file. */
+struct unlinked {
+	const void *origin; /* the entry that all copies of its function share */
+	uint32_t body;
+};
+
 struct mapper {
 	struct source_map *map;
 	const struct image *image;
+	struct unlinked *unlinked;
+	size_t unlinked_count, unlinked_capacity;
 	size_t body_capacity, row_capacity;
 	void *entries; /* a tree of the addresses of the functions so far */
 	bool out_of_memory;
@@ -23,7 +31,7 @@ struct mapper {
 	/* Of the unit at hand. Its rows have addresses as linked until it is done. */
 	size_t first_row;
 	const char *folder;
-	bool is_from_llvm;
+	bool is_from_llvm, is_cpp;
 	const char *last_file, *last_path;
 };
 
@@ -70,7 +78,7 @@ static const char *path_of(struct mapper *mapper, const char *file)
 	if (path && path[0] == '/')
 		drop_dots(path);
 	mapper->last_file = file;
-	mapper->last_path = name_intern(&mapper->map->paths, path);
+	mapper->last_path = name_intern(&mapper->map->texts, path);
 	mapper->out_of_memory |= !mapper->last_path;
 	return mapper->last_path;
 }
@@ -149,6 +157,26 @@ static const char *declaring_file(Dwarf_Die *die)
 	return dwarf_filesrc(files, index, NULL, NULL);
 }
 
+/* A lambda is artificial too, but someone wrote it. */
+static bool is_implicit(Dwarf_Die *die)
+{
+	const char *name = string_of(die, DW_AT_name);
+	return dwarf_hasattr_integrate(die, DW_AT_artificial) &&
+	       dwarf_hasattr_integrate(die, DW_AT_object_pointer) && name &&
+	       strncmp(name, "operator()", strlen("operator()")) != 0;
+}
+
+static void add_unlinked(struct mapper *mapper, Dwarf_Die *die, uint32_t body)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die origin = *die;
+	dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &attribute), &origin);
+	if (ARRAY_RESERVE(mapper->unlinked, mapper->unlinked_capacity, mapper->unlinked_count + 1))
+		mapper->unlinked[mapper->unlinked_count++] = (struct unlinked){origin.addr, body};
+	else
+		mapper->out_of_memory = true;
+}
+
 static uint32_t add_body(struct mapper *mapper, Dwarf_Die *die, uint32_t parent)
 {
 	struct source_map *map = mapper->map;
@@ -163,9 +191,11 @@ static uint32_t add_body(struct mapper *mapper, Dwarf_Die *die, uint32_t parent)
 		mapper->out_of_memory = true;
 		return SOURCE_MAP_NONE;
 	}
-	static const unsigned names[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
-	for (size_t i = 0; !body.name && i < ARRAY_LENGTH(names); i++)
-		body.name = string_of(die, names[i]);
+	body.name = string_of(die, DW_AT_linkage_name) ?: string_of(die, DW_AT_MIPS_linkage_name);
+	if (!body.name && mapper->is_cpp)
+		add_unlinked(mapper, die, (uint32_t)map->body_count);
+	body.name = body.name ?: string_of(die, DW_AT_name);
+	body.is_implicit = mapper->is_cpp && is_implicit(die);
 	body.name = body.name && *body.name ? body.name : "[unknown]";
 	body.file = path_of(mapper, declaring_file(die));
 	body.line = number_of(die, DW_AT_decl_line);
@@ -224,6 +254,7 @@ static void add_unit(struct mapper *mapper, Dwarf_Die *unit, Dwarf_Die *contents
 	mapper->first_row = map->row_count;
 	mapper->folder = string_of(unit, DW_AT_comp_dir);
 	mapper->is_from_llvm = producer && strstr(producer, "clang");
+	mapper->is_cpp = producer && (mapper->is_from_llvm || strstr(producer, "C++"));
 	mapper->last_file = NULL;
 	add_rows(mapper, unit);
 	add_bodies(mapper, contents, SOURCE_MAP_NONE, 0);
@@ -242,6 +273,44 @@ static void add_unit(struct mapper *mapper, Dwarf_Die *unit, Dwarf_Die *contents
 	if (kept > mapper->first_row)
 		qsort(map->rows + mapper->first_row, kept - mapper->first_row, sizeof(*map->rows),
 		      compare_rows);
+}
+
+static int compare_unlinked(const void *left, const void *right)
+{
+	const struct unlinked *a = left, *b = right;
+	return a->origin != b->origin ? COMPARE((uintptr_t)a->origin, (uintptr_t)b->origin)
+				      : COMPARE(a->body, b->body);
+}
+
+/* The mangled symbol of a copy that stands alone, less any ending such as ".isra.0"; or NULL. */
+static const char *symbol_of(struct mapper *mapper, struct symbols *symbols, uint32_t module,
+			     const struct source_body *body)
+{
+	if (body->parent != SOURCE_MAP_NONE)
+		return NULL;
+	const struct symbol_function *function =
+		symbols_function(symbols, module, body->entry, NULL);
+	const char *name = function->linkage_name;
+	if (function->start != body->entry || strncmp(name, "_Z", 2) != 0)
+		return NULL;
+	name = name_intern(&mapper->map->texts, strndup(name, strcspn(name, ".")));
+	mapper->out_of_memory |= !name;
+	return name;
+}
+
+static void name_unlinked(struct mapper *mapper, struct symbols *symbols, uint32_t module)
+{
+	struct unlinked *all = mapper->unlinked;
+	qsort(all, mapper->unlinked_count, sizeof(*all), compare_unlinked);
+	for (size_t first = 0, end = 0; first < mapper->unlinked_count; first = end) {
+		const char *name = NULL;
+		for (; end < mapper->unlinked_count && all[end].origin == all[first].origin; end++)
+			name = name
+				       ?: symbol_of(mapper, symbols, module,
+						    &mapper->map->bodies[all[end].body]);
+		for (size_t i = first; name && i < end; i++)
+			mapper->map->bodies[all[i].body].name = name;
+	}
 }
 
 static void keep_key(void *key)
@@ -265,6 +334,9 @@ struct trail_error *source_map_make(struct symbols *symbols, uint32_t module,
 			add_unit(&mapper, &die,
 				 type == DW_UT_skeleton && split.addr ? &split : &die);
 	symbols_unlock(symbols, module);
+	if (mapper.unlinked && !mapper.out_of_memory)
+		name_unlinked(&mapper, symbols, module);
+	free(mapper.unlinked);
 	tdestroy(mapper.entries, keep_key);
 	return mapper.out_of_memory ? error_no_memory() : NULL;
 }
@@ -273,5 +345,5 @@ void source_map_release(struct source_map *map)
 {
 	free(map->bodies);
 	free(map->rows);
-	name_pool_release(&map->paths);
+	name_pool_release(&map->texts);
 }

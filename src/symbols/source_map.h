@@ -8,7 +8,7 @@
 
 /* One copy of a function's code: on its own, or inlined into `parent`, which comes before it. */
 struct source_body {
-	const char *name; /* the linkage name, if it has one */
+	const char *name; /* the linkage name, if DWARF or the symbols have one */
 	const char *file; /* where it is declared; NULL if unknown */
 	uint32_t line;
 	uint32_t parent;
@@ -16,6 +16,7 @@ struct source_body {
 	uint32_t call_discriminator;
 	uint64_t entry; /* an offset in the module's file */
 	bool is_from_llvm;
+	bool is_implicit; /* a constructor, destructor or assignment that the compiler made up */
 };
 
 /* Code of one line. It is empty for a statement that shares its first instruction with the next. */
@@ -34,7 +35,7 @@ struct source_map {
 	size_t body_count;
 	struct source_row *rows; /* by body, file, line, discriminator and start */
 	size_t row_count;
-	void *paths; /* private */
+	void *texts; /* private */
 };
 
 /* Without DWARF, the map is empty. Release `out`, which starts zeroed, even after a failure. */

@@ -1,6 +1,7 @@
 /* A cursor is a position and an event iterator. The flow chunk that it holds is only a cache. */
 #include <stdlib.h>
 
+#include "trail/cursor_ahead.h"
 #include "trail/event_codec.h"
 #include "trail/events.h"
 #include "trail/reader.h"
@@ -285,6 +286,22 @@ struct trail_error *trail_cursor_next(struct trail_cursor *cursor, const struct 
 struct trail_error *trail_cursor_prev(struct trail_cursor *cursor, const struct trail_step **out)
 {
 	return move(cursor, BACKWARDS, out);
+}
+
+bool cursor_look_ahead(const struct trail_cursor *cursor, struct flow_ahead *out)
+{
+	const struct flow *flow = &cursor->flow;
+	if (cursor->flow_index + flow->runs[flow->steps[cursor->flow_step]].count != cursor->index)
+		return false;
+	*out = (struct flow_ahead){cursor->loaded,	  flow,		 cursor->blocks,
+				   cursor->flow_step + 1, cursor->index, cursor->clear_to};
+	return true;
+}
+
+void cursor_catch_up(struct trail_cursor *cursor, const struct flow_ahead *ahead)
+{
+	cursor->flow_step = ahead->step;
+	cursor->index = cursor->flow_index = ahead->position;
 }
 
 const struct trail_step *trail_cursor_skip(struct trail_cursor *cursor)

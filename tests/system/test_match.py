@@ -182,6 +182,21 @@ class Language(MatchTest):
             self.assertEqual(len(self.match(self.rules(f"rule r\n{steps}"))), count, steps)
         self.assertEqual(len(self.match(self.rules("rule r once\ncall step"))), 1)
 
+    @cases({"jumps": ["parting", "abrjsaab"], "chain": ["oddities", "chain"],
+            "pages": ["oddities", "sealed_page"], "timer": ["scenes_dynamic", "timer"],
+            "coroutines": ["scenes_dynamic", "coroutines"], "exceptions": ["exceptions_dynamic"]})
+    def test_skimming_misses_nothing(self, case):
+        """A rule about jumps makes it look at every block."""
+        self.record(PROGRAMS / case[0], *case[1:], status=None)
+        for rules in (["return unmatched length <= 16 times 2", "run not written", "run written"],
+                      ["call str*|mem*\nnext call str*|mem*", "call _dl_* times 2 within 900"],
+                      ["return to _dl_* length < 30 times 2", "syscall * under main"],
+                      ["syscall mmap\nnext return to _dl_*", "call indirect"]):
+            text = "".join(f"rule r{number}\n{steps}\n" for number, steps in enumerate(rules))
+            found = self.match(self.rules(text))
+            self.assertTrue(found, rules)
+            self.assertEqual(found, self.match(self.rules(text + "rule slow\njump to nowhere")))
+
     def test_trouble(self):
         self.record(PARTING, "a")
         for rules, message in ((self.rules("rule r\r\n\tcall"), "test.rules:2:6: expected a name"),

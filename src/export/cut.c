@@ -183,6 +183,7 @@ struct trail_error *cut_write(struct export_job *job, int descriptor, const char
 		.started = info->started,
 		.source = info->source,
 		.command = info->command,
+		.surroundings = trail_surroundings(job->trail),
 		.cpu_streams = trail_has_cpus(job->trail) && !has_views(job),
 		.has_samples = info->parts & TRAIL_PART_SAMPLES,
 		.lacks_flow = !(info->parts & TRAIL_PART_FLOW),

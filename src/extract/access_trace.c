@@ -65,7 +65,8 @@ struct trail_error *access_trace_walk(const struct capture *capture, const char 
 				      access_visitor *visit, void *context)
 {
 	char *command[] = {(char *)benchmark_path, NULL};
-	struct rerun_plan plan = {command, capture->isa, NULL, HARNESS_OPTION, -1, SILENT_SECONDS};
+	struct rerun_plan plan = {command,	  capture->isa,		 NULL, HARNESS_OPTION, -1,
+				  SILENT_SECONDS, (const char *[]){NULL}};
 	struct walk walk = {capture, visit, .context = context};
 	uint64_t length = region_length(capture->span);
 	struct rerun *rerun = NULL;

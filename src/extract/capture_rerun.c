@@ -13,6 +13,7 @@
 #include "extract/stops.h"
 #include "isa/isa.h"
 #include "qemu/rerun.h"
+#include "qemu/surroundings.h"
 
 #define PATIENCE_INSTRUCTIONS 100000000
 #define PATIENCE_SECONDS 60
@@ -128,7 +129,8 @@ static struct trail_error *start_rerun(struct rerunning_capturer *capturer, stru
 				  capturer->settings.sysroot,
 				  lineage,
 				  isatty(STDIN_FILENO) ? -1 : STDIN_FILENO,
-				  patience_seconds(capturer->trail)};
+				  patience_seconds(capturer->trail),
+				  trail_surroundings(capturer->trail)};
 	end_rerun(capturer, true);
 	if (capturer->input_start >= 0)
 		lseek(STDIN_FILENO, capturer->input_start, SEEK_SET);
@@ -177,13 +179,17 @@ static struct trail_error *find_start(struct job *job, struct run_scan *scan)
 					    "it, and never came to it" ADVICE);
 	memcpy(&job->capture->initial, tail, sizeof(job->capture->initial));
 	if (note.number != region_length(before) && !capturer->has_warned) {
+		const char *missing =
+			surroundings_missing_variable(trail_surroundings(capturer->trail));
 		capturer->has_warned = true;
 		capturer->settings.warn(error_new(
 			TRAIL_ERROR_DIVERGED,
 			"the program's rerun left the recorded path before %" PRIu32 ":%" PRIu64
 			", by %+" PRId64 " instructions, as another environment makes it do. Each "
-			"region is still held to its recorded path, but its data may differ",
-			span.stream, span.first, (int64_t)(note.number - region_length(before))));
+			"region is still held to its recorded path, but its data may differ%s%s",
+			span.stream, span.first, (int64_t)(note.number - region_length(before)),
+			missing ? ". It was recorded with the variable " : "",
+			missing ? missing : ""));
 	}
 	return NULL;
 }

@@ -9,12 +9,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "isa/isa.h"
 #include "qemu/arena.h"
+#include "qemu/surroundings.h"
 #include "qemu/user_setup.h"
 #include "record/recording.h"
 
@@ -34,16 +34,15 @@ struct rerun {
 };
 
 /* Returns the program's end. */
-static int open_output(int *ours)
+static int open_output(enum output_kind kind, int *ours)
 {
-	struct stat status;
 	int ends[2];
-	if (isatty(STDOUT_FILENO)) {
+	if (kind == OUTPUT_TERMINAL) {
 		*ours = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
 		const char *name = *ours >= 0 && unlockpt(*ours) == 0 ? ptsname(*ours) : NULL;
 		return name ? open(name, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
 	}
-	if (fstat(STDOUT_FILENO, &status) == 0 && S_ISCHR(status.st_mode))
+	if (kind == OUTPUT_DEVICE)
 		return open(_PATH_DEVNULL, O_WRONLY | O_CLOEXEC);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
@@ -59,7 +58,8 @@ static int link_descriptor(void)
 		       : LINK_DESCRIPTOR;
 }
 
-__attribute__((noreturn)) static void become(const char **command, int input, int output, int link)
+__attribute__((noreturn)) static void become(const char **command, const char **environment,
+					     int input, int output, int link)
 {
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -67,7 +67,7 @@ __attribute__((noreturn)) static void become(const char **command, int input, in
 	dup2(output, STDOUT_FILENO);
 	dup2(output, STDERR_FILENO);
 	dup2(link, link_descriptor());
-	execv(*command, (char *const *)command);
+	execve(*command, (char *const *)command, (char *const *)environment);
 	_exit(1);
 }
 
@@ -85,14 +85,17 @@ static struct trail_error *launch(const struct rerun_plan *plan, struct rerun *r
 	AUTO_FREE const char **command = guest_program_command(
 		&setup->program, setup->qemu, (const char *[]){"-plugin", option, NULL},
 		(const char *const *)setup->found.command);
-	AUTO_CLOSE int output = open_output(&rerun->output);
-	if (!command || output < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	AUTO_FREE const char **environment = surroundings_environment(plan->surroundings);
+	AUTO_CLOSE int output =
+		open_output(surroundings_output(plan->surroundings), &rerun->output);
+	if (!command || !environment || output < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_system(errno, "can't start %s", setup->qemu);
 	AUTO_CLOSE int theirs = ends[1];
 	rerun->link = ends[0];
 	rerun->pid = fork();
 	if (rerun->pid == 0)
-		become(command, plan->input, output, theirs);
+		become(command, environment, plan->input, output, theirs);
 	if (rerun->pid < 0)
 		return error_system(errno, "can't start %s", setup->qemu);
 	setpgid(rerun->pid, rerun->pid);
@@ -107,9 +110,10 @@ struct trail_error *rerun_start(const struct rerun_plan *plan, struct rerun **ou
 		return error_no_memory();
 	rerun->link = rerun->output = -1;
 	rerun->silent_seconds = plan->silent_seconds;
-	struct trail_error *err =
-		user_setup_find(plan->command, &(struct user_options){.sysroot = plan->sysroot},
-				&rerun->setup, &status);
+	struct user_options options = {
+		.sysroot =
+			plan->sysroot ? plan->sysroot : surroundings_sysroot(plan->surroundings)};
+	struct trail_error *err = user_setup_find(plan->command, &options, &rerun->setup, &status);
 	if (!err && rerun->setup.program.guest->isa != plan->isa)
 		err = error_new(TRAIL_ERROR_UNSUPPORTED, "%s is not for %s", *plan->command,
 				isa_name(plan->isa));

@@ -10,14 +10,15 @@ struct rerun;
 
 struct rerun_plan {
 	char *const *command;
-	enum trail_isa isa;	    /* that its program must have */
-	const char *sysroot;	    /* or NULL */
-	const char *plugin_options; /* each after a comma */
-	int input;		    /* for it to read; or -1 for nothing */
-	uint64_t silent_seconds;    /* after which it is given up */
+	enum trail_isa isa;		 /* that its program must have */
+	const char *sysroot;		 /* or NULL */
+	const char *plugin_options;	 /* each after a comma */
+	int input;			 /* for it to read; or -1 for nothing */
+	uint64_t silent_seconds;	 /* after which it is given up */
+	const char *const *surroundings; /* the trail's */
 };
 
-/* Its output is thrown away, but goes to the same kind of file as ours, since that steers stdio. */
+/* Its output is thrown away, but goes to the same kind of file as before, which steers stdio. */
 struct trail_error *rerun_start(const struct rerun_plan *plan, struct rerun **out);
 
 void rerun_order(struct rerun *rerun, struct rerun_order order);

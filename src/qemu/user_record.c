@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "isa/linux.h"
+#include "qemu/surroundings.h"
 #include "qemu/user_setup.h"
 #include "qemu/user_tasks.h"
 #include "record/supervise.h"
@@ -172,15 +173,21 @@ static struct trail_error *record(struct user_recording *recording, const struct
 	struct user_tasks *tasks = &recording->tasks;
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
+	struct inheritance inheritance = {.output_to_stderr =
+						  options->output && !strcmp(options->output, "-")};
+	AUTO_FREE const char **surroundings =
+		surroundings_describe(inheritance.output_to_stderr ? STDERR_FILENO : STDOUT_FILENO,
+				      recording->user->sysroot ? setup->program.sysroot : "");
+	if (!surroundings)
+		return error_no_memory();
 	struct writer_header header = {
 		.isa = setup->program.guest->isa,
 		.timed = true,
 		.started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec,
 		.source = "qemu",
 		.command = (const char *const *)options->command,
+		.surroundings = surroundings,
 	};
-	struct inheritance inheritance = {.output_to_stderr =
-						  options->output && !strcmp(options->output, "-")};
 	recording->taken_signals = supervise_prepare(&recording->triggers, &inheritance);
 	struct trail_error *err = store_create(options, &header, &tasks->store);
 	if (err)

@@ -85,4 +85,7 @@ bool trail_leaves_modules_out(const struct trail *trail);
 /* Differs between trails, and changes when a trail grows. For keying caches. */
 uint64_t trail_identity(const struct trail *trail);
 
+/* What qemu/surroundings.h describes. The list ends with NULL, and is empty if there are none. */
+const char *const *trail_surroundings(const struct trail *trail);
+
 #endif

@@ -106,6 +106,16 @@ static uint32_t frames_part(const struct trail *trail)
 	return catalog_find(trail, CHUNK_FRAMES, FRAMES_DESCRIPTION).count ? TRAIL_PART_FRAMES : 0;
 }
 
+/* NULL if memory ran out. */
+static const char **get_strings(struct trail *trail, struct bytes_in *in)
+{
+	uint32_t count = get_bounded(in, (uint32_t)in->left);
+	const char **strings = reader_allocate(trail, (size_t)count + 1, sizeof(*strings));
+	for (uint32_t i = 0; strings && i < count && !in->failed; i++)
+		strings[i] = get_string(in);
+	return strings;
+}
+
 static struct trail_error *read_header(struct trail *trail, const struct chunk *chunk)
 {
 	AUTO_FREE uint8_t *payload = NULL;
@@ -122,24 +132,23 @@ static struct trail_error *read_header(struct trail *trail, const struct chunk *
 	info.isa = (enum trail_isa)get_bounded(&in, UINT8_MAX);
 	info.started = get_varint(&in);
 	info.source = get_string(&in);
-	uint32_t count = get_bounded(&in, chunk->raw_size);
-	const char **command = reader_allocate(trail, (size_t)count + 1, sizeof(*command));
-	if (!command)
+	info.command = get_strings(trail, &in);
+	if (!info.command)
 		return error_no_memory();
-	for (uint32_t i = 0; i < count && !in.failed; i++)
-		command[i] = get_string(&in);
 	if (in.failed)
 		return chunk_damaged(trail, chunk, "it does not decode");
-	info.command = command;
 	trail->info = info;
+	const char **surroundings = in.left ? get_strings(trail, &in) : NULL;
+	if (surroundings && !in.failed)
+		trail->surroundings = surroundings;
 	return NULL;
 }
 
 static struct trail_error *read_facts(struct trail *trail)
 {
-	static const char *const no_command[] = {NULL};
+	static const char *const no_strings[] = {NULL};
 	trail->info.source = "";
-	trail->info.command = no_command;
+	trail->info.command = trail->surroundings = no_strings;
 	trail->info.parts = (catalog_of_type(trail, CHUNK_CODE).count ? TRAIL_PART_CODE : 0) |
 			    (catalog_of_type(trail, CHUNK_FLOW).count ? TRAIL_PART_FLOW : 0) |
 			    (catalog_of_type(trail, CHUNK_EVENTS).count ? TRAIL_PART_EVENTS : 0) |

@@ -35,6 +35,7 @@ struct stream {
 
 struct trail {
 	struct trail_info info;
+	const char *const *surroundings;
 	int descriptor;
 	uint64_t identity;
 	bool has_passages;

@@ -86,6 +86,11 @@ const struct trail_info *trail_info(const struct trail *trail)
 	return &trail->info;
 }
 
+const char *const *trail_surroundings(const struct trail *trail)
+{
+	return trail->surroundings;
+}
+
 uint64_t trail_identity(const struct trail *trail)
 {
 	return trail->identity;

@@ -39,12 +39,18 @@ struct trail_writer {
 	struct bytes_out streams;      /* struct stream_progress, sorted by id */
 };
 
+static void put_strings(struct bytes_out *out, const char *const *strings)
+{
+	size_t count = 0;
+	while (strings && strings[count])
+		count++;
+	put_varint(out, count);
+	for (size_t i = 0; i < count; i++)
+		put_string(out, strings[i]);
+}
+
 static struct trail_error *write_header(struct sink *sink, const struct writer_header *header)
 {
-	size_t argument_count = 0;
-	while (header->command && header->command[argument_count])
-		argument_count++;
-
 	AUTO_BYTES struct bytes_out raw = {0};
 	put_varint(&raw, (header->lacks_flow ? 0 : TRAIL_PART_CODE | TRAIL_PART_FLOW) |
 				 TRAIL_PART_EVENTS |
@@ -55,9 +61,9 @@ static struct trail_error *write_header(struct sink *sink, const struct writer_h
 	put_varint(&raw, header->isa);
 	put_varint(&raw, header->started);
 	put_string(&raw, header->source);
-	put_varint(&raw, argument_count);
-	for (size_t i = 0; i < argument_count; i++)
-		put_string(&raw, header->command[i]);
+	put_strings(&raw, header->command);
+	if (header->surroundings && *header->surroundings)
+		put_strings(&raw, header->surroundings);
 
 	AUTO_SEALED struct sealed_chunk sealed = {
 		.chunk = {.type = CHUNK_HEADER, .owner = FORMAT_VERSION}};

@@ -31,6 +31,7 @@ struct writer_header {
 	bool cpu_streams;
 	bool has_samples;
 	bool lacks_flow;
+	const char *const *surroundings; /* as trail_surroundings() gives them; or NULL */
 };
 
 /* Where a flow chunk belongs. A stream's chunks come in order. An empty one is not written. */

@@ -2,10 +2,11 @@
 
 import configparser
 import json
+import os
 import shutil
 
 import cross
-from harness import BUILD, cases
+from harness import BUILD, ENVIRONMENT, cases
 from test_extract import Extracting
 
 ISAS = {isa: isa for isa in ["aarch64", "riscv64", "ppc64", "ppc64le", "s390x"]}
@@ -95,12 +96,24 @@ class Straying(Rerunning):
         self.assert_says(self.refusal("--function", "if_file_exists"), "never came to it")
 
     def test_another_path_before_is_reported(self):
-        self.record_regions("aarch64")
+        self.record_regions("aarch64", env={**ENVIRONMENT, "MORE": "a secret"})
         command = ("extract", "--json", "--function", "mix", "--invocation", "7")
-        self.assertEqual(self.read(*command).stderr, b"")
-        result = self.execute("env", "MORE=1", self.backtrail, *command, self.trail)
-        self.assert_says(result, "left the recorded path before")
+        self.assertEqual(self.read(*command, env={"MORE": "a secret", **ENVIRONMENT}).stderr, b"")
+        result = self.read(*command)
+        self.assert_says(result, "left the recorded path before .* with the variable MORE\n")
         self.assertEqual(json.loads(result.stdout)["refused"], 0)
+
+    @cases({"device": "/dev/null", "terminal": None})
+    def test_rerun_has_the_recorded_surroundings(self, path):
+        ends = [os.open(path, os.O_WRONLY)] if path else os.openpty()
+        for end in ends:
+            self.addCleanup(os.close, end)
+        program = cross.build("riscv64", "cross/greeting.c")
+        self.record(program, stdout=ends[-1], env={"_": "/usr/bin/backtrail", **ENVIRONMENT})
+        self.execute(self.backtrail, "cut", "-o", "copy.trail", self.trail)
+        result = self.execute(self.backtrail, "extract", "--function", "main", "copy.trail",
+                              env={**ENVIRONMENT, "_": "/bin/time", "NEW": "1"})
+        self.assertEqual(result.stderr, b"")
 
     def test_input_is_passed_on(self):
         self.record_regions("s390x", input=b"a")

@@ -134,7 +134,7 @@ static int run_import(const struct arguments *arguments)
 	struct import import = {.options = &options, .captures = captures};
 	if (!captures)
 		return print_error(error_no_memory());
-	struct trail_error *err = NULL;
+	struct trail_error *err = import_check_files(&options, argument_text(arguments, "output"));
 	for (size_t i = 0; !err && i < arguments->operand_count; i++)
 		if (!(err = capture_open(arguments->operands[i], &captures[i])))
 			import.capture_count++;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "hardware/bts.h"
 #include "hardware/image_spec.h"
@@ -17,12 +18,26 @@
 /* Hardware can be told to leave 64 MiB between two, but nobody asks for more than 1. */
 #define PSB_SEARCH_BYTES (64u << 20)
 
+#define TAR_MAGIC_AT 257u
+
 #define BTS_RECORDS_TRIED 64u
 #define BTS_PREDICTED 0x10u
 
 static bool starts_with(const uint8_t *bytes, size_t size, const char *magic)
 {
 	return size >= strlen(magic) && memcmp(bytes, magic, strlen(magic)) == 0;
+}
+
+/* gzip, zstd, xz and zip, and tar, whose members would pass for raw PT. */
+static bool is_archive(const uint8_t *bytes, size_t size)
+{
+	static const char *const magics[] = {"\x1f\x8b\x08", "\x28\xb5\x2f\xfd", "\3757zXZ",
+					     "PK\3\4"};
+	for (size_t i = 0; i < ARRAY_LENGTH(magics); i++)
+		if (starts_with(bytes, size, magics[i]))
+			return true;
+	return size > TAR_MAGIC_AT &&
+	       starts_with(bytes + TAR_MAGIC_AT, size - TAR_MAGIC_AT, "ustar");
 }
 
 static bool is_canonical(uint64_t address)
@@ -76,6 +91,10 @@ static struct trail_error *detect(struct capture *capture, enum import_format *o
 	if (starts_with(bytes, size, FORMAT_MAGIC))
 		return error_new(TRAIL_ERROR_FOREIGN,
 				 "%s is a trail already; `backtrail info` reads it", capture->path);
+	if (is_archive(bytes, size))
+		return error_new(TRAIL_ERROR_FOREIGN,
+				 "%s is an archive or is compressed; unpack it first",
+				 capture->path);
 
 	if (starts_with(bytes, size, PERF_MAGIC) || starts_with(bytes, size, PERF_MAGIC_SWAPPED))
 		*out = IMPORT_PERF;
@@ -173,5 +192,6 @@ struct trail_error *import_run(struct import *import)
 		[IMPORT_BTS] = import_bts,
 		[IMPORT_CORESIGHT] = import_coresight,
 	};
+	import_warn_of_idle_options(import);
 	return import_end(import, importers[import->options->format](import));
 }

@@ -56,6 +56,10 @@ struct import {
 struct trail_error *import_detect(struct capture *captures, size_t count,
 				  struct import_options *options);
 
+/* That the files which the options name exist, and are not `output`, which may be NULL. */
+struct trail_error *import_check_files(const struct import_options *options, const char *output);
+void import_warn_of_idle_options(const struct import *import);
+
 /* Runs the format's importer. Whatever was written before a failure is a complete trail, if
  * `totals.bytes` is not 0. */
 struct trail_error *import_run(struct import *import);

@@ -275,6 +275,8 @@ static struct trail_error *read_records(struct reading *reading)
 		err = read_record(reading, part);
 	if (err && trail_error_code(err) != TRAIL_ERROR_CORRUPT)
 		return err;
+	if (err)
+		perf_session_note_cut(reading->session);
 	struct trail_error *unfinished = perf_session_finish(reading->session);
 	if (!err)
 		return unfinished;

@@ -27,6 +27,7 @@ struct perf_session {
 	bool has_warned_of_trace;
 	bool has_text_pokes;
 	bool was_throttled;
+	bool was_cut;
 	bool has_exit;
 	int exit_status;
 };
@@ -291,6 +292,11 @@ void perf_session_note_exit(struct perf_session *session, int status)
 	session->exit_status = status;
 }
 
+void perf_session_note_cut(struct perf_session *session)
+{
+	session->was_cut = true;
+}
+
 static struct trail_error *write_exit(struct perf_session *session)
 {
 	int status = session->exit_status;
@@ -338,6 +344,8 @@ struct trail_error *perf_session_finish(struct perf_session *session)
 	if (damage && trail_error_code(damage) != TRAIL_ERROR_CORRUPT)
 		return damage;
 	err = session->has_exit ? write_exit(session) : NULL;
+	if (!err && session->trace && (session->was_cut || damage))
+		err = perf_trace_add_cut(session->trace);
 	if (!err && session->trace)
 		err = perf_trace_decode(session->trace, PERF_MOMENT_END);
 	err = err ? err : perf_samples_finish(session->samples);

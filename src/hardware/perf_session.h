@@ -49,6 +49,9 @@ struct trail_error *perf_session_flush(struct perf_session *session, bool has_pa
 /* Notes how the program ended, as waitpid() told. Call it just before finishing. */
 void perf_session_note_exit(struct perf_session *session, int status);
 
+/* Likewise, for a source that ends before it should. */
+void perf_session_note_cut(struct perf_session *session);
+
 /* Decodes and writes the rest, and sets the import's totals. The caller finishes the writer. */
 struct trail_error *perf_session_finish(struct perf_session *session);
 

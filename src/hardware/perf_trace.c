@@ -359,6 +359,18 @@ struct trail_error *perf_trace_add_exit(struct perf_trace *trace, struct trail_e
 	return err ? err : perf_schedule_add_event(schedule, event);
 }
 
+struct trail_error *perf_trace_add_cut(struct perf_trace *trace)
+{
+	struct trail_event gap = {.kind = TRAIL_EVENT_GAP,
+				  .time = time_now(trace) + 1,
+				  .text = "the capture is cut short",
+				  .gap.reason = TRAIL_GAP_LOST};
+	struct trail_error *err = NULL;
+	for (size_t i = 0; i < trace->queue_count && !err; i++)
+		err = perf_schedule_add_event(&trace->queues[i]->public.schedule, gap);
+	return err;
+}
+
 /* With all the trace at hand, streams are numbered with none left out. */
 static void number_streams(struct perf_trace *trace)
 {

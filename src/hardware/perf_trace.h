@@ -35,6 +35,9 @@ struct trail_error *perf_trace_note_change(struct perf_trace *trace,
 /* Gives it to the last of the program's threads to end. */
 struct trail_error *perf_trace_add_exit(struct perf_trace *trace, struct trail_event event);
 
+/* Ends each stream with a gap, once all records have been taken. */
+struct trail_error *perf_trace_add_cut(struct perf_trace *trace);
+
 enum perf_moment {
 	PERF_MOMENT_ROUND,
 	PERF_MOMENT_PAUSE,

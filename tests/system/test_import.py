@@ -367,6 +367,8 @@ class BadInput(HardwareTest):
     @cases({
         "empty": (b"", "is empty"),
         "text": (b"hello\n" * 50, "not a capture"),
+        "gzip": (b"\x1f\x8b\x08" + bytes(99), "unpack it"),
+        "tar": (bytes(257) + b"ustar" + b"\x02\x82" * 8, "unpack it"),
         "big_endian": (b"2ELIFREP" + bytes(200), "big-endian"),
         "short_header": (b"PERFILE2" + words(104), "inside its header"),
         "huge_list": (b"PERFILE2" + words(104, 144, 104, 2**60) + bytes(200), "impossible"),
@@ -381,6 +383,17 @@ class BadInput(HardwareTest):
     def test_a_pipe_that_claims_too_much(self):
         claim = perf_data.record(perf_data.AUXTRACE, words(2**50, 0, 0, 0, 0))
         self.assert_says(self.imports("-", input=Capture().piped() + claim, status=1), "limit")
+
+    @cases({name: name for name in ("image", "symfs", "kcore", "kallsyms")})
+    def test_an_option_costs_no_file(self, name):
+        data = self.write("perf.data", Capture().file())
+        self.trail.write_text("earlier")
+        self.assert_says(self.imports(f"--{name}", "nonesuch", data, status=1), "nonesuch")
+        self.assert_says(self.imports(f"--{name}", self.trail, data, status=1), "another file")
+        self.assertEqual(self.trail.read_text(), "earlier")
+
+    def test_an_option_for_another_format(self):
+        self.assert_says(self.imports("--wrap", "5", "-", input=Capture().piped()), "is ignored")
 
     def test_the_capture_is_never_the_output(self):
         self.trail = self.write("perf.data", Capture().file())

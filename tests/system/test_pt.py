@@ -93,6 +93,16 @@ class Export(PtTest):
                   if item["event"] == "gap"}
         self.assertEqual(marked, set(expected))
 
+    def test_a_capture_that_is_cut_among_its_records_ends_in_gaps(self):
+        self.record("true")
+        expected = self.addresses()
+        piped = self.read("export", "--format", "pt").stdout
+        self.execute(*self.importing("-"), input=piped + b"\3\0\0", status=1)
+        info = self.info()
+        self.assertEqual(info["instructions"], len(expected))
+        self.assertEqual({gap["position"] for gap in info["gap_list"]},
+                         {f"{cpu['id']}:{cpu['instructions'] + 1}" for cpu in info["streams"]})
+
     def test_many_rounds_through_a_pipe(self):
         self.record("lua5.4", "-e", "local t = {} for i = 1, 2e5 do t[i % 99] = tostring(i) end")
         expected = self.info()["instructions"], self.functions()

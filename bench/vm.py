@@ -33,6 +33,7 @@ STEPS = 2000
 # The recorder writes out what it has each second.
 FLUSH_SECONDS = 1.2
 
+# QEMU may report a step without making it, so a breakpoint's hits can't be counted on.
 TIMED = """
 python
 import time
@@ -42,8 +43,9 @@ def timed(command):
     print("seconds", time.perf_counter() - started)
 end
 set breakpoint always-inserted on
-break *milestone
+break *milestone if $x0 == 1
 continue
+condition 1 $x0 == 2
 """
 WITH_TRACEPOINT = TIMED + """
 trace *probe
@@ -52,6 +54,7 @@ collect $regs, total
 end
 tstart
 continue
+condition 1 $x0 == 3
 python timed("continue")
 tstatus
 disconnect

@@ -8,18 +8,18 @@ static __attribute__((noinline)) void probe(unsigned long value)
 	total += value;
 }
 
-static __attribute__((noinline)) void milestone(void)
+static __attribute__((noinline)) void milestone(unsigned long number)
 {
-	total = 0;
+	total = number;
 }
 
 int main(int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++) {
-		milestone();
+		milestone((unsigned long)i);
 		for (unsigned long left = strtoul(argv[i], NULL, 10); left > 0; left--)
 			probe(left);
 	}
-	milestone();
+	milestone((unsigned long)argc);
 	return 0;
 }

@@ -51,23 +51,28 @@ struct trail_error *stub_select_cpu(struct stub_target *self, struct thread_id c
 	return cpu.tid ? stub_ask(self, &reply, "Hgp%x.%x", cpu.pid ? cpu.pid : 1, cpu.tid) : NULL;
 }
 
-static void read_stop_fields(struct rsp_scanner in, struct stop *stop)
+struct stop stub_read_stop(struct rsp_scanner in)
 {
 	static const char *const watches[] = {
 		[POINT_WRITE] = "watch:", [POINT_READ] = "rwatch:", [POINT_ACCESS] = "awatch:"};
+	uint8_t number = 0;
+	rsp_get_hex(&in, &number, 1);
+	int signal = signal_from_gdb(number);
+	struct stop stop = {signal == SIGTRAP ? STOP_STEPPED : STOP_SIGNAL, .number = signal};
 	while (in.left) {
 		struct rsp_scanner field = rsp_get_field(&in, ';');
 		if (rsp_accept(&field, "thread:"))
-			stop->thread = server_get_thread(&field);
+			stop.thread = server_get_thread(&field);
 		for (enum point_kind kind = POINT_WRITE; kind <= POINT_ACCESS; kind++) {
 			if (!rsp_accept(&field, watches[kind]))
 				continue;
-			stop->kind = STOP_WATCHPOINT;
-			stop->point_kind = kind;
-			stop->address = rsp_get_number(&field);
+			stop.kind = STOP_WATCHPOINT;
+			stop.point_kind = kind;
+			stop.address = rsp_get_number(&field);
 		}
 	}
-	stop->thread.pid = stop->thread.pid ? stop->thread.pid : 1;
+	stop.thread.pid = stop.thread.pid ? stop.thread.pid : 1;
+	return stop;
 }
 
 static void note_end(struct stub_target *self, enum stop_kind kind, int number)
@@ -83,20 +88,14 @@ static void note_end(struct stub_target *self, enum stop_kind kind, int number)
 /* Returns whether the packet tells of a stop. */
 static bool note_stop(struct stub_target *self, struct rsp_scanner packet)
 {
-	bool has_ended = rsp_accept(&packet, "W");
-	if (!has_ended && !rsp_accept(&packet, "T"))
+	if (rsp_accept(&packet, "W")) {
+		note_end(self, STOP_EXITED, (int)rsp_get_bounded(&packet, UINT8_MAX));
+	} else if (rsp_accept(&packet, "T")) {
+		self->target.stop = stub_read_stop(packet);
+		self->cpus.selects_another = true;
+	} else {
 		return false;
-	uint8_t number = 0;
-	rsp_get_hex(&packet, &number, 1);
-	if (has_ended) {
-		note_end(self, STOP_EXITED, number);
-		return true;
 	}
-	int signal = signal_from_gdb(number);
-	self->target.stop =
-		(struct stop){signal == SIGTRAP ? STOP_STEPPED : STOP_SIGNAL, .number = signal};
-	read_stop_fields(packet, &self->target.stop);
-	self->cpus.selects_another = true;
 	return true;
 }
 
@@ -173,9 +172,14 @@ static struct trail_error *step_alone(struct stub_target *self, struct thread_id
 	struct trail_error *err = actions.failed
 					  ? error_no_memory()
 					  : stub_ask(self, &reply, "Hcp%x.%x", cpu.pid, cpu.tid);
-	if (!err)
+	if (err)
+		return err;
+	AUTO_STUB_STEP struct stub_step step = {0};
+	stub_step_begin(self, cpu, &step);
+	do
 		run(self, &actions, NULL, true);
-	return err;
+	while (stub_step_is_owed(self, &step, &self->target.stop));
+	return NULL;
 }
 
 static struct trail_error *continue_others(struct stub_target *self, const struct resumption *how,

@@ -51,7 +51,27 @@ void stub_tell_of_lost_frames(const struct stub_target *self, struct gdb_client 
 bool stub_relay(struct target *target, struct gdb_server *server, struct rsp_scanner packet,
 		struct rsp_buffer *reply);
 
+/* stub_steps.c */
+
+struct stub_step {
+	struct thread_id cpu;
+	struct rsp_buffer registers; /* before it */
+	unsigned attempts;
+};
+
+void stub_step_release(struct stub_step *step);
+#define AUTO_STUB_STEP __attribute__((cleanup(stub_step_release)))
+
+/* `step` comes zeroed. */
+void stub_step_begin(struct stub_target *self, struct thread_id cpu, struct stub_step *step);
+
+/* Whether QEMU has only pretended to make it. False for one that was never begun. */
+bool stub_step_is_owed(struct stub_target *self, struct stub_step *step, const struct stop *stop);
+
 /* stub_cpus.c */
+
+/* Parses what follows the `T` of a stop reply. */
+struct stop stub_read_stop(struct rsp_scanner in);
 
 struct trail_error *stub_list_cpus(struct target *target, const struct target_thread **out,
 				   size_t *count);

@@ -58,6 +58,22 @@ static void forward(struct stub_target *self, struct gdb_server *server, struct 
 	}
 }
 
+static void forward_step(struct stub_target *self, struct gdb_server *server,
+			 struct rsp_scanner packet, struct thread_id cpu, struct rsp_buffer *reply)
+{
+	AUTO_STUB_STEP struct stub_step step = {0};
+	stub_step_begin(self, cpu, &step);
+	self->cpus.selects_another = false; /* GDB expects a stop to select its CPU */
+	for (bool is_owed = true; is_owed;) {
+		rsp_buffer_clear(reply);
+		forward(self, server, packet, reply);
+		struct rsp_scanner answer = {reply->data, reply->size, false};
+		struct stop stop =
+			rsp_accept(&answer, "T") ? stub_read_stop(answer) : (struct stop){.kind = STOP_EXITED};
+		is_owed = stub_step_is_owed(self, &step, &stop);
+	}
+}
+
 /* Returns false if the command is the stub's. */
 static bool run_own_command(struct stub_target *self, struct gdb_server *server, const char *line,
 			    struct rsp_buffer *reply)
@@ -153,14 +169,19 @@ bool stub_relay(struct target *target, struct gdb_server *server, struct rsp_sca
 		rsp_put(reply, "E01");
 		return true;
 	}
-	forward(self, server, packet, reply);
+	bool is_machine = target->abilities & TARGET_RUNS_NON_STOP;
+	struct rsp_scanner step = packet;
+	if (is_machine && rsp_accept(&step, "vCont;s:"))
+		forward_step(self, server, packet, server_get_thread(&step), reply);
+	else
+		forward(self, server, packet, reply);
 	if (STARTS_WITH(packet, "qSupported"))
 		add_features(self, server, packet, reply);
 	self->is_left_running |= STARTS_WITH(packet, "D");
 	if (server->is_non_stop)
 		follow_non_stop(&self->cpus, packet, reply);
 	/* After the monitor's `cont`, the stub would drop the next packet. */
-	if (STARTS_WITH(packet, "qRcmd") && target->abilities & TARGET_RUNS_NON_STOP)
+	if (STARTS_WITH(packet, "qRcmd") && is_machine)
 		stub_keep_stopped(self);
 	return true;
 }

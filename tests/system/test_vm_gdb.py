@@ -2,9 +2,10 @@
 
 import re
 import signal
+import subprocess
 
 from guests import BOARDS, COUNTED, GuestTest
-from harness import EXIT_RECORDER_FAILED, cases, read_line
+from harness import EXIT_RECORDER_FAILED, cases, read_line, wait_until
 
 LIST_FRAMES = """
 tfind start
@@ -180,6 +181,82 @@ class VmGdb(GuestTest):
         self.assertEqual(self.addresses().count(self.symbols["step"]), len(frames))
         self.assertEqual([event["reason"] for event in self.events() if event["event"] == "gap"],
                          ["filtered"])
+
+    def connect_non_stop(self):
+        """GDB resumes in the background only from its prompt, so this one reads a pipe."""
+        self.session = self.start("gdb-multiarch", "-nx", "-q", "-iex", "set non-stop on",
+                                  "-iex", "set confirm off", "-iex", "set remotetimeout 100",
+                                  self.image, stderr=subprocess.STDOUT)
+        self.ask(f"target remote {self.socket}")
+
+    def ask(self, commands):
+        self.session.stdin.write(f"{commands.strip()}\necho \\nanswered\\n\n".encode())
+        self.session.stdin.flush()
+        output = b""
+        while (line := read_line(self.session.stdout.fileno())) != b"answered\n":
+            self.assertTrue(line, output)
+            output += line
+        return output.decode()
+
+    def await_frames(self, more):
+        def count():
+            return int(re.search(r"Collected (\d+)", self.ask("tstatus"))[1])
+        wanted = count() + more
+        wait_until(lambda: count() >= wanted, "more frames")
+
+    def test_non_stop_mode_traces_a_guest_that_never_stops(self):
+        qemu = self.bare_metal("aarch64", "-DFOREVER")
+        server = self.serve("--scope", "none", qemu=[*qemu, "-smp", "2", "-S"])
+        self.connect_non_stop()
+        self.assertIn("<work+8>", self.ask("tbreak *work\ncontinue\nstepi 2\nprint $pc"))
+        self.ask("continue &\nset disconnected-tracing on")
+        self.ask("trace *step if $x0 == 7\nactions\ncollect $args\nend\ntstart")
+        self.ask("monitor scope kernel")
+        self.await_frames(2)
+        self.ask("set default-collect $args\ntrace *step if $x0 == 9\ndisable 2")
+        self.await_frames(2)
+        self.finish(self.session, input=b"disconnect\n", status=0)
+
+        self.connect_non_stop()
+        self.await_frames(2)
+        self.assertEqual(self.ask("info threads").count("(running)"), 2)
+        self.ask("tstop\nmonitor scope none")
+        frames = frames_in(self.ask(list_frames("round", "value")))
+        first, second = (list(step_values(40))[number] for number in (7, 9))
+        self.assertEqual((set(frames), frames[:2], frames[-4:]),
+                         ({first, second}, [first] * 2, [second] * 4))
+        self.finish(self.session, input=b"monitor quit\n")
+        self.finish(server, status=0)
+
+    def test_non_stop_mode_hears_of_watchpoints_and_the_end(self):
+        qemu = self.bare_metal("aarch64") + COUNTED
+        self.execute(*self.vm("--scope", "user", qemu=qemu))
+        undisturbed = self.addresses()
+        server = self.serve("--scope", "user", qemu=[*qemu, "-S"])
+        output = self.gdb(self.image, f"""
+            set non-stop on
+            target remote {self.socket}
+            monitor info status
+            watch *(unsigned *) &cell
+            continue
+            continue
+        """, connects=False)
+        self.assertRegex(output, r"(?s)New value = 4660.*exited normally")
+        self.finish(server, status=0)
+        self.assertEqual(self.addresses(), undisturbed)
+
+    def test_every_step_is_made_while_interrupts_come(self):
+        qemu = self.bare_metal("aarch64", "-DFOREVER", "-DPERIOD=30000")
+        server = self.serve(qemu=[*qemu, "-S"])
+        output = self.gdb(self.image, """
+            break *step
+            commands
+              silent
+              printf "frame %d\\n", $x0
+            end
+            """ + "continue\n" * 400 + "kill")
+        self.assertEqual(frames_in(output), [(number % 40,) for number in range(400)])
+        self.finish(server, status=0)
 
     def test_refuses_a_second_stub_and_a_bad_scope(self):
         qemu = [*self.bare_metal("riscv64"), "-S"]

@@ -2,7 +2,9 @@
 #define UART_FLAGS 0x09000018
 #define GIC 0x08000000
 #define ALIAS 0x40000000
+#ifndef PERIOD
 #define PERIOD 3000
+#endif
 
 	.globl _start
 #ifdef SHIFTED

@@ -62,10 +62,12 @@ static void disconnect(struct gdb_server *server, void *state)
 static void reconnect(struct gdb_server *server, struct tracing *tracing)
 {
 	AUTO_FREE struct tracing *kept = TAKE(server->target->kept_tracing);
-	if (kept) {
-		release(server, tracing);
-		*tracing = *kept;
-	}
+	if (!kept)
+		return;
+	release(server, tracing);
+	*tracing = *kept;
+	for (size_t i = 0; i < tracing->definitions.tracepoint_count; i++)
+		tracing->definitions.tracepoints[i].is_inherited = true;
 }
 
 bool tracing_runs_unattended(const struct target *target)

@@ -30,6 +30,8 @@ struct tracepoint {
 	uint64_t fast_size; /* not 0 for `ftrace`, which is traced like any other */
 	bool is_enabled;
 	bool is_replaced;    /* by a later one with its number and address */
+	bool is_inherited;   /* from an earlier GDB, and this one has not sent it back */
+	bool is_sent_back;   /* so its actions are known already */
 	bool is_in_stepping; /* the actions that come next are while-stepping's */
 	struct rsp_buffer condition;
 	struct action_list at_hit, at_step;

@@ -182,6 +182,10 @@ static struct trail_error *add_actions(struct tracing *tracing, struct rsp_scann
 	rsp_expect(in, ":");
 	if (in->failed)
 		return server_malformed();
+	if (tracepoint && tracepoint->is_sent_back) {
+		rsp_get_field(in, '-');
+		return NULL;
+	}
 	if (!tracepoint || tracepoint < tracing->definitions.tracepoints + tracing->installed)
 		return no_such_tracepoint();
 	struct trail_error *err = NULL;
@@ -213,6 +217,32 @@ static void get_tracepoint(struct rsp_scanner *in, struct tracepoint *out)
 		rsp_fail(in);
 }
 
+static bool is_alike(const struct tracepoint *a, const struct tracepoint *b)
+{
+	size_t size = a->condition.size;
+	return a->address == b->address && a->step_count == b->step_count &&
+	       a->pass_count == b->pass_count && size == b->condition.size &&
+	       (!size || memcmp(a->condition.data, b->condition.data, size) == 0);
+}
+
+/* GDB 13 sends back the tracepoints that it has just learned of, under its own numbers. Adding them
+ * would collect each hit twice. */
+static bool take_back(struct tracing *tracing, const struct tracepoint *sent)
+{
+	for (size_t i = 0; tracing->experiment && i < tracing->installed; i++) {
+		struct tracepoint *known = &tracing->definitions.tracepoints[i];
+		if (!known->is_inherited || known->is_replaced || !is_alike(known, sent))
+			continue;
+		known->is_inherited = false;
+		known->is_sent_back = true;
+		known->number = tracing->experiment->tracepoints[i].number = sent->number;
+		rsp_buffer_clear(&known->sources);
+		set_enabled(tracing, known, sent->is_enabled);
+		return true;
+	}
+	return false;
+}
+
 static struct trail_error *add_tracepoint(struct tracing *tracing, struct rsp_scanner *in)
 {
 	struct definitions *definitions = &tracing->definitions;
@@ -233,7 +263,7 @@ static struct trail_error *add_tracepoint(struct tracing *tracing, struct rsp_sc
 				definitions->tracepoint_count + 1))
 		err = error_no_memory();
 	err = err ? err : tracing_install(tracing);
-	if (err) {
+	if (err || take_back(tracing, &added)) {
 		release_tracepoint(&added);
 		return err;
 	}

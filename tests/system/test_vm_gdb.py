@@ -219,6 +219,8 @@ class VmGdb(GuestTest):
 
         self.connect_non_stop()
         self.await_frames(2)
+        self.ask("break *done")  # GDB sends the tracepoints back by now
+        self.await_frames(2)
         self.assertEqual(self.ask("info threads").count("(running)"), 2)
         self.ask("tstop\nmonitor scope none")
         frames = frames_in(self.ask(list_frames("round", "value")))

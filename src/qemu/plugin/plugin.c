@@ -9,6 +9,8 @@
 #include "qemu/api_versions.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+#define ARENA_DISTANCE ((uintptr_t)32 << 30)
+#define ARENA_ALIGNMENT (1u << 21)
 
 API_OPTIONAL void *qemu_plugin_scoreboard_new(size_t size);
 
@@ -69,6 +71,15 @@ void plugin_agent_yield(void *context)
 	sched_yield();
 }
 
+/* QEMU maps its buffer for generated code next, and calls us directly only from within 2 GB. The
+ * arena would come between the two, and make every block pay for an indirect call. */
+static struct shared_arena *attach_arena(int id)
+{
+	void *far = (void *)(((uintptr_t)&plugin - ARENA_DISTANCE) & -(uintptr_t)ARENA_ALIGNMENT);
+	void *arena = shmat(id, far, 0);
+	return (intptr_t)arena == -1 ? shmat(id, NULL, 0) : arena;
+}
+
 EXPORTED int qemu_plugin_install(api_id id, const struct api_info *info, int argc, char **argv)
 {
 	/* Signals are blocked across an exec, lest the old QEMU catch one and lose it. */
@@ -81,7 +92,7 @@ EXPORTED int qemu_plugin_install(api_id id, const struct api_info *info, int arg
 		return rerun_install(info, argc, argv);
 
 	int arena_id = (int)plugin_argument(argc, argv, "arena");
-	struct shared_arena *arena = shmat(arena_id, NULL, 0);
+	struct shared_arena *arena = attach_arena(arena_id);
 	/* After an exec, the recorder may be gone. The program then runs on without us. */
 	if ((intptr_t)arena == -1)
 		return plugin_argument(argc, argv, "exec") > 0 ? 0 : -1;

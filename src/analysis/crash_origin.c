@@ -197,12 +197,40 @@ static struct trail_error *judge_load(struct inquiry *inquiry, const struct link
 	return err;
 }
 
+static bool changes_nothing(const struct write *write)
+{
+	const struct watch_hit *hit = &write->hit;
+	return hit->writer == WRITER_INSTRUCTION && hit->was_mapped &&
+	       memcmp(hit->old_bytes, hit->new_bytes, write->location.size) == 0;
+}
+
+/* memcpy's stores overlap, and it is the first of them that replaces the old value. */
+static struct trail_error *next_link(struct trail_replay *replay, struct chain *chain,
+				     struct link *link)
+{
+	struct trail_error *err = chain_next(replay, chain, link);
+	while (!err && !link->write.location.is_register && changes_nothing(&link->write) &&
+	       load_le(link->write.hit.new_bytes, link->write.location.size)) {
+		struct trail_position stored = link->write.hit.position;
+		struct chain again = {link->write.location, chain->before, .length = chain->length};
+		struct link earlier;
+		err = chain->length < CHAIN_LINKS_MAX ? chain_next(replay, &again, &earlier) : NULL;
+		if (err || again.length == chain->length ||
+		    earlier.write.hit.position.stream != stored.stream ||
+		    stored.index - earlier.write.hit.position.index > COPY_INSTRUCTIONS_MAX)
+			break;
+		*chain = again;
+		*link = earlier;
+	}
+	return err;
+}
+
 static struct trail_error *follow(struct inquiry *inquiry, const struct suspect *suspect)
 {
 	struct chain chain = {suspect->location, suspect->used, .length = 0};
 	struct trail_error *err = NULL;
 	for (struct link link;
-	     !err && !chain.has_ended && !(err = chain_next(inquiry->replay, &chain, &link));) {
+	     !err && !chain.has_ended && !(err = next_link(inquiry->replay, &chain, &link));) {
 		const struct write *write = &link.write;
 		if (!write->location.is_register) {
 			err = judge_store(inquiry, write);

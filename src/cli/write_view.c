@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/crash_view.h"
 #include "cli/history_view.h"
 #include "cli/terminal.h"
+#include "symbols/names.h"
 #include "symbols/variables.h"
 
 enum {
@@ -76,10 +78,11 @@ void write_print_location(struct write_printer *printer, struct location locatio
 		trail_error_destroy(
 			variable_at(printer->reader->symbols, at, location.address, &variable));
 	print_styled(out, STYLE_HEADING, "0x%" PRIx64 ":%" PRIu32, location.address, location.size);
-	if (variable.symbol && variable.address == location.address)
-		print_styled(out, STYLE_PLAIN, " (%s)", variable.symbol);
-	else if (variable.symbol)
-		print_styled(out, STYLE_PLAIN, " (%s+%" PRIu64 ")", variable.symbol,
+	AUTO_FREE char *name = variable.symbol ? name_demangled(variable.symbol, "") : NULL;
+	if (name && variable.address == location.address)
+		print_styled(out, STYLE_PLAIN, " (%s)", name);
+	else if (name)
+		print_styled(out, STYLE_PLAIN, " (%s+%" PRIu64 ")", name,
 			     location.address - variable.address);
 }
 

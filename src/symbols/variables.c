@@ -150,6 +150,11 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 static void see_near(struct search *search, struct candidate *candidate)
 {
 	const char *symbol = candidate->variable.symbol;
+	AUTO_FREE char *demangled =
+		strncmp(symbol, "_Z", 2) == 0 ? name_demangled(symbol, "") : NULL;
+	const char *last_colon = demangled ? strrchr(demangled, ':') : NULL;
+	if (demangled)
+		symbol = last_colon && !strchr(search->name, ':') ? last_colon + 1 : demangled;
 	size_t length = strcspn(symbol, "@.");
 	size_t typed = strlen(search->name);
 	size_t allowed = 1 + typed / 4;

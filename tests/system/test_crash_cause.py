@@ -17,6 +17,7 @@ BLAMED = {
     "by_read": ("overflow_by_read", "pointer"),
     "by_null": ("clear_balance", "pointer"),
     "bad_call": ("overflow_by_memcpy", "branch target"),
+    "then_copied": ("overflow_twice", "branch target"),
 }
 
 

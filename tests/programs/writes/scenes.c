@@ -220,6 +220,17 @@ APART static void overflow_by_memcpy(struct account *account, const char *text, 
 	target = (long)memcpy(account->name, text, size);
 }
 
+/* It stores the pointer twice, as memcpy does at some sizes. */
+APART static void overflow_twice(struct account *account, const char *text, size_t size)
+{
+	__asm__ volatile("movups (%1), %%xmm0\n"
+			 "movups %%xmm0, -16(%0, %2)\n"
+			 "movups %%xmm0, -16(%0, %2)"
+			 :
+			 : "r"(account), "r"(text), "r"(size)
+			 : "xmm0", "memory");
+}
+
 APART static void overflow_by_strcpy(struct account *account, const char *text, size_t size)
 {
 	target = (long)size + (long)strcpy((char *)account, text); /* NOLINT: it is the point */
@@ -257,6 +268,12 @@ static void corrupt(void (*how)(struct account *, const char *, size_t), size_t 
 	memset(text, 'A', size);
 	how(account, text, size);
 	pass_time();
+	if (how == overflow_twice) {
+		struct account copy;
+		void *(*volatile copy_bytes)(void *, const void *, size_t) = memcpy;
+		copy_bytes(&copy, account, sizeof(copy));
+		target = copy.audit(1);
+	}
 	if (size == sizeof(*account))
 		target = account->audit(1);
 	choose(account->balance);
@@ -285,6 +302,10 @@ static void by_read(void)
 static void by_null(void)
 {
 	corrupt(clear_balance, 0);
+}
+static void then_copied(void)
+{
+	corrupt(overflow_twice, sizeof(struct account));
 }
 static void bad_call(void)
 {
@@ -326,12 +347,12 @@ int main(int count, char **arguments)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		SCENE(same_value), SCENE(hot),	   SCENE(reads),     SCENE(members),
-		SCENE(threads),	   SCENE(forks),   SCENE(fresh),     SCENE(moved),
-		SCENE(discarded),  SCENE(shared),  SCENE(cut_short), SCENE(registers),
-		SCENE(relay),	   SCENE(by_loop), SCENE(by_memcpy), SCENE(by_strcpy),
-		SCENE(by_read),	   SCENE(by_null), SCENE(bad_call),  SCENE(too_deep),
-		SCENE(bad_index),
+		SCENE(same_value), SCENE(hot),	       SCENE(reads),	 SCENE(members),
+		SCENE(threads),	   SCENE(forks),       SCENE(fresh),	 SCENE(moved),
+		SCENE(discarded),  SCENE(shared),      SCENE(cut_short), SCENE(registers),
+		SCENE(relay),	   SCENE(by_loop),     SCENE(by_memcpy), SCENE(by_strcpy),
+		SCENE(by_read),	   SCENE(by_null),     SCENE(bad_call),	 SCENE(too_deep),
+		SCENE(bad_index),  SCENE(then_copied),
 	};
 	if (count > 2)
 		wait_rounds = strtol(arguments[2], NULL, 10);

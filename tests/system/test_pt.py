@@ -32,6 +32,11 @@ class Export(PtTest):
         self.read("export", "--format", "pt", "-o", self.data)
         return self.by_thread()
 
+    def threads_with_gaps(self):
+        return {thread["tid"] for thread in self.info()["threads"]
+                for item in self.items("--events", "--stream", str(thread["id"]))
+                if item["event"] == "gap"}
+
     def perf_script(self, *arguments, **options):
         if not shutil.which("perf"):
             self.skipTest("perf is not installed")
@@ -88,10 +93,7 @@ class Export(PtTest):
         self.execute(*self.importing("-"), input=piped[:16] + b"".join(
             each.whole + each.trace[:200].ljust(len(each.trace), b"\x02")
             for each in perf_data.records_of(piped)))
-        marked = {thread["tid"] for thread in self.info()["threads"]
-                  for item in self.items("--events", "--stream", str(thread["id"]))
-                  if item["event"] == "gap"}
-        self.assertEqual(marked, set(expected))
+        self.assertEqual(self.threads_with_gaps(), set(expected))
 
     def test_a_capture_that_is_cut_among_its_records_ends_in_gaps(self):
         self.record("true")
@@ -102,6 +104,22 @@ class Export(PtTest):
         self.assertEqual(info["instructions"], len(expected))
         self.assertEqual({gap["position"] for gap in info["gap_list"]},
                          {f"{cpu['id']}:{cpu['instructions'] + 1}" for cpu in info["streams"]})
+
+    def test_a_cpu_whose_trace_never_came(self):
+        expected = self.export(COMMANDS["processes"])
+        piped = self.read("export", "--format", "pt").stdout
+        kept = [each for each in perf_data.records_of(piped)
+                if each.kind != perf_data.AUXTRACE or each.whole[40] != 0]
+        ids = [each.whole[-perf_data.IDS_SIZE:] for each in kept if each.kind < perf_data.ATTR]
+        told = perf_data.record(perf_data.AUX, perf_data.words(0, 4096, 0) +
+                                next(each for each in ids if each[16] == 0 and any(each[8:16])))
+        result = self.execute(*self.importing("-"), input=piped[:16] + b"".join(
+            each.whole + each.trace for each in kept) + told)
+        self.assert_says(result, "lacks all the trace of some CPUs")
+        got = self.by_thread()
+        short = {tid for tid in expected if got.get(tid) != expected[tid]}
+        self.assertTrue(short)
+        self.assertLessEqual(short, self.threads_with_gaps())
 
     def test_many_rounds_through_a_pipe(self):
         self.record("lua5.4", "-e", "local t = {} for i = 1, 2e5 do t[i % 99] = tostring(i) end")

@@ -120,6 +120,16 @@ class Pt(Simulated):
         self.assertIn("the ring has overwritten it",
                       [gap["text"] for gap in self.info()["gap_list"]])
 
+    def test_the_pause_for_an_earlier_snapshot_is_a_gap(self):
+        expected, piped = self.export_long_turn()
+        ((tid, addresses),) = expected.items()
+        self.simulate("pt", piped, piece=3001, ring=1 << 22, signal_at=1)
+        self.trail = self.folder / "out.2"
+        self.assertEqual([gap["text"] for gap in self.info()["gap_list"]],
+                         ["it ran between two snapshots"])
+        got = self.addresses("--tid", str(tid))
+        self.assertEqual((got[:1000], got[-1000:]), (addresses[:1000], addresses[-1000:]))
+
     def test_filters_in_the_kernels_syntax(self):
         _, piped = self.export("true")
         program = (PROGRAMS / "worker").resolve()

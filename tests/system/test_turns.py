@@ -63,7 +63,8 @@ class Ete:
         entry = base + CODE_AT
         address = struct.pack("<BB6s", entry >> 2 & 0x7F, entry >> 9 & 0x7F,
                               (entry >> 16).to_bytes(6, "little"))
-        return (bytes(11) + b"\x80\x01\x00\x04\x85" + address + struct.pack("<BIB", 0xB0, tid, 0xF7),
+        opening = bytes(11) + b"\x80\x01\x00\x04\x85"
+        return (opening + address + struct.pack("<BIB", 0xB0, tid, 0xF7),
                 list(range(entry, entry + 4 * nops + 4, 4)))
 
     flags = RAW_CORESIGHT

@@ -36,12 +36,15 @@ static struct trail_error *serve(const struct arguments *arguments, struct rsp_l
 	for (bool is_over = false;;) {
 		announce(listener);
 		int connection;
-		struct trail_error *error = rsp_listener_accept(listener, &connection);
-		if (error)
+		struct trail_error *error = gdb_run_unattended(
+			session->target, listener->descriptor, gdb_session_notice, &is_over);
+		if (error || is_over || (error = rsp_listener_accept(listener, &connection)))
 			return error;
 		bool is_last = argument_flag(arguments, "once");
 		if (is_last)
 			rsp_listener_close(listener);
+		else
+			session->target->abilities |= TARGET_AWAITS_NEXT_GDB;
 		error = gdb_serve(session->target, connection, connection, gdb_session_notice,
 				  &is_over);
 		close(connection);
@@ -90,8 +93,8 @@ static int run_gdbserver(const struct arguments *arguments)
 			   session.target->stop.thread.pid);
 	signal(SIGPIPE, SIG_IGN);
 	if (!error)
-		error = is_on_stdio ? gdb_serve(session.target, STDIN_FILENO, STDOUT_FILENO,
-						gdb_session_notice, &(bool){false})
+		error = is_on_stdio ? gdb_serve_beside(session.target, STDIN_FILENO, STDOUT_FILENO,
+						       gdb_session_notice, &(bool){false})
 				    : serve(arguments, &listener, &session);
 	rsp_listener_close(&listener);
 	return gdb_session_close(&session, error, EXIT_SUCCESS);

@@ -175,20 +175,25 @@ enum debug_reason {
 	DEBUG_SIGNAL,
 	DEBUG_CALL, /* before a system call */
 	DEBUG_RETURN,
+	DEBUG_FORKED,  /* the call has returned */
+	DEBUG_VFORKED, /* so has this one, and the child has made an exec */
+	DEBUG_BORN,    /* the child of a fork, before its first instruction */
 };
 
 #define DEBUG_SIGINFO_BYTES 128
 
 struct debug_stop {
 	uint32_t reason;
-	int32_t number;	  /* of the signal or call */
+	int32_t number;	  /* of the signal or call; or the child's pid */
 	uint64_t address; /* the first watched byte that was touched */
 	uint32_t access;  /* of that range */
+	uint32_t child;	  /* its lineage */
 	uint8_t siginfo[DEBUG_SIGINFO_BYTES];
 };
 
 struct debug_resumption {
-	bool steps;	/* one instruction, and on while the pc is in the range */
+	bool steps;		/* one instruction, and on while the pc is in the range */
+	bool passes_breakpoint; /* the one that it stopped at */
 	int32_t signal; /* to deliver, or 0; a signal that was reported is otherwise discarded */
 	uint64_t range_start;
 	uint64_t range_end;
@@ -197,6 +202,9 @@ struct debug_resumption {
 /* How one thread and its debugger talk: see engine/debug_protocol.h. */
 struct debug_mailbox {
 	uint32_t is_debugged;
+	uint32_t is_debugged_after_exec; /* the child of a vfork */
+	uint32_t is_newborn;		 /* it parks first, until the debugger hears of its birth */
+	uint32_t lineage;		 /* names its process, across any exec */
 	uint32_t tid;
 	uint32_t is_parked; /* the thread sets it, and the debugger clears it */
 	uint32_t has_order; /* the reverse */

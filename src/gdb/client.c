@@ -1,5 +1,6 @@
 #include "gdb/client.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <time.h>
 
@@ -11,16 +12,33 @@
 
 bool client_interrupted(struct gdb_client *client)
 {
-	if (client && !client->has_interrupted)
-		client->has_interrupted =
-			rsp_take_interrupt(&client->connection) ||
-			(client->yields && rsp_has_packet(&client->connection, 0));
+	if (client && client->is_awaited)
+		client->has_interrupted |=
+			poll(&(struct pollfd){client->connection.input, POLLIN, 0}, 1, 0) > 0;
+	else if (client && !client->has_interrupted)
+		client->has_interrupted = rsp_take_interrupt(&client->connection) ||
+					  ((client->yields || client->is_probed) &&
+					   rsp_has_packet(&client->connection, 0));
 	return client && client->has_interrupted;
 }
 
 int client_descriptor(const struct gdb_client *client)
 {
 	return client ? client->connection.input : -1;
+}
+
+bool client_still_waits(struct gdb_client *client)
+{
+	return !client->is_probed || rsp_await_answers(&client->connection);
+}
+
+static void send_output(struct gdb_client *client, const char *payload, size_t size)
+{
+	if (!client_still_waits(client))
+		return;
+	rsp_send(&client->connection, payload, size);
+	if (client->is_probed)
+		rsp_send_probe(&client->connection);
 }
 
 void client_keep_waiting(struct gdb_client *client)
@@ -31,7 +49,11 @@ void client_keep_waiting(struct gdb_client *client)
 	if (!client || !client->takes_output || client->last_reassured == now)
 		return;
 	client->last_reassured = now;
-	rsp_send(&client->connection, "O", 1);
+	client_interrupted(client);
+	if (client->is_probed && client->connection.unanswered)
+		return;
+	client->is_probed = client->is_gdb_itself && !client->connection.acknowledges;
+	send_output(client, "O", 1);
 }
 
 static void send_line(struct gdb_client *client, const char *message)
@@ -51,7 +73,7 @@ static void send_line(struct gdb_client *client, const char *message)
 		rsp_put_hex(&packet, line + at,
 			    size - at < OUTPUT_PIECE ? size - at : OUTPUT_PIECE);
 		if (!packet.failed)
-			rsp_send(&client->connection, packet.data, packet.size);
+			send_output(client, packet.data, packet.size);
 	}
 }
 
@@ -69,4 +91,11 @@ void client_print(struct gdb_client *client, const char *format, ...)
 	else if (client->notice)
 		client->notice(message);
 	free(message);
+}
+
+void client_explain(struct gdb_client *client, const char *message)
+{
+	client_print(client, "%s", message);
+	if (client && client->is_gdb_itself && !client->takes_output && !client->sees_notices)
+		rsp_send_aside(&client->connection, message);
 }

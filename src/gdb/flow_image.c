@@ -101,7 +101,7 @@ static bool overlap(const struct placement *a, const struct placement *b)
 	       b->bias + b->shape.low < a->bias + a->shape.high;
 }
 
-static bool show(struct flow_image *image, struct placement *wanted)
+static bool can_show(const struct flow_image *image, const struct placement *wanted)
 {
 	if (!wanted || !wanted->has_file || wanted->is_shown)
 		return false;
@@ -112,6 +112,13 @@ static bool show(struct flow_image *image, struct placement *wanted)
 		if (other->is_shown && (is_same || (i == image->program && overlap(other, wanted))))
 			return false;
 	}
+	return true;
+}
+
+static bool show(struct flow_image *image, struct placement *wanted)
+{
+	if (!can_show(image, wanted))
+		return false;
 	for (size_t i = 0; i < image->count; i++)
 		if (overlap(&image->placements[i], wanted))
 			image->placements[i].is_shown = false;
@@ -122,6 +129,19 @@ static bool show(struct flow_image *image, struct placement *wanted)
 bool flow_image_show(struct flow_image *image, struct stack_place code)
 {
 	return show(image, place(image, code));
+}
+
+bool flow_image_hides_any(const struct flow_image *image)
+{
+	for (size_t i = 0; i < image->count; i++)
+		if (can_show(image, &image->placements[i]))
+			return true;
+	return false;
+}
+
+bool flow_image_hides(struct flow_image *image, struct stack_place code)
+{
+	return can_show(image, place(image, code));
 }
 
 static void add_block(struct flow_image *image, uint32_t space, uint32_t number,

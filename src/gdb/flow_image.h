@@ -22,6 +22,10 @@ void flow_image_destroy(struct flow_image *image);
 /* Shows the file that this code ran from. Returns whether the libraries changed. */
 bool flow_image_show(struct flow_image *image, struct stack_place code);
 
+/* Whether showing would change them: for any known file, or for this code's. */
+bool flow_image_hides_any(const struct flow_image *image);
+bool flow_image_hides(struct flow_image *image, struct stack_place code);
+
 /* Gives how many of the leading bytes are known. `running` is the block at the pc, or NULL: code
  * that changed during the recording is known only there. */
 size_t flow_image_read(struct flow_image *image, const struct trail_block *running,

@@ -4,8 +4,10 @@
 
 #include <string.h>
 
+#include "analysis/stack_pieces.h"
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "gdb/flow_image.h"
 #include "gdb/flow_walk.h"
 #include "trail/reader.h"
 #include "trail/search.h"
@@ -20,6 +22,8 @@ struct flow_search {
 	struct trail_events *events;
 	struct space_code *code;
 	struct flow flow;
+	struct flow_image *image; /* may be NULL */
+	bool looks_for_hidden;
 
 	uint64_t *breakpoints; /* ascending */
 	size_t breakpoint_count;
@@ -65,6 +69,21 @@ void flow_search_destroy(struct flow_search *search)
 	free(search);
 }
 
+void flow_search_heed_image(struct flow_search *search, struct flow_image *image)
+{
+	search->image = image;
+}
+
+static struct stack_place place_of(const struct trail_block *block)
+{
+	return (struct stack_place){block->address, block_offset(block), block->module};
+}
+
+static bool is_hidden(const struct flow_search *search, const struct trail_block *block)
+{
+	return search->looks_for_hidden && flow_image_hides(search->image, place_of(block));
+}
+
 static int compare_addresses(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -91,6 +110,8 @@ static bool has_breakpoint(const struct flow_search *search, uint64_t address, u
 
 static uint16_t block_reach(const struct flow_search *search, const struct trail_block *block)
 {
+	if (is_hidden(search, block))
+		return 1;
 	if (!has_breakpoint(search, block->address, block->size))
 		return REACH_NEVER;
 	uint64_t address = block->address;
@@ -120,7 +141,7 @@ static struct trail_error *read_runs(struct flow_search *search, const struct fl
 /* What can't be read may hold one: the cursor then meets the same trouble, and deals with it. */
 static bool may_hold_breakpoint(struct flow_search *search, const struct flow_chunk *chunk)
 {
-	if (search->breakpoint_count == 0)
+	if (search->breakpoint_count == 0 && !search->looks_for_hidden)
 		return false;
 	struct trail_error *err = read_runs(search, chunk);
 	bool found = false;
@@ -238,6 +259,12 @@ static struct trail_error *skip_chunks(struct sweep *sweep, uint64_t index)
 static void take_run(struct sweep *sweep, const struct trail_step *run)
 {
 	const struct resumption *how = sweep->how;
+	if (is_hidden(sweep->search, run->block)) {
+		uint64_t index = run->position.index + (how->backwards ? run->count : 0);
+		sweep->arrival.hidden = place_of(run->block);
+		arrive_inside(sweep, (struct flow_place){.index = index}, STOP_LIBRARIES);
+		return;
+	}
 	if (!how->steps && !has_breakpoint(sweep->search, run->block->address, run->block->size))
 		return;
 	for (uint32_t seen = 0; seen < run->count && !sweep->has_arrived; seen++) {
@@ -300,10 +327,13 @@ struct trail_error *flow_search_run(struct flow_search *search, const struct flo
 {
 	if (!take_breakpoints(search, how->points))
 		return error_no_memory();
+	search->looks_for_hidden =
+		!how->steps && search->image && flow_image_hides_any(search->image);
 	struct sweep sweep = {.search = search, .span = span, .how = how, .client = client};
 	sweep.chunks = trail_flow_chunks(search->trail, span->stream, &sweep.chunk_count);
 
-	bool leaves_instruction = how->steps && !how->backwards && !from.at_signal;
+	bool leaves_instruction =
+		(how->steps || how->passes_breakpoint) && !how->backwards && !from.at_signal;
 	bool before_events = leaves_instruction || (how->backwards && from.at_signal);
 	struct trail_position start = {span->stream, from.index + leaves_instruction};
 	struct trail_error *err =

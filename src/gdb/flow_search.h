@@ -2,6 +2,7 @@
 #ifndef GDB_FLOW_SEARCH_H
 #define GDB_FLOW_SEARCH_H
 
+#include "analysis/stack.h"
 #include "gdb/target.h"
 
 /* A signal that comes before the instruction at `index` makes a place of its own, where the pc is
@@ -23,9 +24,11 @@ struct flow_arrival {
 	struct flow_place place;
 	enum stop_kind kind;
 	int signal;
+	struct stack_place hidden; /* for STOP_LIBRARIES: the code that comes next */
 	size_t chunks_skipped;
 };
 
+struct flow_image;
 struct flow_search;
 
 /* Borrows the trail. */
@@ -33,6 +36,10 @@ struct trail_error *flow_search_create(const struct trail *trail, struct flow_se
 
 /* Accepts NULL. */
 void flow_search_destroy(struct flow_search *search);
+
+/* From now on a continuation stops before code that this image hides, since GDB can't have set its
+ * breakpoints there. */
+void flow_search_heed_image(struct flow_search *search, struct flow_image *image);
 
 /* Watchpoints and conditions are ignored. A step tells the client of each gap that it crosses. */
 struct trail_error *flow_search_run(struct flow_search *search, const struct flow_span *span,

@@ -213,13 +213,17 @@ static struct trail_error *resume(struct target *target, const struct resumption
 	struct standing there;
 	struct flow_mover mover = {target->trail, flow->layout.isa, flow->search, flow->image,
 				   &flow->cursor};
-	struct trail_error *err = flow_move(&mover, thread, how, client, &arrival);
+	struct resumption own = *how;
+	own.passes_breakpoint &= thread_id_equal(how->thread, target->stop.thread);
+	struct trail_error *err = flow_move(&mover, thread, &own, client, &arrival);
 	if (err || (err = look(flow, thread->stream->id, arrival.place, &there)))
 		return err;
 
 	/* GDB must have a file's symbols before it arrives there. It then asks again. */
-	if (target->stop.kind != STOP_LIBRARIES &&
-	    flow_image_show(flow->image, there.instruction.place)) {
+	if (arrival.kind == STOP_LIBRARIES) {
+		flow_image_show(flow->image, arrival.hidden);
+	} else if (target->stop.kind != STOP_LIBRARIES &&
+		   flow_image_show(flow->image, there.instruction.place)) {
 		target->stop = (struct stop){.kind = STOP_LIBRARIES, .thread = thread->id};
 		return NULL;
 	}
@@ -351,7 +355,10 @@ static struct trail_error *start_at(struct flow_target *flow, struct target_star
 	err = err ? err : stack_windows_create(trail, flow->target.symbols, &flow->stacks);
 	err = err ? err
 		  : flow_image_create(trail, flow->target.symbols, &flow->threads, &flow->image);
-	return err ? err : go_to(&flow->target, at, NULL);
+	if (err)
+		return err;
+	flow_search_heed_image(flow->search, flow->image);
+	return go_to(&flow->target, at, NULL);
 }
 
 struct trail_error *flow_target_create(const struct trail *trail, struct symbols *symbols,

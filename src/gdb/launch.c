@@ -161,7 +161,8 @@ static struct trail_error *serve(struct target *target, const struct gdb_launch 
 		AUTO_CLOSE int connection = -1;
 		err = rsp_listener_accept(listener, &connection);
 		err = err ? err
-			  : gdb_serve(target, connection, connection, launch->notice, &is_over);
+			  : gdb_serve_beside(target, connection, connection, launch->notice,
+					     &is_over);
 	}
 	rsp_listener_close(listener);
 	while (!ended && waitpid(gdb, &ending, 0) < 0 && errno == EINTR)

@@ -10,7 +10,7 @@
 #include "gdb/live_parts.h"
 #include "gdb/replay_target.h"
 
-bool past_has_thread(const struct live_target *live, struct thread_id thread)
+bool past_has_thread(const struct live_process *live, struct thread_id thread)
 {
 	for (size_t i = 0; i < live->traveller_count; i++) {
 		if (live->history_has_state || live->travellers[i] == thread.tid)
@@ -19,19 +19,17 @@ bool past_has_thread(const struct live_target *live, struct thread_id thread)
 	return false;
 }
 
-struct trail_error *past_refresh(struct live_target *live)
+static struct trail_error *open_again(struct live_process *live)
 {
 	struct trail_target fresh = {0};
-	const char *path = debuggee_trail_path(live->debuggee);
-	if (live->history_is_fresh)
-		return NULL;
+	const char *path = debuggee_trail_path(live->whole->debuggee);
 	if (!path)
 		return error_new(TRAIL_ERROR_UNSUPPORTED,
 				 "the trail is not going to a file, so there is no history");
-	debuggee_flush(live->debuggee);
+	debuggee_flush(live->whole->debuggee);
 	struct trail_error *err = trail_open(path, &fresh.trail);
 	err = err ? err : symbols_create(fresh.trail, NULL, &fresh.symbols);
-	bool has_state = debuggee_has_state(live->debuggee);
+	bool has_state = debuggee_has_state(live->whole->debuggee);
 	if (!err && live->history.target && has_state && live->history_has_state) {
 		err = replay_target_grow(live->history.target, fresh.trail, fresh.symbols);
 		fresh.target = err ? NULL : TAKE(live->history.target);
@@ -42,11 +40,17 @@ struct trail_error *past_refresh(struct live_target *live)
 	}
 	trail_target_close(&live->history);
 	live->history = fresh;
-	live->target.trail = fresh.trail;
-	live->target.symbols = fresh.symbols;
 	live->history_has_state = has_state;
 	live->history_is_fresh = true;
 	return NULL;
+}
+
+struct trail_error *past_refresh(struct live_process *live)
+{
+	struct trail_error *err = live->history_is_fresh ? NULL : open_again(live);
+	live->whole->target.trail = live->history.trail;
+	live->whole->target.symbols = live->history.symbols;
+	return err;
 }
 
 /* Stream 0 if it is not among them. */
@@ -60,7 +64,7 @@ static struct trail_position position_among(const struct target_thread *threads,
 	return (struct trail_position){0};
 }
 
-static struct trail_error *present_position(struct live_target *live, uint32_t tid,
+static struct trail_error *present_position(struct live_process *live, uint32_t tid,
 					    struct trail_position *out)
 {
 	const struct target_thread *threads = NULL;
@@ -70,7 +74,7 @@ static struct trail_error *present_position(struct live_target *live, uint32_t t
 	return err;
 }
 
-struct trail_error *past_threads(struct live_target *live, const struct target_thread **out,
+struct trail_error *past_threads(struct live_process *live, const struct target_thread **out,
 				 size_t *count)
 {
 	struct target *past = live->history.target;
@@ -89,7 +93,7 @@ struct trail_error *past_threads(struct live_target *live, const struct target_t
 }
 
 /* A flow target has a layout of its own. */
-struct trail_error *past_read_registers(struct live_target *live, struct thread_id thread,
+struct trail_error *past_read_registers(struct live_process *live, struct thread_id thread,
 					struct register_values *out)
 {
 	struct target *past = live->history.target;
@@ -97,19 +101,20 @@ struct trail_error *past_read_registers(struct live_target *live, struct thread_
 	struct trail_error *err = past->ops->read_registers(past, thread, &values);
 	for (size_t i = 0; !err && i < past->layout->count; i++) {
 		const struct register_slot *slot = &past->layout->slots[i];
-		size_t number = values.is_known[i] ? register_find(&live->layout, slot->name)
-						   : live->layout.count;
-		if (number == live->layout.count || live->layout.slots[number].size != slot->size)
+		size_t number = values.is_known[i] ? register_find(&live->whole->layout, slot->name)
+						   : live->whole->layout.count;
+		if (number == live->whole->layout.count ||
+		    live->whole->layout.slots[number].size != slot->size)
 			continue;
-		memcpy(out->bytes + live->layout.slots[number].offset, values.bytes + slot->offset,
-		       slot->size);
+		memcpy(out->bytes + live->whole->layout.slots[number].offset,
+		       values.bytes + slot->offset, slot->size);
 		out->is_known[number] = true;
 	}
 	return err;
 }
 
 /* Leaves the history's target at `end`, a present position; or for the flow, just before it. */
-static struct trail_error *set_out(struct live_target *live, struct thread_id thread,
+static struct trail_error *set_out(struct live_process *live, struct thread_id thread,
 				   struct trail_position end)
 {
 	struct trail_target *history = &live->history;
@@ -125,10 +130,10 @@ static struct trail_error *set_out(struct live_target *live, struct thread_id th
 			      ? replay_target_go_to_end(history->target, end)
 			      : history->target->ops->go_to(history->target, end, NULL);
 	/* Or else each new flow target would advise loading the extension. */
-	if (!err && !live->history_has_state && live->has_unwinder)
+	if (!err && !live->history_has_state && live->whole->has_unwinder)
 		err = history->target->ops->read_memory(history->target, thread,
-							flow_frame_table(&live->layout), &(char){0},
-							1, &(size_t){0});
+							flow_frame_table(&live->whole->layout),
+							&(char){0}, 1, &(size_t){0});
 	if (err)
 		return err;
 	live->travellers[live->traveller_count++] = thread.tid;
@@ -136,7 +141,7 @@ static struct trail_error *set_out(struct live_target *live, struct thread_id th
 	return NULL;
 }
 
-static void come_back(struct live_target *live, uint32_t tid)
+static void come_back(struct live_process *live, uint32_t tid)
 {
 	size_t kept = 0;
 	for (size_t i = 0; !live->history_has_state && i < live->traveller_count; i++) {
@@ -147,7 +152,7 @@ static void come_back(struct live_target *live, uint32_t tid)
 }
 
 /* Whether the replay has no instruction left. At a signal or a call, it has that yet to finish. */
-static struct trail_error *is_at_present(struct live_target *live, bool *out)
+static struct trail_error *is_at_present(struct live_process *live, bool *out)
 {
 	struct target *past = live->history.target;
 	const struct target_thread *now = NULL, *then = NULL;
@@ -162,7 +167,7 @@ static struct trail_error *is_at_present(struct live_target *live, bool *out)
 	return err;
 }
 
-static bool is_in_loader(struct live_target *live, uint64_t address)
+static bool is_in_loader(struct live_process *live, uint64_t address)
 {
 	uint64_t base = 0;
 	Elf64_Ehdr file;
@@ -170,11 +175,11 @@ static bool is_in_loader(struct live_target *live, uint64_t address)
 	size_t done = 0;
 	for (const uint64_t *entry = live->program.auxv; *entry; entry += 2)
 		base = *entry == AT_BASE ? entry[1] : base;
-	trail_error_destroy(debuggee_read(live->debuggee, live->tid, base, &file,
+	trail_error_destroy(debuggee_read(live->whole->debuggee, live->tid, base, &file,
 					  address - base < INT32_MAX ? sizeof(file) : 0, &done));
 	for (size_t i = 0, count = done == sizeof(file) ? file.e_phnum : 0; i < count; i++) {
 		done = 0;
-		trail_error_destroy(debuggee_read(live->debuggee, live->tid,
+		trail_error_destroy(debuggee_read(live->whole->debuggee, live->tid,
 						  base + file.e_phoff + i * sizeof(segment),
 						  &segment, sizeof(segment), &done));
 		if (done == sizeof(segment) && address - base - segment.p_vaddr < segment.p_memsz)
@@ -185,7 +190,7 @@ static bool is_in_loader(struct live_target *live, uint64_t address)
 
 /* At its own breakpoints in the loader, GDB would read the libraries from memory that the flow
  * lacks, and then give up on them for good. */
-static struct trail_error *choose_for_flow(struct live_target *live, const struct stop_points *all,
+static struct trail_error *choose_for_flow(struct live_process *live, const struct stop_points *all,
 					   struct stop_points *out)
 {
 	*out = *all;
@@ -215,7 +220,7 @@ static bool has_breakpoint_at(const struct stop_points *points, uint64_t address
 
 /* The flow's last place is one instruction back already. Sets `*has_stopped` if that is far enough.
  */
-static struct trail_error *judge_first_step(struct live_target *live, const struct resumption *how,
+static struct trail_error *judge_first_step(struct live_process *live, const struct resumption *how,
 					    bool *has_stopped)
 {
 	struct target *past = live->history.target;
@@ -229,7 +234,7 @@ static struct trail_error *judge_first_step(struct live_target *live, const stru
 	return err;
 }
 
-static struct trail_error *travel(struct live_target *live, struct resumption how,
+static struct trail_error *travel(struct live_process *live, struct resumption how,
 				  struct trail_position end, struct gdb_client *client)
 {
 	struct stop_points chosen = {0};
@@ -241,8 +246,11 @@ static struct trail_error *travel(struct live_target *live, struct resumption ho
 	how.points = items ? &chosen : how.points;
 	if (!err && sets_out)
 		err = set_out(live, how.thread, end);
-	if (!err && sets_out && !live->history_has_state)
-		err = judge_first_step(live, &how, &has_stopped);
+	if (!err && sets_out)
+		err = live->history_has_state ? replay_target_catch_up(live->history.target, client)
+					      : judge_first_step(live, &how, &has_stopped);
+	if (err && sets_out)
+		come_back(live, how.thread.tid);
 	/* GDB keeps the present's libraries. */
 	for (struct target *past = live->history.target; !err && !has_stopped;) {
 		err = past->ops->resume(past, &how, client);
@@ -251,16 +259,16 @@ static struct trail_error *travel(struct live_target *live, struct resumption ho
 	return err;
 }
 
-static struct trail_error *position_of(struct live_target *live, struct thread_id thread,
+static struct trail_error *position_of(struct live_process *live, struct thread_id thread,
 				       struct trail_position *out)
 {
 	struct target_thread found = {0};
-	struct trail_error *err = target_find_thread(&live->target, thread, &found);
+	struct trail_error *err = target_find_thread(&live->whole->target, thread, &found);
 	*out = found.position;
 	return err;
 }
 
-struct trail_error *past_resume(struct live_target *live, const struct resumption *how,
+struct trail_error *past_resume(struct live_process *live, const struct resumption *how,
 				struct gdb_client *client, bool *runs_on)
 {
 	struct trail_position from, end;
@@ -271,14 +279,19 @@ struct trail_error *past_resume(struct live_target *live, const struct resumptio
 	if (err)
 		return err;
 	if (!live->history_has_state && end.index == 1) {
-		live->target.stop = (struct stop){STOP_HISTORY_BEGIN, .thread = how->thread};
+		live->whole->target.stop = (struct stop){STOP_HISTORY_BEGIN, .thread = how->thread};
 		return NULL;
 	}
+	struct stop *stop = &live->whole->target.stop;
 	err = travel(live, *how, end, client);
+	if (err && trail_error_code(err) == TRAIL_ERROR_CANCELLED) {
+		trail_error_destroy(err);
+		*stop = (struct stop){STOP_INTERRUPTED, .thread = how->thread};
+		return NULL;
+	}
 	if (err)
 		return err;
 
-	struct stop *stop = &live->target.stop;
 	*stop = live->history.target->stop;
 	bool has_arrived = stop->kind == STOP_HISTORY_END;
 	if (!has_arrived && live->history_has_state)
@@ -294,7 +307,7 @@ struct trail_error *past_resume(struct live_target *live, const struct resumptio
 	return err;
 }
 
-struct trail_error *past_go_to(struct live_target *live, struct trail_position position,
+struct trail_error *past_go_to(struct live_process *live, struct trail_position position,
 			       struct gdb_client *client)
 {
 	const struct target_thread *threads = NULL;
@@ -315,7 +328,7 @@ struct trail_error *past_go_to(struct live_target *live, struct trail_position p
 		return err;
 	if (own.position.stream == position.stream && own.position.index == position.index) {
 		come_back(live, own.id.tid);
-		live->target.stop = (struct stop){STOP_STEPPED, .thread = own.id};
+		live->whole->target.stop = (struct stop){STOP_STEPPED, .thread = own.id};
 		return NULL;
 	}
 
@@ -325,6 +338,6 @@ struct trail_error *past_go_to(struct live_target *live, struct trail_position p
 	if (err && sets_out)
 		come_back(live, own.id.tid);
 	if (!err)
-		live->target.stop = live->history.target->stop;
+		live->whole->target.stop = live->history.target->stop;
 	return err;
 }

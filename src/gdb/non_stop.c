@@ -19,6 +19,7 @@ struct non_stop {
 	size_t stop_count;
 	size_t stop_capacity;
 	bool has_sent_first;
+	bool is_answering_why;
 	bool reports_exits;
 };
 
@@ -111,7 +112,7 @@ static struct trail_error *resume(struct gdb_server *server, struct non_stop *mo
 	server->moves++;
 	server->client.has_interrupted = false;
 	server->client.yields = true;
-	struct trail_error *err = target->ops->resume(target, how, &server->client);
+	struct trail_error *err = server_resume(server, *how);
 	server->client.yields = false;
 	for (size_t i = 0; i < mode->thread_count; i++)
 		mode->threads[i].signal = mode->threads[i].stays ? mode->threads[i].signal : 0;
@@ -265,6 +266,7 @@ static struct trail_error *handle_why(struct gdb_server *server, void *state,
 							   .thread = mode->threads[i].thread});
 	}
 	put_first_stop(server, mode, reply);
+	mode->is_answering_why = mode->has_sent_first;
 	return err;
 }
 
@@ -275,7 +277,13 @@ static struct trail_error *handle_acknowledgement(struct gdb_server *server, voi
 	(void)in;
 	if (mode->has_sent_first)
 		memmove(mode->stops, mode->stops + 1, --mode->stop_count * sizeof(*mode->stops));
-	put_first_stop(server, mode, reply);
+	/* GDB 13 dies if it connects to several stopped threads, so the rest are notified later. */
+	if (mode->is_answering_why)
+		rsp_put(reply, "OK");
+	else
+		put_first_stop(server, mode, reply);
+	mode->has_sent_first &= !mode->is_answering_why;
+	mode->is_answering_why = false;
 	return NULL;
 }
 

@@ -13,7 +13,7 @@
 static void release_points(struct gdb_server *server, void *state)
 {
 	(void)state;
-	stop_points_clear(&server->points);
+	stop_points_clear(&server->points, 0);
 	free(server->points.items);
 	server->points = (struct stop_points){0};
 }
@@ -92,6 +92,7 @@ static struct trail_error *handle_insert(struct gdb_server *server, void *state,
 	}
 	remove_point(points, &point);
 	points->items[points->count++] = point;
+	server->has_inserted = true;
 	rsp_put(reply, "OK");
 	return NULL;
 }

@@ -30,3 +30,14 @@ struct trail_error *replay_target_go_to_end(struct target *target, struct trail_
 	own->is_there = false;
 	return NULL;
 }
+
+struct trail_error *replay_target_catch_up(struct target *target, struct gdb_client *client)
+{
+	struct replay_target *own = (struct replay_target *)target;
+	own->client = client;
+	own->is_resuming = true;
+	struct trail_error *err = replay_target_settle(own);
+	own->is_resuming = false;
+	own->client = NULL;
+	return err;
+}

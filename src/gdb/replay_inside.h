@@ -36,7 +36,7 @@ struct replay_target {
 	struct trail_replay *replay;
 	struct register_layout layout;
 	struct gdb_client *client; /* while it may interrupt */
-	bool is_collecting;	   /* for tracepoints */
+	bool is_resuming;	   /* so GDB waits for ever */
 
 	struct replay_place place;
 	bool is_there;

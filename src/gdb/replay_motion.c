@@ -373,7 +373,9 @@ struct trail_error *replay_target_resume(struct target *base, const struct resum
 {
 	struct replay_target *target = (struct replay_target *)base;
 	target->client = client;
+	target->is_resuming = true;
 	struct trail_error *err = resume(target, how);
+	target->is_resuming = false;
 	target->client = NULL;
 	target->is_there &= !err;
 	if (!err || trail_error_code(err) != TRAIL_ERROR_CANCELLED)

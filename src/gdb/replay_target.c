@@ -293,10 +293,8 @@ static struct trail_error *run_experiment(struct target *base, struct gdb_client
 {
 	struct replay_target *target = whole(base);
 	target->client = client;
-	target->is_collecting = true;
 	struct trail_error *err = replay_target_settle(target);
 	err = err ? err : replay_run_experiment(target->replay);
-	target->is_collecting = false;
 	target->client = NULL;
 	return err;
 }
@@ -333,7 +331,7 @@ static bool goes_on(void *context, uint64_t instructions)
 {
 	(void)instructions;
 	struct replay_target *target = context;
-	if (target->is_collecting)
+	if (!target->is_resuming)
 		client_keep_waiting(target->client);
 	return !client_interrupted(target->client);
 }

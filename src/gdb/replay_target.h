@@ -15,4 +15,7 @@ struct trail_error *replay_target_grow(struct target *target, const struct trail
 				       struct symbols *symbols);
 struct trail_error *replay_target_go_to_end(struct target *target, struct trail_position last);
 
+/* Replays up to there now. After Ctrl-C it fails with TRAIL_ERROR_CANCELLED. */
+struct trail_error *replay_target_catch_up(struct target *target, struct gdb_client *client);
+
 #endif

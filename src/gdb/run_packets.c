@@ -8,6 +8,7 @@
 #include "gdb/service.h"
 #include "gdb/signals.h"
 #include "gdb/stop_points.h"
+#include "gdb/tracing.h"
 
 #define RESUMES (PACKET_TAKES_OUTPUT | PACKET_NUMERIC_ERRORS)
 
@@ -121,7 +122,9 @@ void server_put_stop(struct gdb_server *server, const struct stop *stop, struct 
 	put_reason(server, stop, out);
 	/* GDB takes its points to have gone with the old program, and never removes them. */
 	if (stop->kind == STOP_EXEC && server->client.has_exec_events)
-		stop_points_clear(&server->points);
+		stop_points_clear(&server->points, server->target->abilities & TARGET_REPORTS_FORKS
+							   ? stop->thread.pid
+							   : 0);
 	if (stop->kind != STOP_EXEC)
 		put_key_registers(server->target, stop->thread, out);
 	rsp_put(out, "thread:");
@@ -152,31 +155,6 @@ static void report_owed_stop(struct gdb_server *server, struct rsp_buffer *reply
 	server_put_stop(server, &stop, reply);
 }
 
-/* Only a replay stops at an exit, and the host's number may differ. */
-#define X86_64_EXIT_GROUP 231
-
-/* GDB forgets a process that has exited, and so can't go back from there. */
-static struct trail_error *resume_target(struct gdb_server *server, struct resumption how)
-{
-	struct target *target = server->target;
-	struct stop_points points = server->points;
-	bool catches_exit = target->abilities & TARGET_STOPS_AT_EXIT &&
-			    !(points.catches_syscalls && points.syscalls[X86_64_EXIT_GROUP]);
-	points.catches_syscalls |= catches_exit;
-	points.syscalls[X86_64_EXIT_GROUP] |= catches_exit;
-	how.points = catches_exit ? &points : &server->points;
-	struct trail_error *err = target->ops->resume(target, &how, &server->client);
-	if (!err && catches_exit && target->stop.kind == STOP_SYSCALL &&
-	    target->stop.number == X86_64_EXIT_GROUP) {
-		target->stop.kind = STOP_HISTORY_END;
-		client_print(&server->client,
-			     "[process %" PRIu32
-			     " is about to exit; go back, or continue to let it]",
-			     target->stop.thread.pid);
-	}
-	return err;
-}
-
 /* GDB can't recover from an error here, so a failure is printed, and comes as a stop with no
  * signal. */
 static void resume(struct gdb_server *server, struct resumption how, struct rsp_buffer *reply)
@@ -198,7 +176,7 @@ static void resume(struct gdb_server *server, struct resumption how, struct rsp_
 	bool is_refused = !err && server->owes_interrupt && !how.signal && !how.actions;
 	if (!err && !is_refused) {
 		how.thread = thread.id;
-		err = resume_target(server, how);
+		err = server_resume(server, how);
 	}
 	struct stop stop =
 		is_refused ? (struct stop){STOP_INTERRUPTED, .thread = thread.id} : target->stop;
@@ -311,6 +289,18 @@ static struct trail_error *handle_which_actions(struct gdb_server *server, void 
 	return NULL;
 }
 
+static bool is_only_process(struct target *target, uint32_t pid)
+{
+	const struct target_thread *threads = NULL;
+	size_t count = 0;
+	trail_error_destroy(target->ops->threads(target, &threads, &count));
+	for (size_t i = 0; pid && i < count; i++) {
+		if (threads[i].id.pid != pid)
+			return false;
+	}
+	return true;
+}
+
 static struct trail_error *leave(struct gdb_server *server, struct rsp_scanner *in, bool kills,
 				 struct rsp_buffer *reply)
 {
@@ -319,7 +309,9 @@ static struct trail_error *leave(struct gdb_server *server, struct rsp_scanner *
 	if (!rsp_at_end(in))
 		return server_malformed();
 	rsp_put(reply, "OK");
-	if (!target->ops->leave)
+	target->runs_unattended = !kills && target->abilities & TARGET_AWAITS_NEXT_GDB &&
+				  tracing_outlasts_gdb(server) && is_only_process(target, pid);
+	if (!target->ops->leave || target->runs_unattended)
 		return NULL;
 	server->moves++;
 	struct trail_error *err =

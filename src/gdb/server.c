@@ -120,6 +120,7 @@ static void note_features(struct gdb_client *client, struct rsp_scanner *in)
 		{"vfork-events+", &client->has_vfork_events},
 		{"exec-events+", &client->has_exec_events},
 		{"no-resumed+", &client->has_no_resumed},
+		{"qRelocInsn+", &client->is_gdb_itself},
 		{"xmlRegisters=", &client->has_xml},
 	};
 	while (in->left) {
@@ -315,11 +316,7 @@ static void put_error(struct rsp_buffer *reply, const char *message, unsigned fl
 {
 	rsp_buffer_clear(reply);
 	rsp_put(reply, flags & PACKET_NUMERIC_ERRORS ? "E01" : "E.");
-	/* GDB shows the text as it comes, with no unescaping. */
-	for (; !(flags & PACKET_NUMERIC_ERRORS) && *message; message++) {
-		bool is_plain = *message >= ' ' && *message <= '~' && !strchr("$#*}", *message);
-		rsp_put_bytes(reply, is_plain ? message : "?", 1);
-	}
+	rsp_put_plain(reply, flags & PACKET_NUMERIC_ERRORS ? "" : message);
 }
 
 static void answer(struct server *server, struct rsp_scanner in, struct rsp_buffer *reply)
@@ -339,11 +336,12 @@ static void answer(struct server *server, struct rsp_scanner in, struct rsp_buff
 	if (!err && reply->failed)
 		err = error_no_memory();
 	if (err && packet->flags & PACKET_PRINTS_ERRORS)
-		client_print(client, "%s", trail_error_message(err));
+		client_explain(client, trail_error_message(err));
 	if (err)
 		put_error(reply, trail_error_message(err), packet->flags);
 	trail_error_destroy(err);
-	client->takes_output = false;
+	server->shared.sends_no_reply |= !client_still_waits(client);
+	client->takes_output = client->is_probed = false;
 }
 
 static enum rsp_item next_item(struct server *server, struct rsp_scanner *packet)
@@ -388,8 +386,8 @@ static void release(struct server *server, size_t service_count)
 	rsp_connection_release(&server->shared.client.connection);
 }
 
-struct trail_error *gdb_serve(struct target *target, int input, int output, gdb_notice_fn *notice,
-			      bool *is_over)
+static struct trail_error *serve(struct target *target, int input, int output,
+				 gdb_notice_fn *notice, bool sees_notices, bool *is_over)
 {
 	size_t count = 0;
 	while (gdb_services[count])
@@ -397,11 +395,12 @@ struct trail_error *gdb_serve(struct target *target, int input, int output, gdb_
 	AUTO_FREE void **states = calloc(count + 1, sizeof(*states));
 	if (!states)
 		return error_no_memory();
-	struct server server = {.shared = {.target = target,
-					   .client.notice = notice,
-					   .thread = target->stop.thread},
-				.states = states,
-				.first_target = target};
+	struct server server = {
+		.shared = {.target = target,
+			   .client = {.notice = notice, .sees_notices = sees_notices},
+			   .thread = target->stop.thread},
+		.states = states,
+		.first_target = target};
 	bool is_ready = true;
 	for (size_t i = 0; i < count; i++) {
 		states[i] = calloc(1, gdb_services[i]->state_size + 1);
@@ -413,4 +412,16 @@ struct trail_error *gdb_serve(struct target *target, int input, int output, gdb_
 	release(&server, count);
 	*is_over = server.shared.is_over;
 	return is_ready ? NULL : error_no_memory();
+}
+
+struct trail_error *gdb_serve(struct target *target, int input, int output, gdb_notice_fn *notice,
+			      bool *is_over)
+{
+	return serve(target, input, output, notice, false, is_over);
+}
+
+struct trail_error *gdb_serve_beside(struct target *target, int input, int output,
+				     gdb_notice_fn *notice, bool *is_over)
+{
+	return serve(target, input, output, notice, true, is_over);
 }

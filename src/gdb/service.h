@@ -23,6 +23,7 @@ struct gdb_server {
 	struct thread_id runner; /* from `Hc` */
 	bool sends_no_reply;	 /* to this packet */
 	bool has_description;	 /* GDB has read the target's */
+	bool has_inserted;	 /* a point, since the last resumption */
 	bool is_non_stop;
 	bool owes_interrupt; /* Ctrl-C came with or after a stop that had another reason */
 	bool is_over;
@@ -97,6 +98,10 @@ void server_put_thread(const struct gdb_server *server, struct rsp_buffer *out,
 
 /* One action of a vCont, other than `t`. */
 struct resumption server_get_action(struct rsp_scanner *in);
+
+/* exit_stop.c. Resumes the target, with the server's points. It stops a live process just before
+ * its exit if the user asked for that, or has yet to look at trace frames. */
+struct trail_error *server_resume(struct gdb_server *server, struct resumption how);
 
 /* A stop reply, which selects its thread. */
 void server_put_stop(struct gdb_server *server, const struct stop *stop, struct rsp_buffer *out);

@@ -10,10 +10,16 @@ void stop_point_release(struct stop_point *point)
 	free(point->conditions);
 }
 
-void stop_points_clear(struct stop_points *points)
+void stop_points_clear(struct stop_points *points, uint32_t pid)
 {
-	while (points->count)
-		stop_point_release(&points->items[--points->count]);
+	size_t kept = 0;
+	for (size_t i = 0; i < points->count; i++) {
+		if (pid && points->items[i].pid != pid)
+			points->items[kept++] = points->items[i];
+		else
+			stop_point_release(&points->items[i]);
+	}
+	points->count = kept;
 }
 
 struct trail_error *stop_points_to_table(const struct stop_points *points,

@@ -91,6 +91,10 @@ struct resumption {
 	uint64_t range_end;
 	bool is_alone; /* GDB wants no other thread to run */
 	bool is_for_all_processes;
+	/* GDB has inserted no point since the target's stop, which was at a breakpoint. It never
+	 * removes one whose library was unloaded, but ignores it, so that must not stop again at
+	 * once. */
+	bool passes_breakpoint;
 	int signal; /* to deliver, or 0 */
 	const struct stop_points *points;
 	/* Unless NULL, what several threads are to do: in non-stop mode, all. The fields above
@@ -154,7 +158,8 @@ enum target_ability {
 	TARGET_WAS_ATTACHED = 1 << 7,  /* live, but GDB detaches on quitting */
 	TARGET_RUNS_NON_STOP = 1 << 8, /* it takes `actions` */
 	TARGET_STOPS_AT_EXIT = 1 << 9, /* live: the user asked for a stop before the process goes */
-	TARGET_KEEPS_TRACING = 1 << 10, /* it calls tracing_release_kept() at its end */
+	TARGET_KEEPS_TRACING = 1 << 10,	  /* it calls tracing_release_kept() at its end */
+	TARGET_AWAITS_NEXT_GDB = 1 << 11, /* its server calls gdb_run_unattended() */
 };
 
 struct target {
@@ -166,6 +171,7 @@ struct target {
 	struct stop stop; /* why it is where it is: set by creating, `resume` and `go_to` */
 	/* Live: GDB's branch tracing, which outlasts a connection. Free it with the target. */
 	struct traced_threads *traced;
+	bool runs_unattended;	      /* GDB detached, but left it to collect trace frames */
 	struct tracing *kept_tracing; /* the experiment, while no GDB is connected */
 };
 

@@ -23,7 +23,7 @@ static void forget_experiment(struct gdb_server *server, struct tracing *tracing
 	free(tracing->saved.lines);
 	tracing->saved = (struct frames_description){0};
 	tracing->experiment = NULL;
-	tracing->installed = 0;
+	tracing->installed = tracing->frames_seen = 0;
 	tracing->start_time = tracing->stop_time = 0;
 }
 
@@ -70,9 +70,18 @@ static void reconnect(struct gdb_server *server, struct tracing *tracing)
 		tracing->definitions.tracepoints[i].is_inherited = true;
 }
 
-bool tracing_runs_unattended(const struct target *target)
+bool tracing_outlasts_gdb(struct gdb_server *server)
 {
-	return target->kept_tracing && agent_experiment_running(target->kept_tracing->experiment);
+	const struct tracing *tracing = server_state(server, &gdb_service_tracing);
+	return tracing->runs_unattended && tracing->experiment &&
+	       agent_experiment_running(tracing->experiment);
+}
+
+bool tracing_has_unseen_frames(struct gdb_server *server)
+{
+	const struct tracing *tracing = server_state(server, &gdb_service_tracing);
+	return tracing->experiment && tracing->experiment->status != AGENT_STOPPED &&
+	       tracing->experiment->ring.created > tracing->frames_seen;
 }
 
 void tracing_release_kept(struct target *target)

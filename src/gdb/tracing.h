@@ -93,6 +93,7 @@ struct tracing {
 	size_t experiment_size;
 	size_t installed;		/* tracepoints in it */
 	bool is_stale;			/* definitions changed after collecting from a recording */
+	uint64_t frames_seen;		/* how many had been created when GDB last looked at one */
 	uint64_t start_time, stop_time; /* microseconds since 1970 */
 
 	/* Until QTinit, the frames saved in the trail stand in for an experiment. */
@@ -109,8 +110,11 @@ struct tracing {
 
 /* tracing.c */
 
-/* Whether the last GDB left an experiment running, with `set disconnected-tracing on`. */
-bool tracing_runs_unattended(const struct target *target);
+/* Whether the experiment runs, with `set disconnected-tracing on`. */
+bool tracing_outlasts_gdb(struct gdb_server *server);
+
+/* Of the experiment that this GDB has not stopped. */
+bool tracing_has_unseen_frames(struct gdb_server *server);
 
 void tracing_release_kept(struct target *target);
 

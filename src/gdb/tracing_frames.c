@@ -240,6 +240,7 @@ struct trail_error *tracing_find_frame(struct gdb_server *server, void *state,
 	struct trail_error *err = tracing_list_frames(server, tracing);
 	if (err)
 		return err;
+	tracing->frames_seen = tracing->frames.created;
 	size_t at = query.kind == BY_NUMBER	     ? query.low
 		    : has_selection(server, tracing) ? tracing->view.selected + 1
 						     : 0;

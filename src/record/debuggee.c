@@ -75,6 +75,8 @@ struct trail_error *debuggee_start(const struct debuggee_options *options, struc
 	if (!allocated)
 		return error_no_memory();
 	allocated->options = options->record;
+	allocated->link.first.lineage = FIRST_LINEAGE;
+	allocated->selected = &allocated->link.first;
 	allocated->link.shares_terminal = options->shares_terminal;
 	allocated->link.takes_stdio = options->takes_stdio;
 	struct trail_error *err = make_area(&allocated->link);
@@ -86,8 +88,6 @@ struct trail_error *debuggee_start(const struct debuggee_options *options, struc
 	struct debuggee_event event;
 	debuggee_wait(debuggee, &(struct debuggee_run){0}, &event);
 	if (event.kind != DEBUGGEE_ENDED) {
-		if (options->record.pid)
-			describe_attached(options->record.pid, &debuggee->link.area->program);
 		*out = debuggee;
 		return NULL;
 	}
@@ -101,7 +101,31 @@ struct trail_error *debuggee_start(const struct debuggee_options *options, struc
 
 uint32_t debuggee_pid(const struct debuggee *debuggee)
 {
-	return (uint32_t)debuggee->link.pid;
+	return (uint32_t)debuggee->selected->pid;
+}
+
+/* A pid may have been used again, and newer processes come earlier among the children. */
+void debuggee_select(struct debuggee *debuggee, uint32_t pid)
+{
+	struct debugged_process *first = &debuggee->link.first;
+	struct debugged_process *process = first->next;
+	while (process && (uint32_t)process->pid != pid)
+		process = process->next;
+	if (process || (uint32_t)first->pid == pid)
+		debuggee->selected = process ? process : first;
+}
+
+void debuggee_forget(struct debuggee *debuggee)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	struct debugged_process **link = &debuggee->link.first.next;
+	while (*link && *link != debuggee->selected)
+		link = &(*link)->next;
+	if (*link) {
+		*link = debuggee->selected->next;
+		free(debuggee->selected);
+	}
+	debuggee->selected = &debuggee->link.first;
 }
 
 const char *debuggee_trail_path(const struct debuggee *debuggee)
@@ -119,9 +143,25 @@ bool debuggee_has_state(const struct debuggee *debuggee)
 	return debuggee->link.area->has_state;
 }
 
-void debuggee_program(const struct debuggee *debuggee, struct debug_program *out)
+static bool is_at_start(struct debuggee *debuggee, uint32_t tid)
 {
-	*out = debuggee->link.area->program;
+	HOLD_LOCK(&debuggee->recording.lock);
+	const struct server *server = debuggee_find_held(debuggee, tid);
+	return server && mailbox_of(server)->stop.reason == DEBUG_STARTED;
+}
+
+void debuggee_program(struct debuggee *debuggee, uint32_t tid, struct debug_program *out)
+{
+	*out = (struct debug_program){0};
+	if (is_at_start(debuggee, tid)) {
+		struct trail_error *err = debuggee_order(
+			debuggee, tid, (struct debug_order){.kind = DEBUG_DESCRIBE_PROGRAM}, NULL);
+		if (!err)
+			*out = debuggee->link.area->data.program;
+		trail_error_destroy(err);
+	} else {
+		describe_attached(debuggee->selected->pid, out);
+	}
 	out->path[sizeof(out->path) - 1] = '\0';
 	out->auxv[DEBUG_AUXV_WORDS - 2] = 0;
 }
@@ -151,36 +191,51 @@ struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t 
 void debuggee_kill(struct debuggee *debuggee)
 {
 	debuggee_flush(debuggee);
-	debuggee->is_killed = true;
 	HOLD_LOCK(&debuggee->recording.lock);
-	if (debuggee->link.pid && !debuggee->link.has_ended)
-		kill(debuggee->link.pid, SIGKILL);
+	debuggee->selected->is_released = true;
+	if (debuggee->selected->pid && !debuggee->selected->has_ended)
+		kill(debuggee->selected->pid, SIGKILL);
+	recording_release_strays(&debuggee->recording, debuggee->selected->lineage);
 }
 
-void debuggee_let_go(struct debuggee *debuggee)
+static void release_threads(struct debuggee *debuggee)
 {
 	HOLD_LOCK(&debuggee->recording.lock);
-	struct debug_wishes *wishes = debuggee_wishes(debuggee);
-	point_table_clear(&wishes->points);
-	wishes->points_version++;
-	wishes->experiment = -1;
-	debuggee->link.has_left = true;
-	SHARED_STORE(debuggee->link.area->halting, 0);
+	debuggee->selected->is_released = true;
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		struct debug_mailbox *mailbox = mailbox_of(server);
 		if (server->is_held && !server->is_reported && mailbox->stop.reason == DEBUG_SIGNAL)
 			mailbox->resumption.signal = mailbox->stop.number;
 		SHARED_STORE(mailbox->is_debugged, 0);
-		debuggee_release(server);
+		server_release_thread(server);
 	}
+	recording_release_strays(&debuggee->recording, debuggee->selected->lineage);
+}
+
+static void leave_recording(struct debuggee *debuggee)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	debuggee->link.has_left = true;
 	if (debuggee->recording.servers)
 		eventfd_write(debuggee->recording.wake_main, 1);
 }
 
+void debuggee_let_go(struct debuggee *debuggee)
+{
+	release_threads(debuggee);
+	if (!recording_is_debugged(&debuggee->recording))
+		leave_recording(debuggee);
+}
+
 struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out)
 {
-	if (!debuggee->link.has_left && !debuggee->is_killed)
-		(debuggee->options.pid ? debuggee_let_go : debuggee_kill)(debuggee);
+	for (struct debugged_process *process = &debuggee->link.first; process;
+	     process = process->next) {
+		debuggee->selected = process;
+		if (!process->is_released)
+			(debuggee->options.pid ? debuggee_let_go : debuggee_kill)(debuggee);
+	}
+	leave_recording(debuggee);
 	pthread_join(debuggee->recorder, NULL);
 	pthread_sigmask(SIG_SETMASK, &debuggee->link.mask, NULL);
 	struct trail_error *err = debuggee->failure;
@@ -188,6 +243,8 @@ struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_out
 	shmdt(debuggee->link.area);
 	if (debuggee->experiment)
 		shmdt(debuggee->experiment);
+	while ((debuggee->selected = debuggee->link.first.next))
+		debuggee_forget(debuggee);
 	free(debuggee->link.path);
 	free(debuggee->threads);
 	free(debuggee);

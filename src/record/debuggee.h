@@ -1,8 +1,9 @@
 /* A program that is debugged while it is recorded: see engine/debug_protocol.h.
  *
  * The recorder runs in threads of its own, and the functions here belong to one other. All of the
- * program's threads stop together, and are stopped except inside debuggee_run(). Only the first
- * process is debugged, across any exec; its children are just recorded. */
+ * program's threads stop together, and are stopped except inside debuggee_run(). The first
+ * process is debugged across any exec, and so are its children if the wishes say so. The functions
+ * are about one selected process, and the others stay stopped. */
 #ifndef RECORD_DEBUGGEE_H
 #define RECORD_DEBUGGEE_H
 
@@ -65,11 +66,17 @@ struct debuggee_run {
 struct trail_error *debuggee_start(const struct debuggee_options *options, struct debuggee **out,
 				   int *status);
 
-/* Kills a launched program unless it was let go, or lets go of one that was attached to. Then waits
- * for the recording to end, and frees the debuggee. `out` is filled in on failure too. */
+/* Kills a launched program's processes unless they were let go, or lets go after an attach. Then
+ * waits for the recording to end, and frees the debuggee. `out` is filled in on failure too. */
 struct trail_error *debuggee_finish(struct debuggee *debuggee, struct record_outcome *out);
 
 uint32_t debuggee_pid(const struct debuggee *debuggee);
+
+/* The first process, or a child that a stop has named. Any other pid changes nothing. */
+void debuggee_select(struct debuggee *debuggee, uint32_t pid);
+
+/* Of a child that has ended or been released. The first process is then selected. */
+void debuggee_forget(struct debuggee *debuggee);
 
 /* NULL if the trail is not going to a file. */
 const char *debuggee_trail_path(const struct debuggee *debuggee);
@@ -80,8 +87,8 @@ void debuggee_flush(struct debuggee *debuggee);
 /* Whether the state is being recorded now. */
 bool debuggee_has_state(const struct debuggee *debuggee);
 
-/* As of the latest DEBUG_STARTED. */
-void debuggee_program(const struct debuggee *debuggee, struct debug_program *out);
+/* Only at a thread's DEBUG_STARTED, or after an attach. What can't be found out is left empty. */
+void debuggee_program(struct debuggee *debuggee, uint32_t tid, struct debug_program *out);
 
 /* For the caller to change between runs. Raise `points_version` with any change of the points. */
 struct debug_wishes *debuggee_wishes(struct debuggee *debuggee);
@@ -91,11 +98,12 @@ struct trail_error *debuggee_share_experiment(struct debuggee *debuggee, size_t 
 
 void debuggee_kill(struct debuggee *debuggee);
 
-/* The program runs on. It is still recorded, unless it was attached to. */
+/* The process runs on. It is still recorded, unless it was attached to and no other is debugged. */
 void debuggee_let_go(struct debuggee *debuggee);
 
 /* debuggee_run.c */
 
+/* After DEBUG_FORKED or DEBUG_VFORKED, the child can be selected. It has stopped, or ended. */
 void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
 		  struct debuggee_event *out);
 

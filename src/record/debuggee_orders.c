@@ -17,7 +17,7 @@ static enum progress poke(struct debuggee *debuggee, uint32_t tid, bool gives_or
 {
 	HOLD_LOCK(&debuggee->recording.lock);
 	struct server *server = debuggee_find_held(debuggee, tid);
-	if (!server || debuggee->link.has_ended)
+	if (!server || debuggee->selected->has_ended)
 		return THREAD_IS_GONE;
 	struct debug_mailbox *mailbox = mailbox_of(server);
 	if (!gives_order)

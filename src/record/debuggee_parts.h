@@ -17,7 +17,7 @@ struct debuggee {
 	struct trail_error *failure; /* the recorder's */
 	struct record_outcome outcome;
 	uint32_t favoured_stream; /* takes turns, so that a busy thread can't starve the others */
-	bool is_killed;
+	struct debugged_process *selected; /* among the link's */
 	uint64_t runs;
 	void *experiment;
 	struct debuggee_thread *threads;
@@ -29,19 +29,17 @@ static inline struct debug_mailbox *mailbox_of(const struct server *server)
 	return &server->segment.channel->debug;
 }
 
-/* The next server, from this one on, of a thread of the debugged process. Accepts NULL. */
-struct server *debuggee_next_server(struct server *server);
+/* The next server, from this one on, of a thread of the selected process. Accepts NULL. */
+struct server *debuggee_next_server(const struct debuggee *debuggee, struct server *server);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
 #define FOR_EACH_DEBUGGED(name, debuggee) \
-	for (struct server *name = debuggee_next_server((debuggee)->recording.servers); (name); \
-	     (name) = debuggee_next_server((name)->next))
+	for (struct server *name = debuggee_next_server(debuggee, (debuggee)->recording.servers); \
+	     (name); (name) = debuggee_next_server(debuggee, (name)->next))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NULL unless that thread is parked, and known to be. */
 struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid);
-
-void debuggee_release(struct server *server);
 
 /* Gives the result, which is at most the order's size. `out` may be NULL. */
 struct trail_error *debuggee_order(struct debuggee *debuggee, uint32_t tid,

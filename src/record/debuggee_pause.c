@@ -84,7 +84,7 @@ static size_t switch_gates(struct debuggee *debuggee, uint32_t tid, bool is_on)
 	size_t paused = 0;
 	HOLD_LOCK(&recording->lock);
 	for (struct server *server = recording->servers; server; server = server->next) {
-		bool is_debugged = debuggee_next_server(server) == server;
+		bool is_debugged = debuggee_next_server(debuggee, server) == server;
 		bool is_meant =
 			tid ? is_debugged && mailbox_of(server)->tid == tid : is_debugged || is_on;
 		if (is_meant && server->is_paused == is_on) {

@@ -1,4 +1,5 @@
 /* Letting a debuggee's threads run, and stopping them all again. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,10 +33,11 @@ struct waiting {
 	bool has_sent_signal;
 };
 
-struct server *debuggee_next_server(struct server *server)
+struct server *debuggee_next_server(const struct debuggee *debuggee, struct server *server)
 {
 	while (server &&
-	       (!server->process || !server->process->is_first || server->process->was_replaced))
+	       (!server->process || server->process->lineage != debuggee->selected->lineage ||
+		server->process->was_replaced))
 		server = server->next;
 	return server;
 }
@@ -49,14 +51,6 @@ struct server *debuggee_find_held(struct debuggee *debuggee, uint32_t tid)
 	return NULL;
 }
 
-void debuggee_release(struct server *server)
-{
-	struct debug_mailbox *mailbox = mailbox_of(server);
-	server->is_held = server->is_reported = server->is_kicked = server->stays = false;
-	SHARED_STORE(mailbox->is_parked, 0);
-	bell_ring(&mailbox->bell);
-}
-
 /* A kick that has not worked by the next idle look is sent again: an exec may have refused it. */
 static void count_thread(struct debuggee *debuggee, struct server *server, bool is_idle,
 			 struct census *census)
@@ -65,7 +59,7 @@ static void count_thread(struct debuggee *debuggee, struct server *server, bool 
 	bool is_parked = server->may_hold_history && SHARED_LOAD(mailbox->is_parked);
 	bool is_halting = SHARED_LOAD(debuggee->link.area->halting);
 	if (is_parked && !server->is_held && !is_halting && mailbox->stop.reason == DEBUG_HALTED) {
-		debuggee_release(server);
+		server_release_thread(server);
 		is_parked = false;
 	}
 	server->is_held = is_parked;
@@ -75,13 +69,13 @@ static void count_thread(struct debuggee *debuggee, struct server *server, bool 
 	pid_t tid = (pid_t)SHARED_LOAD(mailbox->tid);
 	if (!is_parked && is_halting && tid && (!server->is_kicked || is_idle))
 		server->is_kicked =
-			attach_kick_thread(server->segment.channel, debuggee->link.pid, tid);
+			attach_kick_thread(server->segment.channel, debuggee->selected->pid, tid);
 }
 
 static struct census take_census(struct debuggee *debuggee, bool is_idle)
 {
-	struct census census = {.has_ended =
-					debuggee->link.has_ended || debuggee->recorder_has_ended};
+	struct census census = {.has_ended = debuggee->selected->has_ended ||
+					     debuggee->recorder_has_ended};
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		if (!census.has_ended)
 			count_thread(debuggee, server, is_idle, &census);
@@ -101,7 +95,7 @@ static bool has_news(const struct server *server, const struct debuggee_run *run
 	if (!server->is_held || server->is_reported || server->stays ||
 	    stop->reason == DEBUG_HALTED)
 		return false;
-	if (is_fresh || stop->reason == DEBUG_STARTED)
+	if (is_fresh || stop->reason == DEBUG_STARTED || stop->child)
 		return true;
 	if (stop->reason == DEBUG_STEPPED)
 		return is_stepping(server);
@@ -140,15 +134,16 @@ static void report_plainly(struct debuggee *debuggee, const struct debuggee_run 
 static int suspending_signal(const struct debuggee *debuggee)
 {
 	siginfo_t info = {0};
-	waitid(P_PID, (id_t)debuggee->link.pid, &info, WSTOPPED | WNOHANG | WNOWAIT);
+	waitid(P_PID, (id_t)debuggee->selected->pid, &info, WSTOPPED | WNOHANG | WNOWAIT);
 	return info.si_pid ? info.si_status : 0;
 }
 
 /* A process that is stopped by job control, or has left the runtime, takes no kick. */
 static void insist(struct debuggee *debuggee, struct waiting *waiting, bool is_late)
 {
-	pid_t pid = debuggee->link.pid;
-	if (debuggee->options.pid ? task_state(pid) == 'T' : suspending_signal(debuggee))
+	pid_t pid = debuggee->selected->pid;
+	bool is_launched = !debuggee->options.pid && debuggee->selected == &debuggee->link.first;
+	if (is_launched ? suspending_signal(debuggee) : task_state(pid) == 'T')
 		kill(pid, SIGCONT);
 	if (!is_late || !waiting->is_interrupted || waiting->has_sent_signal)
 		return;
@@ -166,10 +161,10 @@ static bool look(struct debuggee *debuggee, struct waiting *waiting, bool is_idl
 	struct census census = take_census(debuggee, is_idle);
 	if (census.has_ended) {
 		*out = (struct debuggee_event){.kind = DEBUGGEE_ENDED,
-					       .wait_status = debuggee->recording.wait_status};
+					       .wait_status = debuggee->selected->wait_status};
 		return true;
 	}
-	if (census.is_ending || !debuggee->link.pid)
+	if (census.is_ending || !debuggee->selected->pid)
 		return false;
 	if (is_idle && suspending_signal(debuggee) == SIGSTOP) {
 		waiting->was_suspended = true;
@@ -235,10 +230,10 @@ static bool release_others(struct debuggee *debuggee)
 	if (!favoured)
 		return false;
 	debuggee->favoured_stream = favoured->stream.id;
-	debuggee_release(favoured);
+	server_release_thread(favoured);
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		if (continues(server))
-			debuggee_release(server);
+			server_release_thread(server);
 	}
 	return true;
 }
@@ -278,10 +273,46 @@ static bool resume(struct debuggee *debuggee, const struct debuggee_run *run,
 		usleep(HEAD_START_MICROSECONDS);
 	FOR_EACH_DEBUGGED (server, debuggee) {
 		if (server->is_held && is_stepping(server))
-			debuggee_release(server);
+			server_release_thread(server);
 	}
 	release_others(debuggee);
 	return true;
+}
+
+/* Only a kill can have ended it by now. Returns NULL if there is no memory, and lets it go. */
+static struct debugged_process *add_child(struct debuggee *debuggee, const struct debug_stop *stop)
+{
+	struct recording *recording = &debuggee->recording;
+	struct debugged_process *child = malloc(sizeof(*child));
+	HOLD_LOCK(&recording->lock);
+	if (!child) {
+		recording_release_strays(recording, debuggee->selected->lineage);
+		return NULL;
+	}
+	bool has_ended = !recording_has_lineage(recording, stop->child);
+	*child = (struct debugged_process){debuggee->link.first.next, stop->child, stop->number,
+					   has_ended, .wait_status = has_ended ? SIGKILL : 0};
+	return debuggee->link.first.next = child;
+}
+
+static void adopt_child(struct debuggee *debuggee, struct debug_stop *stop)
+{
+	struct debugged_process *parent = debuggee->selected;
+	struct debugged_process *child = stop->number > 0 ? add_child(debuggee, stop) : NULL;
+	if (!child) {
+		*stop = (struct debug_stop){.reason = DEBUG_STEPPED};
+		return;
+	}
+	debuggee->selected = child;
+	debuggee_wait(debuggee, &(struct debuggee_run){0}, &(struct debuggee_event){0});
+	debuggee->selected = parent;
+}
+
+/* An exec has ended the threads that had a fork to report. */
+static void release_strays(struct debuggee *debuggee)
+{
+	HOLD_LOCK(&debuggee->recording.lock);
+	recording_release_strays(&debuggee->recording, debuggee->selected->lineage);
 }
 
 void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
@@ -289,6 +320,10 @@ void debuggee_run(struct debuggee *debuggee, const struct debuggee_run *run,
 {
 	if (resume(debuggee, run, out))
 		debuggee_wait(debuggee, run, out);
+	if (out->stop.reason == DEBUG_FORKED || out->stop.reason == DEBUG_VFORKED)
+		adopt_child(debuggee, &out->stop);
+	else if (out->stop.reason == DEBUG_STARTED)
+		release_strays(debuggee);
 }
 
 uint32_t debuggee_oldest_thread(struct debuggee *debuggee)

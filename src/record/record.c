@@ -127,8 +127,7 @@ static struct trail_error *record(struct recording *recording, const struct prog
 		err = program ? program_launch(program, &segment, &inheritance, &launched)
 			      : attach(target, &segment, &recording->settings);
 	if (recording->debugger && !err)
-		recording->debugger->pid = program ? launched : recording->options->pid;
-	recording_wake_debugger(recording);
+		recording_give_to_debugger(recording, program ? launched : recording->options->pid);
 	supervise(recording, launched);
 	encoder_pool_release(&recording->pool);
 	if (err) {
@@ -205,10 +204,4 @@ struct trail_error *record_run(const struct record_options *options, struct reco
 	struct recording recording;
 	recording_init(&recording, options);
 	return recording_run(&recording, out);
-}
-
-void recording_wake_debugger(struct recording *recording)
-{
-	if (recording->debugger)
-		bell_ring(&recording->debugger->area->debugger_bell);
 }

@@ -5,27 +5,11 @@
 #include <signal.h>
 #include <sys/types.h>
 
-#include "engine/debug_protocol.h"
+#include "record/debug_link.h"
 #include "record/kept_files.h"
 #include "record/stream.h"
 #include "record/task_filter.h"
 #include "record/triggers.h"
-
-/* What a recording needs of a debugger: see debuggee.h. */
-struct debug_link {
-	struct debug_area *area;
-	int area_number;
-	uid_t owner; /* of the program, who must be able to attach it */
-	bool shares_terminal;
-	bool takes_stdio;
-	sigset_t mask;	   /* the caller's, for the program */
-	char *path;	   /* the trail's, once there is one */
-	_Atomic pid_t pid; /* once it has been launched, or attached to */
-	_Atomic bool has_ended;
-	_Atomic bool has_left;	 /* the program is only recorded from now on */
-	_Atomic bool is_pausing; /* so an end of the state is no news */
-	_Atomic int end_signal;	 /* that the recorder was told to die of */
-};
 
 struct recording {
 	const struct record_options *options;
@@ -63,8 +47,5 @@ uint64_t monotonic_now(void);
  */
 void recording_init(struct recording *recording, const struct record_options *options);
 struct trail_error *recording_run(struct recording *recording, struct record_outcome *out);
-
-/* Whenever a thread or process begins or ends. */
-void recording_wake_debugger(struct recording *recording);
 
 #endif

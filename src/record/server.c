@@ -52,7 +52,7 @@ static void disown_offspring(struct server *server)
 	server->offspring = NULL;
 }
 
-static void join(struct server *server, struct server *requester)
+static void join(struct server *server, struct server *requester, uid_t owner)
 {
 	struct recording *recording = server->recording;
 	HOLD_LOCK(&recording->lock);
@@ -72,8 +72,7 @@ static void join(struct server *server, struct server *requester)
 	gate_init(&server->reader.gate, recording->is_on && !server->is_paused);
 	server->segment.channel->armed = recording_armed(recording);
 	server->segment.channel->leave = recording->detaching;
-	server->segment.channel->debug.is_debugged =
-		recording->debugger && !recording->debugger->has_left && server->process->is_first;
+	server_link_to_debugger(server, requester, owner);
 	if (requester) {
 		disown_offspring(requester);
 		requester->offspring = server;
@@ -90,7 +89,7 @@ static struct process *leave_family(struct server *server)
 	if (server->requester)
 		server->requester->offspring = NULL;
 	struct process *process = TAKE(server->process);
-	recording_wake_debugger(server->recording);
+	recording_note_leaver(server->recording, process);
 	/* Its home can't go before it has taken the lock. */
 	struct channel *home = server->space->home;
 	if (--server->space->users == 0)
@@ -229,6 +228,13 @@ static void prepare(struct server *server, struct server *requester, enum reques
 	else
 		channel->state = CHANNEL_CLAIMED;
 
+	if (server->follows_exec) {
+		server->process->lineage = requester->process->lineage;
+		server->process->parent_lineage = requester->process->parent_lineage;
+	} else if (!server->process->lineage) {
+		server->process->lineage = server->stream.id;
+		server->process->parent_lineage = requester ? requester->process->lineage : 0;
+	}
 	if (kind == REQUEST_EXEC) {
 		channel->settings = recording->settings;
 		server->process->is_first = !requester || requester->process->is_first;
@@ -286,7 +292,7 @@ struct trail_error *server_start(struct recording *recording, struct server *req
 	server->segment = segment;
 	server->process = is_thread ? requester->process : TAKE(process);
 	prepare(server, requester, kind);
-	join(server, requester);
+	join(server, requester, owner);
 	int failure = start_thread(server);
 	if (failure) {
 		server_mark_drained(server);

@@ -15,6 +15,8 @@ struct process {
 	unsigned undrained;    /* servers that may still learn how it ended */
 	unsigned thread_count; /* that there have been */
 	uint32_t kicked_in_round;
+	uint32_t lineage; /* its first stream, which an exec keeps */
+	uint32_t parent_lineage;
 	bool is_first;	  /* the one that was launched or attached to */
 	bool is_launched; /* so the recorder gets its wait status */
 	bool has_exited;

@@ -279,23 +279,11 @@ static void on_end_of_state(struct log_reader *reader, const char *why)
 const struct log_listener server_listener = {
 	server_add_lost_child, on_probe, on_control, on_event, on_snapshot, on_end_of_state};
 
-static void note_end_of_attached(struct recording *recording, const struct process *process)
-{
-	if (!recording->debugger)
-		return;
-	if (!process->has_exited && !recording->detaching)
-		recording->options->notify("the process has left the recording, and runs on");
-	recording->debugger->has_ended = true;
-	recording_wake_debugger(recording);
-}
-
 void recording_note_end_of_process(struct recording *recording, const struct process *process,
 				   uint32_t stream)
 {
 	if (process->is_first && recording->options->pid && process->has_exited)
 		recording->wait_status = W_EXITCODE(process->exit.code, process->exit.signal);
-	if (process->is_first && recording->options->pid && !process->was_replaced)
-		note_end_of_attached(recording, process);
 	if (!process->exit.signal || !recording->triggers.of_kind[WHEN_CRASH])
 		return;
 	const char *name = linux_signal_name(process->exit.signal);

@@ -68,9 +68,8 @@ static void note_end_of_launched(struct recording *recording, int wait_status)
 	recording->launched_has_ended = true;
 	if (!recording->options->pid)
 		recording->wait_status = wait_status;
-	if (recording->debugger && !recording->options->pid)
-		recording->debugger->has_ended = true;
-	recording_wake_debugger(recording);
+	if (!recording->options->pid)
+		recording_end_debugged(recording, FIRST_LINEAGE, wait_status);
 	pthread_cond_broadcast(&recording->changed);
 	for (struct server *server = recording->servers; server; server = server->next) {
 		if (server->process && server->process->is_launched && !server->end_is_near)
@@ -142,16 +141,15 @@ static bool take_for_debugger(struct supervisor *supervisor, const struct signal
 {
 	struct debug_link *debugger = supervisor->recording->debugger;
 	int number = (int)info->ssi_signo;
-	if (!debugger || debugger->has_left || debugger->has_ended ||
+	if (!debugger || !recording_is_debugged(supervisor->recording) ||
 	    (number != SIGINT && number != SIGQUIT && number != SIGTERM && number != SIGHUP))
 		return false;
 	if (debugger->shares_terminal && info->ssi_code == SI_KERNEL && number != SIGHUP)
 		return true;
 	debugger->end_signal = number;
 	if (supervisor->launched)
-		kill(supervisor->launched, SIGKILL);
-	else
-		supervisor->kick_at = 0;
+		return recording_kill_debugged(supervisor->recording);
+	supervisor->kick_at = 0;
 	return true;
 }
 

@@ -56,8 +56,9 @@ static bool fill(struct rsp_connection *connection, int milliseconds)
 	return connection->unread_at < connection->unread_end;
 }
 
-static void send_again(struct rsp_connection *connection)
+static void take_nak(struct rsp_connection *connection)
 {
+	connection->unanswered -= connection->unanswered > 0;
 	if (connection->acknowledges)
 		write_all(connection, connection->sent.data, connection->sent.size);
 }
@@ -71,7 +72,7 @@ enum rsp_item rsp_receive(struct rsp_connection *connection, int milliseconds,
 			rsp_decode(&connection->decoder, connection->unread + connection->unread_at,
 				   connection->unread_end - connection->unread_at, &item);
 		if (item == RSP_NAK) {
-			send_again(connection);
+			take_nak(connection);
 		} else if (item == RSP_GARBLED && connection->acknowledges) {
 			write_all(connection, "-", 1);
 		} else if (item != RSP_NOTHING && item != RSP_ACK) {
@@ -93,7 +94,7 @@ bool rsp_take_interrupt(struct rsp_connection *connection)
 		if (byte == '\3')
 			return true;
 		if (byte == '-')
-			send_again(connection);
+			take_nak(connection);
 	}
 	return connection->is_closed;
 }
@@ -125,6 +126,38 @@ void rsp_send(struct rsp_connection *connection, const char *payload, size_t siz
 	rsp_encode(&connection->sent, payload, size);
 	connection->is_closed |= connection->sent.failed;
 	write_all(connection, connection->sent.data, connection->sent.size);
+}
+
+static void send_bad_frame(struct rsp_connection *connection, const char *bytes, size_t size)
+{
+	if (connection->acknowledges)
+		return;
+	connection->unanswered++;
+	write_all(connection, bytes, size);
+}
+
+/* The carriage return hides GDB's own complaint, on a terminal. */
+void rsp_send_aside(struct rsp_connection *connection, const char *text)
+{
+	AUTO_RSP_BUFFER struct rsp_buffer frame = {0};
+	rsp_put(&frame, "%\rbacktrail: ");
+	rsp_put_plain(&frame, text);
+	rsp_put(&frame, "*\1");
+	if (!frame.failed)
+		send_bad_frame(connection, frame.data, frame.size);
+}
+
+void rsp_send_probe(struct rsp_connection *connection)
+{
+	send_bad_frame(connection, "%$", 2);
+}
+
+bool rsp_await_answers(struct rsp_connection *connection)
+{
+	while (connection->unanswered && fill(connection, -1) &&
+	       connection->unread[connection->unread_at] != '$')
+		rsp_take_interrupt(connection);
+	return !connection->unanswered;
 }
 
 void rsp_send_interrupt(struct rsp_connection *connection)

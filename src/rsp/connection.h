@@ -16,6 +16,7 @@ struct rsp_connection {
 
 	struct rsp_decoder decoder;
 	struct rsp_buffer sent; /* the last frame, in case it is asked for again */
+	unsigned unanswered;	/* asides and probes, each of which GDB answers with a NAK */
 	bool is_closed;
 	size_t unread_at;
 	size_t unread_end;
@@ -45,5 +46,15 @@ bool rsp_has_packet(struct rsp_connection *connection, int milliseconds);
 void rsp_send(struct rsp_connection *connection, const char *payload, size_t size);
 void rsp_notify(struct rsp_connection *connection, const char *payload, size_t size);
 void rsp_send_interrupt(struct rsp_connection *connection);
+
+/* Only for GDB itself, while it awaits a reply that can carry no text. It prints a frame whose run
+ * length is invalid, and then goes on waiting. Does nothing while packets are acknowledged. */
+void rsp_send_aside(struct rsp_connection *connection, const char *text);
+
+/* The same with no text. GDB answers only while it awaits a reply, and else ignores it later. */
+void rsp_send_probe(struct rsp_connection *connection);
+
+/* Waits until GDB has answered. Returns false if a packet came first, or it is gone. */
+bool rsp_await_answers(struct rsp_connection *connection);
 
 #endif

@@ -86,6 +86,14 @@ void rsp_put_binary(struct rsp_buffer *out, const void *bytes, size_t size)
 	out->size = (size_t)(to - out->data);
 }
 
+void rsp_put_plain(struct rsp_buffer *out, const char *text)
+{
+	for (; *text; text++) {
+		bool is_plain = *text >= ' ' && *text <= '~' && !strchr("$#*}", *text);
+		rsp_put_bytes(out, is_plain ? text : "?", 1);
+	}
+}
+
 void rsp_put_xml(struct rsp_buffer *out, const char *text)
 {
 	while (*text) {

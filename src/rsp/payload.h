@@ -31,6 +31,9 @@ void rsp_put_hex(struct rsp_buffer *out, const void *bytes, size_t size);
 /* Escapes the four bytes that framing gives a meaning to. */
 void rsp_put_binary(struct rsp_buffer *out, const void *bytes, size_t size);
 
+/* Text that GDB shows as it comes, with no unescaping. Other bytes become `?`. */
+void rsp_put_plain(struct rsp_buffer *out, const char *text);
+
 /* Untrusted bytes, as XML text or an attribute's value. */
 void rsp_put_xml(struct rsp_buffer *out, const char *text);
 

@@ -45,6 +45,14 @@ class LiveTest(SystemTest):
         self.output = self.finish(process, input).stdout.decode(errors="replace")
         return self.output
 
+    def serve(self, *arguments, options=("--once",)):
+        server = self.start(self.backtrail, "gdbserver", *options, "-o", self.trail, "localhost:0",
+                            SUBJECT, *arguments)
+        while line := read_line(server.stderr.fileno()):
+            if port := re.search(rb"Listening on port (\d+)", line):
+                return server, int(port[1])
+        self.fail("the server did not listen")
+
     def assert_shown(self, *expected):
         self.assertEqual(shown(self.output), [str(line) for line in expected], self.output)
 
@@ -378,6 +386,30 @@ class Tracing(LiveTest):
         self.assert_shown(*(f"{i} {i * (i - 1) // 2}" for i in range(1, 11)), -1)
         self.assert_sound(options)
 
+    def test_frames_are_not_lost_at_the_exit(self):
+        script = self.folder / "trace.gdb"
+        script.write_text("trace add\nactions\ncollect amount\nend\n")
+        self.debug([f"source {script}", "tstart", "continue", "tstop", "tfind 9", show("amount"),
+                    "tfind none", "continue"], "sum")
+        self.assert_shown(10)
+        self.assert_total(55)
+        self.debug(["trace add if amount > 10", "tstart", "continue"], "sum")
+        self.assert_total(55)
+
+    def test_disconnected(self):
+        script = self.folder / "trace.gdb"
+        script.write_text("trace add\nactions\ncollect amount\nend\n")
+        server, port = self.serve("sum", options=[])
+        gdb = ["gdb", *QUIET, SUBJECT, "-ex", "set sysroot", "-ex", f"target remote :{port}"]
+        self.execute(*gdb, *as_options([f"source {script}", "set disconnected-tracing on", "tstart",
+                                        "detach"]))
+        while b"about to exit" not in (line := read_line(server.stderr.fileno())):
+            self.assertTrue(line)
+        self.output = self.execute(*gdb, *as_options(["tstop", "tfind 9", show("amount"),
+                                                      "tfind none", "continue"])).stdout.decode()
+        self.assert_shown(10)
+        self.assertEqual(self.finish(server, status=0).stdout, b"total 55\n")
+
     def test_while_stepping(self):
         script = self.folder / "trace.gdb"
         script.write_text("trace *add if $rdi == 2\nactions\ncollect $regs\nwhile-stepping 5\n"
@@ -394,14 +426,6 @@ class Tracing(LiveTest):
 class Interrupting(LiveTest):
     COMMANDS = ["continue", show("total > 0"), "reverse-stepi", "stepi", "set var keeps_going = 0",
                 "continue"]
-
-    def serve(self, *arguments):
-        server = self.start(self.backtrail, "gdbserver", "--once", "-o", self.trail, "localhost:0",
-                            SUBJECT, *arguments)
-        while line := read_line(server.stderr.fileno()):
-            if port := re.search(rb"Listening on port (\d+)", line):
-                return server, int(port[1])
-        self.fail("the server did not listen")
 
     def test_through_gdbserver(self):
         server, port = self.serve("spin")
@@ -449,8 +473,8 @@ class Attaching(LiveTest):
         self.assertEqual(read_line(process.stdout.fileno()), b"spinning\n")
         return process
 
-    def attach(self, process, commands):
-        result = self.execute(self.backtrail, "gdb", "-o", self.trail, *QUIET,
+    def attach(self, process, commands, *options):
+        result = self.execute(self.backtrail, "gdb", "-o", self.trail, *QUIET, *options,
                               *as_options(commands), "--attach", str(process.pid), stderr=STDOUT,
                               status=None)
         self.output = result.stdout.decode()
@@ -467,6 +491,12 @@ class Attaching(LiveTest):
         self.read("verify")
         self.attach(process, ["set var keeps_going = 0", "break done", "continue", "detach"])
         self.assertEqual(self.finish(process, status=0).stdout, b"total 7\n")
+
+    def test_attach_to_threads_in_non_stop_mode(self):
+        process = self.resident()
+        self.attach(process, [show("$_inferior_thread_count")], "-iex", "set non-stop on")
+        self.assert_shown(2)
+        self.assertIn("detached", self.output)
 
     def test_attach_and_see_the_end(self):
         process = self.resident()

@@ -49,6 +49,29 @@ class Serving(ServerTest):
         self.assert_shown(39)
         self.finish(self.server, status=0)
 
+    def test_gdb_shows_why_a_write_is_refused(self):
+        self.record_bank()
+        connect = f"target remote 127.0.0.1:{self.serve('--once')}"
+        outputs = self.converse(["gdb", BANK],
+                                [connect, "set var cells[39] = 1", show("cells[39]")])
+        self.assertIn("the past can't be changed", outputs[1])
+        self.assert_shown(39)
+
+    def test_control_c_abandons_a_slow_packet(self):
+        self.record_bank("spin", "30000000")
+        remote = self.connect("--at", "begin")
+        remote.ask(b"qSupported:qRelocInsn+")
+        remote.ask(b"QStartNoAckMode")
+        # This is a GDB that quits at the first output, and so leaves the probe after it unanswered.
+        go = b"qRcmd," + b"goto end".hex().encode()
+        remote.socket.sendall(b"$%s#%02x" % (go, sum(go) % 256))
+        while not remote.received.endswith(b"%$"):
+            remote.received += remote.socket.recv(1)
+        self.assertEqual(remote.received, b"$O#4f%$")
+        remote.received = b""
+        self.assertRegex(remote.ask(b"qC"), b"^QC")
+        self.assertEqual(remote.received, b"")
+
     def test_once_and_run(self):
         self.record_bank()
         connect = f"target extended-remote 127.0.0.1:{self.serve('--once')}"

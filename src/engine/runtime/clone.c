@@ -23,6 +23,7 @@ struct clone_call {
 	uint64_t parent_tid;
 	uint64_t child_tid;
 	uint64_t pidfd;
+	struct debug_stop for_debugger;
 	union {
 		struct clone_args fields;
 		uint8_t bytes[256];
@@ -168,6 +169,8 @@ static long clone_sharing(struct thread *parent, struct clone_call *call, struct
 	stack[0] = (uint64_t)thread_entry;
 	stack[1] = (uint64_t)child;
 	long result = call_on_stack(call, (uint64_t)stack);
+	if (!parent_releases || !child->successor || !channel->debug.is_debugged_after_exec)
+		call->for_debugger.reason = 0;
 	if (parent_releases)
 		turn_give_up(child); /* in case it was killed in its turn */
 	if (result < 0)
@@ -242,6 +245,8 @@ long call_clone(struct thread *thread, uint64_t number, uint64_t *arguments)
 	bool is_lost = !channel;
 	if (is_lost)
 		channel = channel_make_private();
+	else
+		call.for_debugger = debug_expect_child(thread, channel, call.flags);
 
 	if (!channel) {
 		space_unlock();
@@ -254,6 +259,9 @@ long call_clone(struct thread *thread, uint64_t number, uint64_t *arguments)
 
 	if (result > 0)
 		log_written_ids(thread, &call, (uint32_t)result);
+	call.for_debugger.number = (int32_t)result;
+	if (result > 0 && call.for_debugger.reason)
+		thread->debug.stop = call.for_debugger;
 	if (is_lost && result > 0 && (call.flags & CLONE_VM))
 		state_end(thread, "a thread could not be recorded");
 	if (is_lost && result > 0) {

@@ -2,20 +2,18 @@
 #include "engine/runtime/debug.h"
 
 #include <errno.h>
+#include <linux/sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "engine/bell.h"
 #include "engine/runtime/channel.h"
-#include "engine/runtime/identity.h"
-#include "engine/runtime/initial_stack.h"
 #include "engine/runtime/settings.h"
 #include "engine/runtime/signals.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
-#include "engine/text.h"
 
 #define PATIENCE_MICROSECONDS 1000000
 
@@ -44,20 +42,28 @@ void debug_begin_thread(struct thread *thread, bool is_fork)
 	thread->debug = (struct debug_state){.is_on = SHARED_LOAD(mailbox->is_debugged)};
 	SHARED_STORE(mailbox->tid, thread->tid);
 	leave_out_of_cores((uint64_t)thread->channel, CHANNEL_BYTES);
-	if (!is_fork)
+	if (is_fork && thread->debug.is_on)
+		thread->debug.stop.reason = DEBUG_BORN;
+	if (!is_fork || thread->debug.is_on)
 		return;
 	space_lock();
 	debug_leave_debugger();
 	space_unlock();
 }
 
-static void describe_program(const struct thread *thread, struct debug_program *out)
+/* The parent of a vfork can't park until its child has made an exec, so that is where the debugger
+ * meets the child. */
+struct debug_stop debug_expect_child(const struct thread *parent, struct channel *child,
+				     uint64_t flags)
 {
-	const uint64_t *auxv = initial_stack_auxv((uint64_t *)thread->context.registers[RSP]);
-	text_append(out->path, identity_program_path());
-	memset(out->auxv, 0, sizeof(out->auxv));
-	for (size_t i = 0; auxv[i] && i < DEBUG_AUXV_WORDS - 2; i += 2)
-		memcpy(&out->auxv[i], &auxv[i], 2 * sizeof(*auxv));
+	struct debug_mailbox *mailbox = &child->debug;
+	uint64_t kind = flags & (CLONE_VM | CLONE_VFORK | CLONE_THREAD);
+	if (!parent->debug.is_on || !debug_area->wishes.debugs_children || !mailbox->lineage ||
+	    (kind && kind != (CLONE_VM | CLONE_VFORK)))
+		return (struct debug_stop){0};
+	mailbox->is_debugged_after_exec = kind != 0;
+	mailbox->is_debugged = mailbox->is_newborn = !kind;
+	return (struct debug_stop){kind ? DEBUG_VFORKED : DEBUG_FORKED, .child = mailbox->lineage};
 }
 
 bool debug_meet_debugger(struct thread *thread)
@@ -80,10 +86,9 @@ void debug_begin_program(struct thread *thread)
 		runtime_fail("can't reach the debugger", "its shared memory can't be attached");
 	if (!debug_area)
 		return;
-	describe_program(thread, &debug_area->program);
 	debug_begin_thread(thread, false);
 	thread->debug.stop.reason = DEBUG_STARTED;
-	thread->debug.owes_exec_return = is_caught(SYS_execve);
+	thread->debug.unreported_call = is_caught(SYS_execve) ? SYS_execve : 0;
 }
 
 static void finish_step(struct thread *thread, bool has_branched)
@@ -139,7 +144,9 @@ void debug_finish_call(struct thread *thread, uint64_t number, long result)
 	debug->announced_call = 0;
 	debug->interrupted_pc = result == -EINTR ? thread->context.pc : 0;
 	debug->interrupted_call = number;
-	if (is_caught(number))
+	if (debug->stop.child)
+		debug->unreported_call = number;
+	else if (is_caught(number))
 		debug->stop =
 			(struct debug_stop){.reason = DEBUG_RETURN, .number = (int32_t)number};
 }
@@ -152,7 +159,8 @@ static bool obey_until_released(struct thread *thread)
 		uint32_t seen = bell_read(&mailbox->bell);
 		if (!SHARED_LOAD(mailbox->is_parked))
 			return SHARED_LOAD(mailbox->is_debugged);
-		if (channel_is_abandoned(thread->channel) || SHARED_LOAD(thread->channel->leave))
+		if (!SHARED_LOAD(mailbox->is_debugged) || channel_is_abandoned(thread->channel) ||
+		    SHARED_LOAD(thread->channel->leave))
 			return false;
 		if (SHARED_LOAD(mailbox->has_order)) {
 			debug_area->result = debug_carry_out(thread, debug_area->order);
@@ -165,6 +173,18 @@ static bool obey_until_released(struct thread *thread)
 	}
 }
 
+/* Under ptrace an exec and a fork are reported from inside the call. So its return comes next, and
+ * a step from a fork runs no instruction. */
+static void finish_reported_call(struct debug_state *debug, const struct debug_stop *reported)
+{
+	if (debug->unreported_call && is_caught(debug->unreported_call))
+		debug->stop = (struct debug_stop){DEBUG_RETURN,
+						  .number = (int32_t)debug->unreported_call};
+	else if (debug->is_stepping && (reported->child || reported->reason == DEBUG_BORN))
+		debug->stop.reason = DEBUG_STEPPED;
+	debug->unreported_call = 0;
+}
+
 /* Only the faults of its own copying can interrupt it, so a sleep that is to be restarted keeps its
  * deadline. Returns the signal that the debugger wants delivered. */
 static int park(struct thread *thread)
@@ -172,7 +192,7 @@ static int park(struct thread *thread)
 	struct debug_state *debug = &thread->debug;
 	struct debug_mailbox *mailbox = &thread->channel->debug;
 	signal_set_real_mask(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
-	if (debug->stop.reason)
+	if (debug->stop.reason && !mailbox->is_newborn)
 		SHARED_STORE(debug_area->halting, 1);
 	turn_give_up(thread);
 	SYS(prctl, PR_GET_NAME, mailbox->name);
@@ -187,13 +207,17 @@ static int park(struct thread *thread)
 	struct debug_resumption resumption = mailbox->resumption;
 	mailbox->resumption.signal = 0;
 	debug->is_stepping = debug->is_on && resumption.steps;
+	debug->passes_breakpoint = resumption.passes_breakpoint;
 	debug->step_pc = thread->context.pc;
 	debug->range_start = resumption.range_start;
 	debug->range_end = resumption.range_end;
-	if (debug->owes_exec_return && is_caught(SYS_execve))
-		debug->stop = (struct debug_stop){.reason = DEBUG_RETURN, .number = SYS_execve};
-	debug->owes_exec_return = false;
-	debug_update_points(thread);
+	if (debug->is_on) {
+		finish_reported_call(debug, &mailbox->stop);
+		debug_update_points(thread);
+	} else {
+		debug_drop_points();
+	}
+	mailbox->is_newborn = 0;
 	turn_take(thread);
 	shared_hide();
 	signal_set_real_mask(~FAULT_SIGNALS);

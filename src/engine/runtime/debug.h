@@ -17,6 +17,11 @@ bool debug_meet_debugger(struct thread *thread);
 void debug_begin_program(struct thread *thread);
 void debug_begin_thread(struct thread *thread, bool is_fork);
 
+/* Before a clone. Returns the stop that the parent makes if the child comes to be debugged, without
+ * its pid; or one with no reason. */
+struct debug_stop debug_expect_child(const struct thread *parent, struct channel *child,
+				     uint64_t flags);
+
 /* How a thread came to the dispatcher. */
 enum debug_arrival {
 	ARRIVAL_OTHER,
@@ -48,6 +53,9 @@ const struct block *debug_step_block(struct thread *thread);
 
 /* Takes up the debugger's latest points and experiment, when the thread is released. */
 void debug_update_points(struct thread *thread);
+
+/* In a process that the debugger has left. */
+void debug_drop_points(void);
 
 /* Whether memory that is shared with the debugger starts there. */
 bool debug_shares(uint64_t address);

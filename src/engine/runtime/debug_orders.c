@@ -10,12 +10,15 @@
 #include "engine/runtime/channel.h"
 #include "engine/runtime/debug.h"
 #include "engine/runtime/guest_memory.h"
+#include "engine/runtime/identity.h"
+#include "engine/runtime/initial_stack.h"
 #include "engine/runtime/settings.h"
 #include "engine/state/shared.h"
 #include "engine/state/state.h"
 #include "engine/state/turn.h"
 #include "engine/state/views.h"
 #include "engine/sys.h"
+#include "engine/text.h"
 
 #define LEGACY_COMPONENTS 3u
 
@@ -125,6 +128,15 @@ static long set_vectors(struct thread *thread, const uint8_t *vectors)
 	return 0;
 }
 
+static void describe_program(const struct thread *thread, struct debug_program *out)
+{
+	const uint64_t *auxv = initial_stack_auxv((uint64_t *)thread->context.registers[RSP]);
+	memset(out, 0, sizeof(*out));
+	text_append(out->path, identity_program_path());
+	for (size_t i = 0; auxv[i] && i < DEBUG_AUXV_WORDS - 2; i += 2)
+		memcpy(&out->auxv[i], &auxv[i], 2 * sizeof(*auxv));
+}
+
 static int64_t carry_out(struct thread *thread, struct debug_order order)
 {
 	switch (order.kind) {
@@ -140,6 +152,9 @@ static int64_t carry_out(struct thread *thread, struct debug_order order)
 		return set_registers(thread, debug_area->data.thread.registers);
 	case DEBUG_SET_VECTORS:
 		return set_vectors(thread, debug_area->data.thread.vectors);
+	case DEBUG_DESCRIBE_PROGRAM:
+		describe_program(thread, &debug_area->data.program);
+		return 0;
 	case DEBUG_END_STATE:
 		debug_end_state(thread);
 		return 0;

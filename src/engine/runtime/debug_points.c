@@ -71,6 +71,14 @@ void debug_update_points(struct thread *thread)
 	space_unlock();
 }
 
+void debug_drop_points(void)
+{
+	space_lock();
+	points_set(NULL);
+	attach_experiment(-1);
+	space_unlock();
+}
+
 void debug_leave_debugger(void)
 {
 	if (!debug_area)
@@ -93,6 +101,8 @@ void debug_visit(struct thread *thread, bool may_stop)
 		points_collect(thread, &(struct agent_place){.pc = thread->context.pc},
 			       &debug->stepping);
 	}
+	may_stop &= !debug->passes_breakpoint || thread->context.pc != debug->step_pc;
+	debug->passes_breakpoint = false;
 	if (may_stop && !debug->stop.reason && points_should_stop(thread))
 		debug->stop.reason = DEBUG_BREAKPOINT;
 	if (exposes)

@@ -70,7 +70,7 @@ struct probe_state {
 struct debug_state {
 	bool is_on;
 	bool is_stepping;
-	bool owes_exec_return;
+	bool passes_breakpoint; /* at `step_pc`, once */
 	bool has_marked_change; /* at this stop */
 	uint64_t step_pc;	/* the instruction that is to run next */
 	uint64_t range_start;
@@ -78,10 +78,11 @@ struct debug_state {
 	uint64_t sent_signals;	 /* by the debugger, so it need not hear of them */
 	uint64_t interrupted_pc; /* just after a call that a signal has ended, or 0 */
 	uint64_t interrupted_call;
-	uint64_t announced_call; /* the address of one that was reported, until it returns */
-	uint64_t access_pc;	 /* of the instruction that is to run next, if it is watched */
-	uint64_t access_count;	 /* rcx before it */
-	uint64_t access_reach;	 /* how often it must repeat to touch the range */
+	uint64_t unreported_call; /* whose return must wait for another stop, or 0 */
+	uint64_t announced_call;  /* the address of one that was reported, until it returns */
+	uint64_t access_pc;	  /* of the instruction that is to run next, if it is watched */
+	uint64_t access_count;	  /* rcx before it */
+	uint64_t access_reach;	  /* how often it must repeat to touch the range */
 	struct debug_stop access;
 	uint32_t experiment_round;
 	struct agent_stepping stepping;

@@ -71,7 +71,9 @@ static struct trail_error *strike(struct replay_target *target, const struct tra
 	struck->info.si_code = event->signal.code;
 	if (linux_signal_is_fault(event->signal.number, event->signal.code))
 		struck->info.si_addr = (void *)event->signal.address;
-	for (size_t i = 0; i < event->signal.register_count && i <= TRAIL_EFLAGS; i++)
+	/* A handler's own stack pointer is needed first, to find its frame. */
+	size_t count = event->signal.handler ? 0 : event->signal.register_count;
+	for (size_t i = 0; i < count && i <= TRAIL_EFLAGS; i++)
 		struck->registers.general[i] = event->signal.registers[i];
 	struck->registers.general[TRAIL_EFLAGS] &= ~(uint64_t)FLAG_RESUME;
 	return NULL;

@@ -227,6 +227,16 @@ class Signals(ReplayTest):
         pid = self.info()["streams"][0]["pid"]
         self.assert_shown(f"12 0 0 1 {pid}", f"10 0 -9 0 {pid}")
 
+    def test_a_fault_that_is_handled(self):
+        self.record_bank("fault")
+        outputs = self.debug("reverse-continue", "bt",
+                             show("address", "$_siginfo._sifields._sigfault.si_addr"),
+                             "stepi", "bt")
+        self.assertIn("received signal SIGSEGV", outputs[0])
+        self.assertEqual(functions(outputs[1]), ["crash", "main"])
+        self.assertEqual(functions(outputs[4]), ["on_fault", "<signal", "crash", "main"])
+        self.assert_shown("8 8")
+
     def test_next_passes_over_a_quiet_signal(self):
         self.record_bank("signals")
         outputs = self.debug(f"tbreak bank.c:{line('alarm')}", "reverse-continue", "next",

@@ -100,6 +100,11 @@ KEPT void nested_signals(void)
 	sigprocmask(SIG_UNBLOCK, &all, NULL);
 }
 
+KEPT void on_fault(int number)
+{
+	_exit(number != SIGSEGV);
+}
+
 KEPT void *crash(void *address)
 {
 	*(volatile long *)address = 1;
@@ -136,6 +141,9 @@ int main(int argc, char **argv)
 		pthread_t thread;
 		pthread_create(&thread, NULL, crash, (void *)8);
 		pthread_join(thread, NULL);
+	} else if (strcmp(scene, "fault") == 0) {
+		signal(SIGSEGV, on_fault);
+		crash((void *)8);
 	} else if (strcmp(scene, "plugin") == 0) {
 		plugin(argv[2]);
 	} else if (strcmp(scene, "fork") == 0) {

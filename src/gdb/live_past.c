@@ -38,6 +38,7 @@ static struct trail_error *open_again(struct live_process *live)
 		trail_target_close(&fresh);
 		return err;
 	}
+	target_drop_trail(&live->whole->target);
 	trail_target_close(&live->history);
 	live->history = fresh;
 	live->history_has_state = has_state;

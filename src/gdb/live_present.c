@@ -216,6 +216,9 @@ static struct trail_error *run(struct live_process *live, const struct resumptio
 	debuggee_run(live->whole->debuggee, &wanted, &event);
 	live->history_is_fresh = false;
 	live->is_gone = event.kind == DEBUGGEE_ENDED;
+	/* The user may open the trail next. */
+	if (live->is_gone)
+		debuggee_flush(live->whole->debuggee);
 	*out = describe_event(live, &event, client);
 	if (event.kind == DEBUGGEE_SUSPENDED)
 		client_print(client, "[The program was stopped by SIGSTOP]");

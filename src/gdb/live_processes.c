@@ -45,10 +45,8 @@ static void remove_process(struct live_process **link)
 	*link = process->next;
 	if (whole->latest == process)
 		whole->latest = whole->processes;
-	if (whole->target.trail == process->history.trail) {
-		whole->target.trail = NULL;
-		whole->target.symbols = NULL;
-	}
+	if (process->history.trail)
+		target_drop_trail(&whole->target);
 	trail_target_close(&process->history);
 	free(process->travellers);
 	free(process->threads);

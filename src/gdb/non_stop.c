@@ -109,7 +109,6 @@ static struct trail_error *resume(struct gdb_server *server, struct non_stop *mo
 				  const struct resumption *how)
 {
 	struct target *target = server->target;
-	server->moves++;
 	server->client.has_interrupted = false;
 	server->client.yields = true;
 	struct trail_error *err = server_resume(server, *how);

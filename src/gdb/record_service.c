@@ -23,8 +23,6 @@
 /* It belongs to one opening of one trail. */
 struct record_state {
 	const struct trail *trail;
-	struct symbols *symbols;
-	uint64_t identity;
 	struct stack_windows *stacks;
 	struct function_segments *segments;
 	uint32_t segments_stream;
@@ -46,8 +44,9 @@ static void forget_saved(struct record_state *state)
 		fclose(TAKE(state->saved));
 }
 
-static void forget_trail(struct record_state *state)
+static void forget_trail(void *cache)
 {
+	struct record_state *state = cache;
 	forget_saved(state);
 	stack_windows_destroy(state->stacks);
 	segments_destroy(state->segments);
@@ -57,6 +56,7 @@ static void forget_trail(struct record_state *state)
 static void release(struct gdb_server *server, void *state)
 {
 	history_limit_lift(server->target);
+	server->target->forget_trail = NULL;
 	forget_trail(state);
 }
 
@@ -324,13 +324,11 @@ static struct trail_error *find_history(struct request *request)
 	struct trail_error *err = thread_history_find(target, request->thread, &request->history);
 	if (err)
 		return err;
-	uint64_t identity = trail_identity(target->trail);
-	if (state->trail != target->trail || state->symbols != target->symbols ||
-	    state->identity != identity)
+	if (state->trail != target->trail)
 		forget_trail(state);
 	state->trail = target->trail;
-	state->symbols = target->symbols;
-	state->identity = identity;
+	target->forget_trail = forget_trail;
+	target->trail_cache = state;
 	return NULL;
 }
 

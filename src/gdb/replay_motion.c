@@ -99,6 +99,20 @@ static struct trail_error *find_breakpoint_here(const struct journey *journey,
 	return err;
 }
 
+/* Stream 0 unless one strikes that thread before its next instruction. */
+static struct trail_position signal_after(const struct chronicle *chronicle,
+					  const struct search_stop *hit)
+{
+	const struct chronicle_event *events = chronicle->events;
+	for (size_t i = COUNT_LEADING(chronicle->count, events[i].instant.clock < hit->clock);
+	     i < chronicle->count && events[i].instant.clock == hit->clock; i++) {
+		if (events[i].kind == TRAIL_EVENT_SIGNAL &&
+		    events[i].position.stream == hit->stream)
+			return events[i].position;
+	}
+	return (struct trail_position){0};
+}
+
 static struct trail_error *arrive_at_hit(const struct journey *journey,
 					 const struct search_stop *hit)
 {
@@ -118,9 +132,10 @@ static struct trail_error *arrive_at_hit(const struct journey *journey,
 								    : POINT_ACCESS;
 		instant.rank = journey->how->backwards ? RANK_AFTER_EVENTS : RANK_BEFORE_EVENTS;
 	}
-	return replay_target_arrive(target,
-				    replay_place_at_clock(target->place.moment.image, instant),
-				    hit->stream, stop);
+	struct replay_place place = replay_place_at_clock(target->place.moment.image, instant);
+	if (instant.rank == RANK_BEFORE_EVENTS)
+		place.event = signal_after(&target->chronicle, hit);
+	return replay_target_arrive(target, place, hit->stream, stop);
 }
 
 /* GDB checks a breakpoint's condition again, so this need not. */

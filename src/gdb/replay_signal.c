@@ -96,7 +96,8 @@ struct trail_error *replay_target_load_event(struct replay_target *target)
 		bool is_signal = event->kind == TRAIL_EVENT_SIGNAL;
 		bool is_call = event->kind == TRAIL_EVENT_SYSCALL ||
 			       event->kind == TRAIL_EVENT_SYSCALL_RESULT;
-		if (is_signal && chronicle_rank(event) == place->rank)
+		bool is_awaited = place->rank == RANK_BEFORE_EVENTS && !target->struck.stream;
+		if (is_signal && (is_awaited || chronicle_rank(event) == place->rank))
 			err = strike(target, event);
 		else if (is_call && chronicle_rank(event) == place->rank)
 			target->syscall = (int)event->syscall.number;

@@ -172,7 +172,6 @@ static void resume(struct gdb_server *server, struct resumption how, struct rsp_
 		trail_error_destroy(err);
 		err = target_find_thread(target, (struct thread_id){0}, &thread);
 	}
-	server->moves++;
 	bool is_refused = !err && server->owes_interrupt && !how.signal && !how.actions;
 	if (!err && !is_refused) {
 		how.thread = thread.id;
@@ -313,7 +312,6 @@ static struct trail_error *leave(struct gdb_server *server, struct rsp_scanner *
 				  tracing_outlasts_gdb(server) && is_only_process(target, pid);
 	if (!target->ops->leave || target->runs_unattended)
 		return NULL;
-	server->moves++;
 	struct trail_error *err =
 		target->ops->leave(target, server->client.has_multiprocess ? pid : 0, kills);
 	server->is_over |= !err && (!pid || !has_threads(target));

@@ -7,13 +7,10 @@
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "gdb/service.h"
-#include "gdb/trail_target.h"
 
 struct server {
 	struct gdb_server shared;
-	void **states; /* by service */
-	struct target *first_target;
-	struct trail_target opened;
+	void **states;			 /* by service */
 	const struct gdb_object *object; /* that was read last */
 	struct rsp_buffer object_bytes;
 	bool has_acknowledged_enough;
@@ -62,14 +59,6 @@ void server_put_thread(const struct gdb_server *server, struct rsp_buffer *out,
 	rsp_printf(out, "%x", thread.tid);
 }
 
-static void note_jump(struct gdb_server *server, bool reports)
-{
-	server->moves++;
-	server->thread = server->target->stop.thread;
-	/* First that the libraries changed, and then the stop itself. An exec implies the first. */
-	server->owed_reports = !reports ? 0 : server->target->stop.kind == STOP_EXEC ? 1 : 2;
-}
-
 struct trail_error *server_go_to(struct gdb_server *server, struct trail_position position,
 				 bool reports)
 {
@@ -77,33 +66,11 @@ struct trail_error *server_go_to(struct gdb_server *server, struct trail_positio
 	if (!target->ops->go_to)
 		return error_new(TRAIL_ERROR_UNSUPPORTED, "this target has no history to go to");
 	struct trail_error *err = target->ops->go_to(target, position, &server->client);
-	if (!err)
-		note_jump(server, reports);
-	return err;
-}
-
-struct trail_error *server_open_trail(struct gdb_server *server, const char *path,
-				      struct target_start start, bool reports)
-{
-	struct trail_target opened = {0};
-	struct trail_error *err =
-		path ? trail_target_open(path, start, false, server->client.notice, &opened) : NULL;
 	if (err)
 		return err;
-	if (path && strcmp(opened.target->layout->xml, server->target->layout->xml) != 0) {
-		trail_target_close(&opened);
-		return error_new(TRAIL_ERROR_UNSUPPORTED,
-				 "%s has other registers than GDB was told of; open it with "
-				 "`backtrail gdb`",
-				 path);
-	}
-	for (size_t i = 0; gdb_services[i]; i++)
-		if (gdb_services[i]->leave_target)
-			gdb_services[i]->leave_target(server, whole(server)->states[i]);
-	trail_target_close(&whole(server)->opened);
-	whole(server)->opened = opened;
-	server->target = path ? opened.target : whole(server)->first_target;
-	note_jump(server, reports);
+	server->thread = target->stop.thread;
+	/* First that the libraries changed, and then the stop itself. An exec implies the first. */
+	server->owed_reports = !reports ? 0 : target->stop.kind == STOP_EXEC ? 1 : 2;
 	return NULL;
 }
 
@@ -381,7 +348,6 @@ static void release(struct server *server, size_t service_count)
 			gdb_services[i]->release(&server->shared, server->states[i]);
 	for (size_t i = 0; i < service_count; i++)
 		free(server->states[i]);
-	trail_target_close(&server->opened);
 	rsp_buffer_release(&server->object_bytes);
 	rsp_connection_release(&server->shared.client.connection);
 }
@@ -399,8 +365,7 @@ static struct trail_error *serve(struct target *target, int input, int output,
 		.shared = {.target = target,
 			   .client = {.notice = notice, .sees_notices = sees_notices},
 			   .thread = target->stop.thread},
-		.states = states,
-		.first_target = target};
+		.states = states};
 	bool is_ready = true;
 	for (size_t i = 0; i < count; i++) {
 		states[i] = calloc(1, gdb_services[i]->state_size + 1);

@@ -16,7 +16,6 @@ struct gdb_server {
 	struct gdb_client client;
 	struct thread_id thread; /* the one that GDB has selected: always a particular one */
 	struct stop_points points;
-	uint64_t moves; /* grows whenever the target moved or was replaced */
 
 	/* The core's own. */
 	unsigned owed_reports;	 /* resumptions that are answered with no move */
@@ -70,8 +69,6 @@ struct gdb_monitor_command {
 struct gdb_service {
 	size_t state_size; /* each connection gets that many zeroed bytes, as `state` */
 	void (*release)(struct gdb_server *server, void *state);
-	/* Before `server->target` is replaced by another. */
-	void (*leave_target)(struct gdb_server *server, void *state);
 	/* Before the server waits for a packet. It returns once one has begun to arrive, or sooner.
 	 */
 	void (*idle)(struct gdb_server *server, void *state);
@@ -111,10 +108,5 @@ void server_put_stop(struct gdb_server *server, const struct stop *stop, struct 
  * nothing and reports this stop, so that GDB also learns of threads and libraries. */
 struct trail_error *server_go_to(struct gdb_server *server, struct trail_position position,
 				 bool reports);
-
-/* Debugs another trail from now on, with the same register layout. The server owns it. The first
- * target stays alive; with a NULL `path`, the server goes back to that one. */
-struct trail_error *server_open_trail(struct gdb_server *server, const char *path,
-				      struct target_start start, bool reports);
 
 #endif

@@ -131,6 +131,7 @@ void stub_publish_experiment(struct stub_target *self)
 static struct trail_error *refresh_history(struct target *target)
 {
 	struct stub_target *self = stub_of(target);
+	target_drop_trail(target);
 	trail_close(TAKE(self->trail));
 	struct trail_error *err =
 		self->owner->open_trail

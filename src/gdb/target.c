@@ -9,6 +9,15 @@
 #include "isa/linux.h"
 #include "trail/threads.h"
 
+void target_drop_trail(struct target *target)
+{
+	if (target->forget_trail)
+		target->forget_trail(target->trail_cache);
+	target->forget_trail = NULL;
+	target->trail = NULL;
+	target->symbols = NULL;
+}
+
 struct trail_error *target_find_thread(struct target *target, struct thread_id id,
 				       struct target_thread *out)
 {

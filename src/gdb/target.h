@@ -171,7 +171,9 @@ struct target {
 	struct stop stop; /* why it is where it is: set by creating, `resume` and `go_to` */
 	/* Live: GDB's branch tracing, which outlasts a connection. Free it with the target. */
 	struct traced_threads *traced;
-	bool runs_unattended;	      /* GDB detached, but left it to collect trace frames */
+	bool runs_unattended;		   /* GDB detached, but left it to collect trace frames */
+	void (*forget_trail)(void *cache); /* set by a service while it keeps parts of `trail` */
+	void *trail_cache;
 	struct tracing *kept_tracing; /* the experiment, while no GDB is connected */
 };
 
@@ -269,6 +271,9 @@ struct target_start {
 	struct trail_position position; /* stream 0 for one of that process's ends */
 	bool at_beginning;		/* which end */
 };
+
+/* A target calls it before it closes a trail that was `target->trail`. */
+void target_drop_trail(struct target *target);
 
 /* The thread's entry in `threads`. Fails with TRAIL_ERROR_RANGE if it is not alive. */
 struct trail_error *target_find_thread(struct target *target, struct thread_id id,

@@ -297,7 +297,6 @@ static const struct gdb_monitor_command commands[] = {
 const struct gdb_service gdb_service_tracing = {
 	.state_size = sizeof(struct tracing),
 	.release = disconnect,
-	.leave_target = release,
 	.features = features,
 	.packets = packets,
 	.objects = objects,

@@ -295,6 +295,12 @@ class Past(LiveTest):
         self.assertIn("No more reverse-execution history", self.output)
         self.assert_total(55)
 
+    def test_back_after_the_exit(self):
+        self.debug(["continue", "record restore", "break add", "reverse-continue", show("amount")],
+                   "sum")
+        self.assertIn('enter "record restore"', self.output)
+        self.assert_shown(10)
+
     def test_flow_has_a_stack_and_no_stale_values(self):
         self.debug(["break add", "continue", "continue", "reverse-finish", "bt", show("total"),
                     "record goto end", show("total")], "sum", options=["--no-state"])

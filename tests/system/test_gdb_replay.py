@@ -237,6 +237,16 @@ class Signals(ReplayTest):
         self.assertEqual(functions(outputs[4]), ["on_fault", "<signal", "crash", "main"])
         self.assert_shown("8 8")
 
+    def test_a_watchpoint_stops_before_a_signal_that_follows(self):
+        self.record_bank("trap")
+        outputs = self.debug("handle SIGILL nostop noprint", "tbreak write_and_trap",
+                             "reverse-continue", "handle SIGILL stop", "watch balance", "continue",
+                             "bt", "stepi", "stepi", "bt")
+        self.assertIn("New value = 9", outputs[5])
+        self.assertEqual(functions(outputs[6]), ["write_and_trap", "main"])
+        self.assertIn("received signal SIGILL", outputs[7])
+        self.assertEqual(functions(outputs[9])[0], "on_fault")
+
     def test_next_passes_over_a_quiet_signal(self):
         self.record_bank("signals")
         outputs = self.debug(f"tbreak bank.c:{line('alarm')}", "reverse-continue", "next",

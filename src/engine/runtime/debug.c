@@ -180,7 +180,7 @@ static void finish_reported_call(struct debug_state *debug, const struct debug_s
 	if (debug->unreported_call && is_caught(debug->unreported_call))
 		debug->stop = (struct debug_stop){DEBUG_RETURN,
 						  .number = (int32_t)debug->unreported_call};
-	else if (debug->is_stepping && (reported->child || reported->reason == DEBUG_BORN))
+	else if (debug->is_stepping && reported->child)
 		debug->stop.reason = DEBUG_STEPPED;
 	debug->unreported_call = 0;
 }

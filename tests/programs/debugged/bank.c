@@ -102,7 +102,13 @@ KEPT void nested_signals(void)
 
 KEPT void on_fault(int number)
 {
-	_exit(number != SIGSEGV);
+	_exit(number != SIGSEGV && number != SIGILL);
+}
+
+KEPT void write_and_trap(void)
+{
+	signal(SIGILL, on_fault);
+	__asm__ volatile("movq $9, %0; ud2" : "=m"(balance));
 }
 
 KEPT void *crash(void *address)
@@ -144,6 +150,8 @@ int main(int argc, char **argv)
 	} else if (strcmp(scene, "fault") == 0) {
 		signal(SIGSEGV, on_fault);
 		crash((void *)8);
+	} else if (strcmp(scene, "trap") == 0) {
+		write_and_trap();
 	} else if (strcmp(scene, "plugin") == 0) {
 		plugin(argv[2]);
 	} else if (strcmp(scene, "fork") == 0) {

@@ -1,5 +1,6 @@
 """Noticing that GDB is connected to Backtrail, and fitting GDB to what is at the other end."""
 
+import os
 import re
 import shlex
 from typing import Any, Dict, Optional
@@ -36,6 +37,7 @@ class Session:
         self.about: Optional[server.Reply] = None
         self.has_commands = False
         self.is_live_flow = False
+        self.live_trail = ""  # that of the latest live program
         self.replaced_settings: Dict[str, Any] = {}
         self.symbol_files = SymbolFiles()
 
@@ -68,7 +70,9 @@ class Session:
         if about and about["protocol"] != server.PROTOCOL:
             gdb.write("Backtrail's extension and server are of different releases.\n", gdb.STDERR)
             about = self.about = None
-        self.choose_unwinding(bool(about and about["is_live"] and lacks_state()))
+        history = live_history() if about and about["is_live"] else None
+        self.live_trail = history["path"] if history else "" if about else self.live_trail
+        self.choose_unwinding(bool(history and not history["has_state"]))
         # Through a filter, an argument that can't be read spoils the whole frame.
         self.filter.enabled = self.hides_values()
         self.restore_settings()
@@ -126,13 +130,23 @@ class Session:
         gdb.events.stop.connect(show_frame)
         gdb.events.before_prompt.connect(show_frame)
 
+    def own_trail(self) -> str:
+        has_ended = self.live_trail and gdb.selected_thread() is None
+        return self.live_trail if has_ended else str(server.ask("history")["path"])
+
+    def offer_trail(self, event: Any) -> None:
+        """GDB can't go back from an exit."""
+        is_last = not any(other.pid for other in gdb.inferiors() if other != event.inferior)
+        if is_last and hasattr(event, "exit_code") and os.path.isfile(self.live_trail):
+            gdb.write('[To go back through this run, enter "record restore"]\n')
+
     def restore(self, arguments: str) -> None:
         """Debug another trail, such as one that "record save" wrote.
         Usage: record restore [FILE]
         With no FILE, open this trail again, which undoes "record delete". Breakpoints are kept.
         A live program stays stopped, and the trail opens as another inferior."""
         self.notice()
-        path = commands.file_argument(arguments, "" if arguments else server.ask("history")["path"])
+        path = commands.file_argument(arguments, "" if arguments else self.own_trail())
         try:
             with open(path, "rb") as file:
                 if file.read(len(TRAIL_MAGIC)) != TRAIL_MAGIC:
@@ -165,11 +179,11 @@ class Session:
             raise gdb.GdbError("This trail holds no values to watch; record it with --state.")
 
 
-def lacks_state() -> bool:
+def live_history() -> Optional[server.Reply]:
     try:
-        return not server.ask("history")["has_state"]
+        return server.ask("history")
     except gdb.GdbError:
-        return False
+        return None
 
 
 def add_hooks() -> None:
@@ -195,6 +209,7 @@ def install(backtrail: str) -> None:
     gdb.frame_filters[session.filter.name] = session.filter
     gdb.events.stop.connect(session.notice)
     gdb.events.before_prompt.connect(session.notice)
+    gdb.events.exited.connect(session.offer_trail)
     commands.after_move.append(session.refresh_values)
     commands.after_pause.append(session.choose_unwinding)
     commands.define("maintenance backtrail-expect", session.expect)

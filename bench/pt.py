@@ -121,16 +121,16 @@ def measure(bench: Bench, workloads: list[str]) -> list[Figure]:
     delay = delays(bench)
     figures = [
         Figure("PT to a written trail, one core, geomean",
-               geometric_mean(each.one_core for each in every), "MB/s", 100, True),
+               geometric_mean(each.one_core for each in every), " MB/s", 100, True),
         Figure("the same, over libipt's block decoder",
                geometric_mean(each.one_core / each.libipt for each in every), "x", 5, True),
         Figure("PT on two cores, over one",
                geometric_mean(each.two_cores / each.one_core for each in every), "x", 1.7, True),
-        Figure("a followed pipe's delay, median", median(delay), "ms", 100),
-        Figure("a followed pipe's delay, longest", max(delay), "ms", 100),
+        Figure("a followed pipe's delay, median", median(delay), " ms", 100),
+        Figure("a followed pipe's delay, longest", max(delay), " ms", 100),
         Figure("importing PT: memory on ten times the input", memory_growth(bench), "x", 1.1),
     ]
     for name, each in speeds.items():
         figures.append(Figure(f"PT of {name} on one core (libipt {each.libipt:.1f}; two cores "
-                              f"{each.two_cores:.0f})", each.one_core, "MB/s", 100, True, False))
+                              f"{each.two_cores:.0f})", each.one_core, " MB/s", 100, True, False))
     return figures

@@ -15,9 +15,13 @@ static void print_result(const struct reader *reader, const struct export_job *j
 			"a cut holds no state, so %s can't be replayed; keep the original for that",
 			trail_file_name(file));
 	if (!reader->json) {
-		print_notice("wrote %s instructions to %s (%s)",
-			     format_count(job->instructions).text, trail_file_name(file),
-			     format_size(bytes).text);
+		if (trail_info(reader->trail)->parts & TRAIL_PART_FLOW)
+			print_notice("wrote %s instructions to %s (%s)",
+				     format_count(job->instructions).text, trail_file_name(file),
+				     format_size(bytes).text);
+		else
+			print_notice("wrote the threads' samples to %s (%s)", trail_file_name(file),
+				     format_size(bytes).text);
 		return;
 	}
 	struct json_writer json = {.out = stdout};

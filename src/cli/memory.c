@@ -32,8 +32,9 @@ static void print_reuse(const struct memory_profile *profile)
 		   "hit rate of an LRU cache of that size");
 	for (size_t i = 0; i < buckets_in_use(profile); i++) {
 		hits += profile->reuses[i];
-		print_line(stdout, STYLE_PLAIN, "%10" PRIu64 " lines %14s  %6.2f%%",
-			   lines_of_bucket(i), format_count(profile->reuses[i]).text,
+		print_line(stdout, STYLE_PLAIN, "%10" PRIu64 " line%-1s %14s  %6.2f%%",
+			   lines_of_bucket(i), format_plural(lines_of_bucket(i)),
+			   format_count(profile->reuses[i]).text,
 			   100 * (double)hits / (double)total);
 	}
 }

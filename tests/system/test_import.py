@@ -137,7 +137,7 @@ class Samples(HardwareTest):
     def test_they_survive(self, command):
         self.imports(self.capture())
         expected = self.items(*command[1:])
-        self.read(*command, "-o", "copy.trail")
+        self.assertNotIn(b"instructions", self.read(*command, "-o", "copy.trail").stderr)
         self.trail = self.folder / "copy.trail"
         self.assertEqual(self.items(), expected)
 

@@ -1,5 +1,5 @@
 /* Aborts if its input starts with four particular bytes. Chance would take 2^32 tries; a fuzzer
- * that sees each comparison pass takes a few thousand. */
+ * that sees each comparison pass takes some 100,000. */
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -39,9 +39,9 @@ static void add_stream(struct database *database, const struct trail_stream *str
 	    NUMBER(stream->first), NUMBER(stream->instructions));
 	if (stream->pid)
 		SQL(database,
-		    "INSERT INTO processes VALUES (?1, ?2, nullif(?3, ''), NULL, NULL) ON CONFLICT "
-		    "DO UPDATE "
-		    "SET program = coalesce(nullif(?3, ''), program)",
+		    "INSERT INTO processes VALUES (?1, ?2, coalesce(nullif(?3, ''), "
+		    "(SELECT program FROM processes WHERE pid = ?2)), NULL, NULL) "
+		    "ON CONFLICT DO UPDATE SET program = coalesce(nullif(?3, ''), program)",
 		    NUMBER(stream->pid), NUMBER_UNLESS_0(stream->parent_pid),
 		    TEXT(stream->program));
 	if (exit)

@@ -158,7 +158,12 @@ static void parse_comparison(struct tokens *tokens, struct rule_test *test)
 static const struct condition *parse_condition_word(struct tokens *tokens, enum act_kind kind)
 {
 	struct suggestion near = {.typed = tokens->text};
-	if (tokens->kind != TOKEN_WORD)
+	if (tokens->kind != TOKEN_WORD && tokens->kind != TOKEN_END && tokens->text[0] == '<')
+		tokens_fail(
+			tokens,
+			"expected a condition, not '%s'; put a name that has it in double quotes",
+			tokens->text);
+	else if (tokens->kind != TOKEN_WORD)
 		tokens_expected(tokens, "a condition");
 	for (size_t i = 0; !tokens->error && i < ARRAY_LENGTH(conditions); i++) {
 		if (!consider(&near, conditions[i].word))

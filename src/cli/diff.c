@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "cli/counts_reader.h"
 #include "cli/diff_view.h"
 #include "cli/terminal.h"
@@ -10,12 +11,40 @@
 #define PARTINGS_MAX 100000
 #define TOP_BY_DEFAULT 20
 
-static struct trail_error *add_run(struct shared_code *code, int side, struct reader *reader,
-				   struct code_counts *counts)
+/* Runs of two builds may share a library, and then seem to part wherever they leave it. `builds`
+ * has the earlier runs' files by name and identity, and under no name, the programs. */
+static bool warn_of_other_builds(struct pair_map *builds, const struct reader *reader)
+{
+	bool is_first = !builds->count, is_program = true, is_whole = true;
+	for (size_t i = 0; i < trail_module_count(reader->trail); i++) {
+		const struct trail_module *file = trail_module_at(reader->trail, i);
+		struct module_identity identity = module_identify(reader->trail, file->id);
+		if (identity.is_system || identity.is_anonymous)
+			continue;
+		struct pair any = {is_program ? 0 : code_hash_text(text_base_name(file->path)), 0};
+		struct pair build = {any.first, identity.hash};
+		is_program = false;
+		if (pair_map_get(builds, build))
+			continue;
+		if (!pair_map_get(builds, any))
+			is_whole &= pair_map_add(builds, any, 1);
+		else if (!is_first)
+			print_warning(
+				"%s ran another build of %s than the trails before it, so all of "
+				"that file's code will differ",
+				reader->path, file->path);
+		is_whole &= pair_map_add(builds, build, 1);
+	}
+	return is_whole;
+}
+
+static struct trail_error *add_run(struct shared_code *code, struct pair_map *builds, int side,
+				   struct reader *reader, struct code_counts *counts)
 {
 	struct graph_source source;
 	struct trail_error *error = reader_count_code(reader, counts, &source);
-	return error ? error : shared_code_add(code, side, reader->trail, reader->symbols, counts);
+	error = error ? error : shared_code_add(code, side, reader->trail, reader->symbols, counts);
+	return error || warn_of_other_builds(builds, reader) ? error : error_no_memory();
 }
 
 static struct trail_error *open_side(struct comparison *comparison,
@@ -30,7 +59,9 @@ static struct trail_error *open_side(struct comparison *comparison,
 	*run = (struct diff_run){reader->trail,	   reader->symbols,    NULL,
 				 &reader->threads, reader_take_damage, reader};
 	error = stacks_create(reader->trail, reader->symbols, NULL, &run->stacks);
-	return error ? error : add_run(&comparison->code, side, reader, &comparison->counts[side]);
+	return error ? error
+		     : add_run(&comparison->code, &comparison->builds, side, reader,
+			       &comparison->counts[side]);
 }
 
 static struct trail_error *find_partings(struct comparison *comparison, size_t most)
@@ -98,6 +129,7 @@ static int run_comparison(const struct arguments *arguments)
 		reader_close(&comparison.readers[i]);
 	}
 	shared_code_release(&comparison.code);
+	pair_map_release(&comparison.builds);
 	free(comparison.pairs);
 	free(comparison.partings);
 	return error ? print_trouble(error) : damaged ? EXIT_TROUBLE : comparison.differs;
@@ -111,17 +143,19 @@ static int run_ranking(const struct arguments *arguments)
 	struct trail_error *error = trail_list_add(&trails, argument_list(arguments, "pass"));
 	size_t passing = trails.count;
 	error = error ? error : trail_list_add(&trails, argument_list(arguments, "fail"));
+	struct pair_map builds = {0};
 	bool damaged = false;
 	for (size_t i = 0; !error && i < trails.count; i++) {
 		struct reader reader;
 		AUTO_CODE_COUNTS struct code_counts counts = {0};
 		error = reader_start(&reader, arguments, trails.paths[i], false);
 		if (!error)
-			error = add_run(&code, i < passing ? SIDE_PASSING : SIDE_FAILING, &reader,
-					&counts);
+			error = add_run(&code, &builds, i < passing ? SIDE_PASSING : SIDE_FAILING,
+					&reader, &counts);
 		damaged |= reader.damaged;
 		reader_close(&reader);
 	}
+	pair_map_release(&builds);
 	AUTO_FREE struct diff_suspect *suspects = NULL;
 	size_t count = 0;
 	uint64_t top = argument_number(arguments, "top", TOP_BY_DEFAULT);

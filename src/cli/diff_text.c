@@ -129,6 +129,10 @@ static struct trail_error *print_function(const struct comparison *comparison, i
 	print_styled(stdout, STYLE_FAINT, "  %s instruction%s",
 		     format_count(exclusive->instructions).text,
 		     format_plural(exclusive->instructions));
+	if (!count)
+		print_styled(stdout, STYLE_FAINT, "  in %s",
+			     symbols_module_name(comparison->runs[side].symbols,
+						 exclusive->function->module));
 	for (size_t i = 0; i < count && i < DIFF_LINES_SHOWN; i++) {
 		if (!i || lines[i].file != lines[i - 1].file)
 			print_styled(stdout, STYLE_SOURCE, "  %s:%" PRIu32,

@@ -13,6 +13,7 @@ struct comparison {
 	struct diff_run runs[2];
 	struct code_counts counts[2];
 	struct shared_code code;
+	struct pair_map builds;
 	struct diff_pair *pairs;
 	size_t pair_count;
 	struct diff_parting *partings; /* of one pair after another */

@@ -205,7 +205,7 @@ struct summing {
 static struct trail_error *write_sum(struct reader *reader, struct export_job *job, struct sum *sum)
 {
 	const struct format *format = format_of(reader->arguments);
-	struct trail_error *error = sum_close(sum, format->sum);
+	struct trail_error *error = sum_close(sum, format->sum, job);
 	if (!error && format->sum->size)
 		error = announce_size(reader, job, format->sum->size(sum));
 	if (!error && job->path)

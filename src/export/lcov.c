@@ -104,6 +104,10 @@ static void add_body(struct coverage *coverage, const struct source_map *map,
 {
 	const struct source_body *body = &map->bodies[(*row)->body];
 	const struct source_row *end = map->rows + map->row_count;
+	/* GCC does not say where a lambda is declared. */
+	bool is_declared = body->file && body->line;
+	const char *file = is_declared ? body->file : (*row)->file;
+	uint32_t line = is_declared ? body->line : (*row)->line;
 	bool ran = false, has_heading = false;
 	/* As in gcov. They would count towards the heading of their class. */
 	if (body->is_implicit) {
@@ -111,11 +115,9 @@ static void add_body(struct coverage *coverage, const struct source_map *map,
 		return;
 	}
 	while (*row < end && &map->bodies[(*row)->body] == body) {
-		has_heading |= (*row)->file == body->file && (*row)->line == body->line;
+		has_heading |= (*row)->file == file && (*row)->line == line;
 		ran |= add_line(coverage, row, end) > 0;
 	}
-	if (!body->file || !body->line)
-		return;
 	uint64_t calls =
 		body->parent == SOURCE_MAP_NONE
 			? counted_module_entries(&coverage->module, coverage->symbols, body->entry)
@@ -124,9 +126,9 @@ static void add_body(struct coverage *coverage, const struct source_map *map,
 	calls = calls ? calls : ran;
 	struct sum *sum = coverage->sum;
 	const char *name = ledger_text(&sum->things, body->name, ",");
-	row_for(coverage, body->file, KIND_FUNCTION, body->line, name, 0)->count += calls;
+	row_for(coverage, file, KIND_FUNCTION, line, name, 0)->count += calls;
 	if (!has_heading)
-		row_for(coverage, body->file, KIND_LINE, body->line, NULL, 0)->count += calls;
+		row_for(coverage, file, KIND_LINE, line, NULL, 0)->count += calls;
 }
 
 static struct trail_error *add_module(struct sum *sum, const struct export_job *job,

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 /* Past either, a module is read only when its turn comes. */
 #define EARLY_MAPS_MAX 32u
@@ -53,6 +54,15 @@ static struct trail_error *take_map(struct early_maps *early, uint32_t module,
 	return source_map_make(early->job->symbols, module, out);
 }
 
+/* Once for each file. A shell that ran the tests is no news. */
+static void warn_of_no_lines(struct sum *sum, const struct export_job *job, const char *path)
+{
+	size_t known = sum->things.text_count;
+	ledger_text(&sum->things, path, "");
+	if (sum->things.text_count > known && strncmp(path, "/usr/", 5) != 0)
+		job->warn("%s is left out, since it has no source lines", path);
+}
+
 struct trail_error *lined_code_visit(struct sum *sum, const struct export_job *job,
 				     lined_code_visitor *visit)
 {
@@ -73,6 +83,8 @@ struct trail_error *lined_code_visit(struct sum *sum, const struct export_job *j
 		err = take_map(&early, module.file->id, &map);
 		if (!err && map.row_count)
 			err = visit(sum, job, &module, &map);
+		else if (!err)
+			warn_of_no_lines(sum, job, module.file->path);
 	}
 	for (size_t i = 0; i < early.count; i++)
 		source_map_release(&early.maps[i]);

@@ -18,16 +18,25 @@ struct trail_error *sum_add(struct sum *sum, const struct sum_format *format,
 	if (!err &&
 	    (sum->things.out_of_memory || sum->counts.out_of_memory || sum->stacks.out_of_memory))
 		return error_no_memory();
+	for (size_t i = 0; i < trail_module_count(job->trail); i++)
+		sum->has_named_module |=
+			export_wants_module(job, trail_module_at(job->trail, i), true);
 	job->instructions += export_selected_length(job);
 	return err;
 }
 
-struct trail_error *sum_close(struct sum *sum, const struct sum_format *format)
+struct trail_error *sum_close(struct sum *sum, const struct sum_format *format,
+			      const struct export_job *job)
 {
 	ledger_sort(&sum->counts);
-	if (format->lack && !sum->counts.count)
-		return error_new(TRAIL_ERROR_RANGE, "there is nothing to export: %s", format->lack);
-	return NULL;
+	if (!format->lack || sum->counts.count)
+		return NULL;
+	const char *lack = format->lack;
+	if (sum->source == SUM_OF_FLOW && !job->instructions)
+		lack = "no instructions were recorded, or none were selected";
+	else if (!sum->has_named_module && job->modules && *job->modules)
+		lack = "--module names no file that ran; `backtrail report --by module` lists them";
+	return error_new(TRAIL_ERROR_RANGE, "there is nothing to export: %s", lack);
 }
 
 void sum_release(struct sum *sum)

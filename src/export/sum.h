@@ -18,8 +18,9 @@ enum sum_source {
 /* Zero it before use. Its memory follows the distinct code, not the length or number of trails. */
 struct sum {
 	enum sum_source source;
-	struct ledger things; /* what counts refer to by number; it has the texts of both */
-	struct ledger counts; /* sorted by the time that they are written */
+	bool has_named_module; /* in any trail */
+	struct ledger things;  /* what counts refer to by number; it has the texts of both */
+	struct ledger counts;  /* sorted by the time that they are written */
 	struct stack_tree stacks;
 };
 
@@ -36,8 +37,9 @@ extern const struct sum_format sum_folded, sum_callgrind, sum_lcov, sum_drcov, s
 struct trail_error *sum_add(struct sum *sum, const struct sum_format *format,
 			    struct export_job *job);
 
-/* Comes between the last trail and writing. */
-struct trail_error *sum_close(struct sum *sum, const struct sum_format *format);
+/* Comes between the last trail and writing, with that trail's job. */
+struct trail_error *sum_close(struct sum *sum, const struct sum_format *format,
+			      const struct export_job *job);
 
 void sum_release(struct sum *sum);
 

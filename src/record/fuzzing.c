@@ -7,48 +7,66 @@
 #include "engine/installation.h"
 #include "record/launch.h"
 #include "record/record.h"
+#include "symbols/names.h"
 
 #define CACHE_BYTES ((uint64_t)96 << 20)
 
-static uint64_t find_in_section(Elf *elf, Elf_Scn *section, const char *name)
+/* Addresses are as linked, and 0 for none. */
+struct function_search {
+	const char *name;
+	bool is_exact; /* only a symbol of that very name will do */
+	uint64_t named;
+	uint64_t meant; /* as C++ names are typed */
+	bool is_ambiguous;
+};
+
+static void search_section(Elf *elf, Elf_Scn *section, struct function_search *search)
 {
 	GElf_Shdr header;
 	GElf_Sym symbol;
 	if (!gelf_getshdr(section, &header) ||
 	    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-		return 0;
+		return;
 	Elf_Data *data = elf_getdata(section, NULL);
-	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+	for (int i = 0; data && !search->named && gelf_getsym(data, i, &symbol); i++) {
 		const char *found = elf_strptr(elf, header.sh_link, symbol.st_name);
-		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-		    found && strcmp(found, name) == 0)
-			return symbol.st_value;
+		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
+		    !found)
+			continue;
+		if (strcmp(found, search->name) == 0) {
+			search->named = symbol.st_value;
+		} else if (!search->is_exact && !strstr(found, ".cold") &&
+			   symbol_matches(found, search->name)) {
+			search->is_ambiguous |= search->meant && search->meant != symbol.st_value;
+			search->meant = symbol.st_value;
+		}
 	}
-	return 0;
 }
 
-/* Its address as linked, or 0. */
-static uint64_t find_function(int file, const char *name)
+static void find_function(int file, struct function_search *search)
 {
-	uint64_t address = 0;
 	elf_version(EV_CURRENT);
 	Elf *elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
-	for (Elf_Scn *section = NULL; elf && !address && (section = elf_nextscn(elf, section));)
-		address = find_in_section(elf, section, name);
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
+		search_section(elf, section, search);
 	elf_end(elf);
-	return address;
 }
 
 static struct trail_error *make_plan(const struct fuzzing_options *options,
 				     const struct program *program, struct fuzz_plan *out)
 {
+	struct function_search search = {options->start ?: "main", .is_exact = !options->start};
+	find_function(program->plan.program, &search);
+	if (!search.named && search.is_ambiguous)
+		return error_new(TRAIL_ERROR_ARGUMENT,
+				 "%s has several functions called %s; name one as `nm` does",
+				 program->path, options->start);
 	const char *map = getenv("__AFL_SHM_ID");
 	*out = (struct fuzz_plan){
 		.is_on = true,
 		.covers_libraries = options->covers_libraries,
 		.map = map ? (int32_t)strtol(map, NULL, 10) : -1,
-		.start = find_function(program->plan.program,
-				       options->start ? options->start : "main"),
+		.start = search.named ?: search.meant,
 	};
 	return out->start || !options->start
 		       ? NULL

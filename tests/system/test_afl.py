@@ -19,6 +19,7 @@ class Afl(SystemTest):
         return {int(edge): int(count) for edge, count in (line.split(":") for line in lines)}
 
     def test_fuzzer_passes_four_nested_comparisons(self):
+        """-D only saves time: the default mode gets there too, in some 100,000 runs."""
         (self.folder / "seeds").mkdir()
         (self.folder / "seeds/first").write_bytes(b"aaaa")
         self.execute("afl-fuzz", "-D", "-s", "1", "-t", "5000", "-i", "seeds", "-o", "out", "--",
@@ -58,6 +59,16 @@ class Afl(SystemTest):
         self.execute(*afl, MAZE, input=b"PATH", status=128 + signal.SIGABRT)
         for command in [PROGRAMS / "threads"], ["sh", "-c", "echo a | tr a b"]:
             self.assertEqual(self.execute(*afl, *command).stdout, self.execute(*command).stdout)
+
+    def test_runs_begin_at_a_function_with_a_cpp_name(self):
+        source = self.write_program("two.cc", b"""int twin(int) { return 0; } int twin(long) { return 0; }
+            int parse(int n) { while (n--) twin(n); return 0; }
+            int main() { for (long i = 0; i < 99; i++) twin(i); return parse(3); }""")
+        self.execute("g++", "-o", "two", source)
+        self.assertIn(99, self.edges("./two").values())
+        self.assertEqual(max(self.edges("--fork-at", "parse", "./two").values()), 3)
+        result = self.execute(self.backtrail, "afl", "--fork-at", "twin", "./two", status=125)
+        self.assert_says(result, "several functions called twin")
 
     def test_unknown_function_is_named(self):
         result = self.execute(self.backtrail, "afl", "--fork-at", "mian", MAZE, status=125)

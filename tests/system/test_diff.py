@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import cross
 from harness import PROGRAMS, SOURCE, SystemTest
@@ -118,6 +119,20 @@ class Diff(SystemTest):
         self.trail = runs[0]
         self.assertGreater(int(first["a"]["after"]["position"][2:]),
                            0.99 * self.info()["instructions"])
+
+    def test_a_rebuilt_file_is_named(self):
+        def build(output, text, *flags):
+            self.execute("cc", "-o", output, self.write_program("a.c", text.encode()), *flags)
+
+        trails = []
+        for number, (own, shared) in enumerate([(1, 1), (1, 1), (2, 1), (1, 2)]):
+            build("libf.so", f"int f(void) {{ return {shared}; }}", "-shared")
+            build("app", f"int f(void); int main(void) {{ return f() + {own}; }}", "./libf.so")
+            trails.append(self.run_of(str(number), program="./app"))
+        said = [self.execute(self.backtrail, "diff", trails[0], other, status=None).stderr.decode()
+                for other in trails[1:]]
+        self.assertEqual([re.findall(r"another build of \S*/(\S+)", text) for text in said],
+                         [[], ["app"], ["libf.so"]])
 
     def test_trouble(self):
         ours, other = self.run_of("a", "a"), self.run_of("b", program="/bin/true")

@@ -84,6 +84,35 @@ class Profiles(ExportTest):
         self.assertRegex(self.annotate(), rf"rare\(value\);\n *{functions['rare']['total']} +=> "
                                           r"\S*covered.c:rare \(10x\)")
 
+    def test_lcov_has_gcovs_cpp_functions(self):
+        self.need("gcov")
+        source = self.write("a.cc", b"""
+            struct Base { virtual ~Base() {} };
+            struct Leaf : Base { int area() { return 1; } };
+            static int pick(int n) { return n; }
+            static int pick(double n) { return n; }
+            int main() {
+                auto one = [] { return pick(1) + pick(2); };
+                auto two = [] { return pick(0.5) + Leaf().area(); };
+                return one() + one() + two() - 7;
+            }""")
+        self.execute("g++", "--coverage", "-o", "counted", source)
+        self.execute("./counted")
+        said = self.execute("gcov", "--json-format", "-t", next(self.folder.glob("*.gcda"))).stdout
+        (gcov,) = json.loads(said)["files"]
+        self.execute("g++", "-g", "-o", "plain", source)
+        self.record("./plain")
+        self.assertEqual(read_lcov(self.export("lcov"))["FNDA"],
+                         {f["name"]: f["execution_count"] for f in gcov["functions"]})
+
+        self.execute("g++", "-g", "-O2", "-o", "inlined", self.write("b.cc", b"""
+            volatile int sink;
+            static inline void put(int n) { sink = n; }
+            static inline void put(long n) { sink = n; }
+            int main() { put(1); put(2); put(3L); }"""))
+        counts = read_lcov(self.export("lcov", trails=[self.record_to("b.trail", "./inlined")]))
+        self.assertEqual(counts["FNDA"], {"put": 2, "put@4": 1, "main": 1})
+
     def test_lcov_is_gcovs_result(self):
         self.need("gcov")
         self.execute(self.build("gcc", "-O0", "--coverage", name="counted"), "100", "3", "5")
@@ -223,7 +252,9 @@ class Profiles(ExportTest):
         self.assert_says(self.result, "is the trail itself")
         self.assertEqual(kept, self.trail.read_bytes())
         for form, arguments, status, complaint in [
-                ("lcov", [], 1, "build with -g"), ("bolt", [], 1, "not stripped"),
+                ("lcov", [], 1, "sort_stripped is left out(.|\n)*build with -g"),
+                ("lcov", ["--module", "absent"], 1, "names no file that ran"),
+                ("bolt", [], 1, "not stripped"),
                 ("drcov", ["--module", "absent"], 1, "--module"),
                 ("callgrind", ["absent.trail"], 1, "absent.trail"),
                 ("callgrind", ["--min-instructions", "9"], 2, "is for perfetto"),

@@ -142,6 +142,18 @@ class Page(ViewTest):
         words = self.execute("bash", "-c", "printf '%s\\n' " + texts(browser, "#gdb-command")[0])
         self.assertEqual(words.stdout.decode().splitlines()[-1], str(self.trail))
 
+    def test_long_template_names_are_short_in_the_table(self):
+        self.execute("g++", "-o", "boxes", self.write_program("a.cc", b"""
+            template <class T> struct Box { bool operator<(Box) { return 0; } };
+            struct Something_with_a_long_name;
+            int main() { Box<Box<Something_with_a_long_name>> box; return box < box; }"""))
+        self.record("./boxes")
+        self.save()
+        browser = self.browse(self.page.as_uri())
+        search(browser, "something_with")
+        self.assertEqual(texts(browser, ".rows .wide"), ["Box<…>::operator<(Box<…>) boxes"])
+        self.assertIn("Something_with_a_long_name", selected(browser)["title"])
+
     def test_samples(self):
         self.sample(GRAPHS, "long")
         expected = self.functions()["nest"]

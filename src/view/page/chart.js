@@ -259,7 +259,7 @@ function paintTrack(pen, track) {
   const [name, facts] = trackTitle(track);
   const deeper = Math.max(track.depthInView - track.rows, 0);
   const title = `${track.isOpen ? '▾ ' : track.firstRow || deeper ? '▸ ' : ''}${name}`;
-  const callers = track.spanning.slice(0, track.firstRow).slice(-3).map((call) => functionName(call.id));
+  const callers = track.spanning.slice(0, track.firstRow).slice(-3).map((call) => shortFunctionName(call.id));
   const notes = [facts, deeper ? `${countOf(deeper, 'deeper row')} folded` : '',
     callers.length ? `${countOf(track.firstRow, 'caller')} folded: ${callers.join(' › ')}` : ''];
   fillBox(pen, themeColour('raised'), 0, y, width, ROW_HEIGHT + 1);

@@ -60,7 +60,7 @@ async function copyCommand() {
 function crashFrameLink(frame, index) {
   const line = frame.file ? `${baseName(frame.file)}:${frame.line}` : '';
   return button('link', () => showCode(frame.id, frame.offset, !index),
-    swatch(frame.id), functionName(frame.id), element('span', 'faint module', line));
+    swatch(frame.id), shortFunctionName(frame.id), element('span', 'faint module', line));
 }
 
 /** The callers are those that the chart has loaded, so this follows each load. */
@@ -70,7 +70,7 @@ function showStack() {
   if (!holder || !choice) return;
   const links = choice.crash ? choice.crash.stack.map(crashFrameLink)
     : callsAround(choice).reverse().map((call) =>
-      button('link', () => stepTo(callChoice(choice.track, call)), swatch(call.id), functionName(call.id)));
+      button('link', () => stepTo(callChoice(choice.track, call)), swatch(call.id), shortFunctionName(call.id)));
   if (links.length > Math.max(holder.childElementCount - 1, 0)) {
     holder.replaceChildren(element('h3', '', choice.call ? 'Called from' : 'Stack'), ...links);
   }

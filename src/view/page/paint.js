@@ -104,7 +104,7 @@ function paintFrame(pen, id, x, y, width) {
     width > 4 ? width - 1 : width, ROW_HEIGHT - 1);
   if (width < 28) return;
   // Functions with no symbol differ only in their offsets.
-  const name = width < 160 ? functionName(id).replace(/^.*\+(?=0x\w+$)/, '') : functionName(id);
+  const name = width < 160 ? shortFunctionName(id).replace(/^.*\+(?=0x\w+$)/, '') : shortFunctionName(id);
   paintLabel(pen, themeColour(dimmed ? 'faint' : 'text'), name, x, y, width);
 }
 

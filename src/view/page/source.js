@@ -118,6 +118,21 @@ function functionName(id) {
   return printable((app.overview.functions[id] || ['[unknown]'])[0]);
 }
 
+const SHORT_NAME_LENGTH = 60;
+/** @type {Map<string, string>} */
+const shortNames = new Map();
+
+/**
+ * For boxes and rows. The selection and the tooltips have the whole name.
+ * @param {number} id
+ */
+function shortFunctionName(id) {
+  const name = functionName(id);
+  if (name.length <= SHORT_NAME_LENGTH || !name.includes('::')) return name;
+  if (!shortNames.has(name)) shortNames.set(name, withoutTemplateArguments(name));
+  return shortNames.get(name) || name;
+}
+
 /** @param {number} id */
 function moduleName(id) {
   return printable((app.overview.functions[id] || ['', ''])[1]);

@@ -104,7 +104,7 @@ function functionsPanel(totals) {
     element('td', '', formatCost(cost), element('span', 'share', formatShare(cost, whole))), cost / whole, 'bar');
   const body = tableBody(rows.slice(0, functionTable.limit).map((row) => {
     const costs = row[app.axis];
-    const name = element('td', 'wide', swatch(row.id), functionName(row.id), ' ',
+    const name = element('td', 'wide', swatch(row.id), shortFunctionName(row.id), ' ',
       element('span', 'faint module', moduleName(row.id)));
     name.title = functionName(row.id);
     const line = element('tr', '', name, share(costs.self), share(costs.total),

@@ -48,6 +48,21 @@ function shellWord(word) {
   return `$'${printable(word.replace(/[\\']/g, '\\$&')).replace(/\t/g, '\\t')}'`;
 }
 
+/**
+ * A C++ name with no template arguments, which would hide what tells it from others.
+ * @param {string} name
+ */
+function withoutTemplateArguments(name) {
+  let depth = 0;
+  let kept = '';
+  for (const [part] of name.matchAll(/operator(?:<=>|<<?=?|>>?=?|->)|[^]/g)) {
+    if (part === '>' && --depth < 0) return name;
+    if (!depth) kept += part === '<' ? '<…' : part;
+    if (part === '<') depth++;
+  }
+  return depth ? name : kept;
+}
+
 /** @param {string} path */
 function baseName(path) {
   return printable(path.slice(path.lastIndexOf('/') + 1));

@@ -261,6 +261,7 @@ static bool uses_address(const uint8_t *code, size_t size)
 {
 	if (size && code[0] >= AGENT_OP_CONST8 && code[0] <= AGENT_OP_CONST64) {
 		size_t at = 1u + shapes[code[0]].operand;
+		at += at < size && code[at] == AGENT_OP_EXT ? 2 : 0; /* a negative constant's */
 		return at + 1 < size && (code[at] == AGENT_OP_TRACE ||
 					 ((code[at] == AGENT_OP_ADD || code[at] == AGENT_OP_SUB) &&
 					  !is_narrowing(code[at + 1])));

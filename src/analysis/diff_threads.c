@@ -1,6 +1,7 @@
 #include "analysis/diff.h"
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "trail/threads.h"
 
 struct thread {
 	struct selection_range range;
@@ -32,6 +33,10 @@ static struct thread *list_threads(const struct diff_run *run, size_t *out)
 		return NULL;
 	for (size_t i = 0; i < run->threads->count; i++) {
 		struct selection_range range = run->threads->ranges[i];
+		const struct trail_stream *stream = trail_stream_find(run->trail, range.stream);
+		/* A machine's trail also lists the threads that ran outside its scope. */
+		if (trail_has_cpus(run->trail) && stream->first == stream->end)
+			continue;
 		if (count && threads[count - 1].range.stream == range.stream)
 			threads[count - 1].range.to = range.to;
 		else

@@ -47,6 +47,7 @@ static void divert(struct tracker *tracker, uint32_t interruption, uint64_t posi
 	if ((top.flags & STACK_SIGNAL) && (top.flags & STACK_STUB)) {
 		tracker_pop_to(tracker, tracker->lane.depth - 1, STACK_LEAVE, position);
 		resume(tracker, top.site, top.flags);
+		tracker->notes.sigreturn_at = position;
 	} else {
 		tracker->notes.previous.exit = EXIT_FROM_HANDLER;
 		tracker->notes.interruption = interruption;
@@ -77,6 +78,16 @@ void exceptions_leave(struct tracker *tracker, const struct cue *cue, uint64_t p
 	uint32_t expected = interruption & FRAME_PC_BITS;
 	if (expected && cue->exception.pc && expected != pc_bits(cue->exception.pc))
 		divert(tracker, interruption, position);
+}
+
+void exceptions_explain_diversion(struct tracker *tracker)
+{
+	struct tracker_notes *notes = &tracker->notes;
+	if (!notes->interruption || notes->previous.exit != EXIT_FROM_HANDLER)
+		return;
+	notes->previous.exit =
+		(uint8_t)((notes->interruption & FRAME_EXIT_BITS) >> FRAME_EXIT_SHIFT);
+	notes->interruption = 0;
 }
 
 void exceptions_take_context(struct tracker *tracker, uint32_t tid, uint64_t position)

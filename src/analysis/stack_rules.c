@@ -10,6 +10,7 @@
 
 /* How far below swapcontext a system call can be. Some ISAs make it through the C library. */
 #define SWITCH_CALL_DEPTH_MAX 4u
+#define RETPOLINE_TRAP_MAX 8 /* bytes */
 
 /* What a frame hands on to one that takes its place. */
 #define PLACE_FLAGS \
@@ -296,10 +297,13 @@ static void call(struct tracker *tracker, const struct turn *turn)
 	if (inside && to->address == site->end)
 		return; /* the idiom for reading the program counter */
 
+	/* With no symbols, a retpoline shows in a call that only hops over its trap. Arm Linux's
+	 * way into the kernel is one. */
+	bool hops = (to->traits & PIECE_UNBOUNDED) && to->address - site->end <= RETPOLINE_TRAP_MAX;
 	if (inside && !(to->traits & PIECE_UNBOUNDED))
 		enter(tracker, turn, *site, FRAME_LOCAL | STACK_STUB | STACK_INFERRED);
 	else
-		enter(tracker, turn, *site, 0);
+		enter(tracker, turn, *site, hops ? FRAME_LOCAL : 0);
 }
 
 /* glibc's switches pass the signal masks inside both contexts to the kernel, which tells apart
@@ -614,10 +618,12 @@ void tracker_take_cue(struct tracker *tracker, const struct cue *cue, uint64_t p
 {
 	switch (cue->kind) {
 	case TRAIL_EVENT_SIGNAL:
+		exceptions_explain_diversion(tracker);
 		take_signal(tracker, cue, position);
 		break;
 	case TRAIL_EVENT_SIGNAL_RETURN:
-		return_from_signal(tracker, position);
+		if (tracker->notes.sigreturn_at != position)
+			return_from_signal(tracker, position);
 		break;
 	case TRAIL_EVENT_SYSCALL:
 		note_masks(&tracker->lane, cue);

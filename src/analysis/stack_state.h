@@ -86,6 +86,7 @@ struct tracker_notes {
 	uint64_t away_at;      /* where the thread last left for a kernel that is not recorded */
 	uint32_t away;	       /* the same flags, for the exception that it left by */
 	uint64_t resumed_at;   /* where it last got a CPU */
+	uint64_t sigreturn_at; /* where a return from an exception last ended a signal's handler */
 	bool gap_pending;      /* a filtered gap, which may yet turn out to be another thread's */
 	bool was_filtered;     /* the stack was last discarded for a filtered gap */
 	bool saw_start;	       /* of the thread or the program, with no gap since */

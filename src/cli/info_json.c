@@ -10,16 +10,35 @@ static bool is_detached(const struct trail_event *parting)
 	return parting && parting->gap.reason == TRAIL_GAP_FILTERED;
 }
 
+/* A CPU goes by the thread that had the longest turn on it; a thread by itself. */
+static const struct trail_stream *namesake(const struct trail *trail,
+					   const struct trail_stream *stream)
+{
+	const struct thread_segment *segment, *longest = NULL;
+	if (trail_is_thread_view(trail, stream->id))
+		return stream;
+	for (size_t i = 0; (segment = trail_segment_at(trail, stream->id, i)); i++) {
+		if (segment->in_thread.stream &&
+		    segment->instructions > (longest ? longest->instructions : 0))
+			longest = segment;
+	}
+	static const struct trail_stream nobody = {.name = ""};
+	return longest		       ? trail_stream_find(trail, longest->in_thread.stream)
+	       : trail_has_cpus(trail) ? &nobody
+				       : stream;
+}
+
 static void put_stream(struct json_writer *json, const struct trail *trail,
 		       const struct trail_stream *stream, uint64_t instructions)
 {
+	const struct trail_stream *thread = namesake(trail, stream);
 	json_open_object(json, NULL);
 	json_put_unsigned(json, "id", stream->id);
 	if (trail_has_cpus(trail) && !trail_is_thread_view(trail, stream->id))
 		json_put_unsigned(json, "cpu", trail_cpu_number(trail, stream->id));
-	json_put_unsigned(json, "pid", stream->pid);
-	json_put_unsigned(json, "tid", stream->tid);
-	json_put_string(json, "name", stream->name);
+	json_put_unsigned(json, "pid", thread->pid);
+	json_put_unsigned(json, "tid", thread->tid);
+	json_put_string(json, "name", thread->name);
 	json_put_unsigned(json, "instructions", instructions);
 	json_put_position(
 		json, "first",

@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "isa/disassemblers.h"
 
-#define VERSION_OLDEST 13
+#define VERSION_OLDEST 14 /* 13 complains aloud of RISC-V's extensions */
 #define VERSION_NEWEST 24
 #define OPTION_HEXADECIMAL 2
 

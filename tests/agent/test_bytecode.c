@@ -61,10 +61,12 @@ TEST(test_only_frame_bases_are_widened)
 {
 	assert_int_equal(width_kept(CODE(BYTE(12), 0x02, BYTE(4), 0x0c, END)), 64);
 	assert_int_equal(width_kept(CODE(0x23, 1, 0, 0x03, 0x19, 0x16, 32, END)), 64);
+	assert_int_equal(width_kept(CODE(MINUS(20), 0x02, 0x19, END)), 64);
 	assert_int_equal(width_kept(CODE(BYTE(4), 0x0c, END)), 64);
 	assert_int_equal(width_kept(CODE(0x0d, 4, 0x19, END)), 64);
 	/* An int that lives in the register: x + 5, x < 5, x, and code that is cut short. */
 	assert_int_equal(width_kept(CODE(BYTE(5), 0x02, 0x16, 32, END)), 32);
+	assert_int_equal(width_kept(CODE(MINUS(5), 0x02, 0x16, 32, END)), 32);
 	assert_int_equal(width_kept(CODE(BYTE(5), 0x14, END)), 32);
 	assert_int_equal(width_kept(CODE(END)), 32);
 	assert_int_equal(width_kept(CODE(0x25, 0x02)), 32);

@@ -53,6 +53,7 @@ class Stacks(SystemTest):
     @cases(cross.ISAS)
     def test_names(self, isa):
         self.record(cross.build(isa, "cross/faults.c"))
+        self.assertEqual(self.read("history", "--last", "5").stderr, b"")
         functions = self.functions()
         calls = {name: functions[name]["calls"] for name in ("main", "maybe", "sweep", "count")}
         self.assertEqual(calls, {"main": 1, "maybe": 6, "sweep": 1, "count": 3})

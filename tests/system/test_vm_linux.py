@@ -27,6 +27,16 @@ class Linux(GuestTest):
         return [(int(pid), int(address, 16))
                 for pid, address in re.findall(rb"started (\d+) as \S+ at (\w+)", output)]
 
+    def assert_stack_is_kept(self, pid, runs=1):
+        """Through each fault, system call, switch and signal."""
+        calls = json.loads(self.read("history", "--calls", "--all", "--json",
+                                     "--tid", str(pid)).stdout)["items"]
+        found = [(call["function"], call["depth"]) for call in calls
+                 if call.get("function") in ("main", "serve")]
+        depth = found[0][1]
+        self.assertEqual(set(found), {("main", depth), ("serve", depth + 1)})
+        self.assertEqual(found.count(("main", depth)), runs)
+
     def user_mode_steps(self, part, program):
         log = self.folder / "log"
         qemu = cross.qemu(LINUX[part]) if LINUX[part] else ["qemu-x86_64"]
@@ -54,6 +64,7 @@ class Linux(GuestTest):
     def test_whole_boot_with_programs_at_random_addresses(self):
         self.install("arm64", "service.c", "service")
         qemu = self.linux("arm64", "service 1; service 2; service 3", *TWO_CPUS)
+        qemu[qemu.index("-append") + 1] += " kpti=1"
         output = self.execute(*self.vm("--symfs", self.root, "--max-blocks", "40000",
                                        qemu=qemu)).stdout
         info = self.assert_whole()
@@ -66,10 +77,11 @@ class Linux(GuestTest):
         for pid, address in runs:
             functions = self.functions("--pid", str(pid))
             self.assertEqual([functions[name]["calls"] for name in ("serve", "help", "on_signal")],
-                             [SERVED, 2, 1])
+                             [SERVED, 2, 2])
             self.assertEqual(self.addresses("--pid", str(pid)).count(address), SERVED)
             self.assertEqual([t["name"] for t in info["threads"] if t["pid"] == pid],
                              ["renamed", "helper", "helper"])
+        self.assert_stack_is_kept(runs[0][0])
 
     def test_task_has_its_threads_and_the_kernels_work_until_exec(self):
         self.install("armhf", "service.c", "service", "other")
@@ -82,7 +94,9 @@ class Linux(GuestTest):
         self.assertEqual([thread["pid"] for thread in self.recorded_threads()], [pid] * 3)
         functions = self.functions()
         self.assertEqual([functions[name]["calls"] for name in ("serve", "help", "on_signal")],
-                         [SERVED - 1, 2, 1])
+                         [SERVED - 1, 2, 2])
+        self.assert_stack_is_kept(pid)
+        self.assertLessEqual({cpu["pid"] for cpu in self.info()["streams"]}, {0, pid})
         in_kernel = collections.Counter(address >= 0xc0000000 for address in self.addresses())
         self.assertGreater(min(in_kernel[True], in_kernel[False]), 10000)
 
@@ -96,10 +110,13 @@ class Linux(GuestTest):
         self.assertEqual({thread["pid"] for thread in self.recorded_threads()}, {500})
         self.assertEqual(self.functions()["serve"]["calls"], 2 * SERVED - 1)
         self.assertLess(max(self.addresses()), 1 << 48)
+        self.execute(self.backtrail, "cut", "--pid", "500", "-o", "alone.trail", self.trail)
+        self.execute(self.backtrail, "diff", self.trail, "alone.trail")
         events = self.events("--tid", "500")
         self.assertEqual([e["text"] for e in events if e["event"] == "exec"], ["service", "other"])
         self.assertEqual([e["event"] for e in events if e["event"].startswith("signal")],
-                         ["signal", "signal_return"] * 2)
+                         ["signal", "signal_return"] * 4)
+        self.assert_stack_is_kept(500, runs=2)
 
     def test_snapshot_on_panic_with_symbols_from_another_boot(self):
         listing = self.folder / "kallsyms"

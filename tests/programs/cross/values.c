@@ -9,10 +9,10 @@ uint32_t cell;
 uint16_t half;
 volatile int is_held;
 
-/* GDB 13 cuts the frame base of Clang's code to a local's own width, so these are whole words. */
-__attribute__((noinline)) uint32_t mix(unsigned long round, unsigned long value)
+/* GDB 13 cuts the frame base of Clang's code to a local's own width, which the server mends. */
+__attribute__((noinline)) uint32_t mix(uint32_t round, uint32_t value)
 {
-	cell = (uint32_t)(value * 2654435761u + round);
+	cell = value * 2654435761u + round;
 	half = (uint16_t)(cell >> 9);
 	return cell ^ half;
 }

@@ -17,6 +17,8 @@ static unsigned total;
 static __attribute__((noinline)) void on_signal(int number)
 {
 	total += (unsigned)number;
+	if (number == SIGUSR2 && total < 2 * SIGUSR2)
+		raise(SIGUSR2); /* it waits for this handler's return */
 }
 
 static __attribute__((noinline)) void *help(void *unused)
@@ -42,8 +44,8 @@ int main(int argc, char **argv)
 		pthread_create(&threads[i], NULL, help, NULL);
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	signal(SIGUSR1, on_signal);
-	raise(SIGUSR1);
+	signal(SIGUSR2, on_signal);
+	raise(SIGUSR2);
 
 	unsigned value = (unsigned)strtoul(argv[1], NULL, 10);
 	for (unsigned request = 0; request < REQUESTS; request++) {

@@ -29,7 +29,7 @@ enum switch_kind {
 
 struct linux_calls {
 	enum trail_isa isa;
-	uint8_t number_register;
+	uint8_t number_register, link_register;
 	uint16_t execve, execveat, exit, exit_group, sigreturn, rt_sigreturn;
 };
 
@@ -57,6 +57,9 @@ struct arch {
 				struct transition *out);
 
 	/* The rest may be NULL. */
+
+	/* Whether that block's instruction for returning from an exception is not meant as one. */
+	bool (*feigns_return)(const struct placement *block, uint64_t next);
 
 	/* For SWITCH_TASK, `*source` is the register that it copies. */
 	enum switch_kind (*classify_switch)(struct mode mode, const uint8_t *bytes, size_t size,

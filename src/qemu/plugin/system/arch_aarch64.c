@@ -122,6 +122,7 @@ const struct arch arch_aarch64 = {
 	.read_exception = read_exception,
 	.has_known_vectors = true,
 	.classify_switch = classify_switch,
-	.calls = &(const struct linux_calls){TRAIL_ISA_AARCH64, X0 + 8, 221, 281, 93, 94, 139, 139},
+	.calls = &(const struct linux_calls){TRAIL_ISA_AARCH64, X0 + 8, X0 + 30, 221, 281, 93, 94,
+					     139, 139},
 	.find_anchor = find_anchor,
 };

@@ -37,6 +37,7 @@ enum {
 #define SCTLR_MMU 1u
 #define SCTLR_HIGH_VECTORS 0x2000u
 #define HIGH_VECTORS 0xffff0000u
+#define LINUX_VECTOR_STUBS 0xffff1000u
 #define VECTOR_TABLE_BYTES 0x20u
 #define LINUX_LOWEST_TEXT 0xc0000000u
 #define MCR_TPIDRURO 0xee0d0f70u /* mcr p15, 0, r0, c13, c0, 3 */
@@ -119,6 +120,12 @@ static bool read_exception(struct cpu *cpu, uint64_t address, unsigned level, bo
 	return true;
 }
 
+/* That is how Linux gets from the mode of each exception to the supervisor's. */
+static bool feigns_return(const struct placement *block, uint64_t next)
+{
+	return block->address - LINUX_VECTOR_STUBS < VM_PAGE_BYTES && next < HIGH_VECTORS;
+}
+
 static enum switch_kind classify_switch(struct mode mode, const uint8_t *bytes, size_t size,
 					unsigned *source)
 {
@@ -150,8 +157,9 @@ const struct arch arch_arm = {
 	.read_mode = read_mode,
 	.read_exception = read_exception,
 	.has_known_vectors = true,
+	.feigns_return = feigns_return,
 	.classify_switch = classify_switch,
-	.calls = &(const struct linux_calls){TRAIL_ISA_ARM, R0 + 7, 11, 387, 1, 248, 119, 173},
+	.calls = &(const struct linux_calls){TRAIL_ISA_ARM, R0 + 7, LR, 11, 387, 1, 248, 119, 173},
 	.find_anchor = find_anchor,
 };
 

@@ -137,12 +137,19 @@ static uint64_t find_anchor(struct cpu *cpu, uint64_t address, uint64_t known)
 						    : address - address % LINUX_TEXT_ALIGNMENT;
 }
 
+/* Linux returns to the very next instruction, only to serialize the CPU. */
+static bool feigns_return(const struct placement *block, uint64_t next)
+{
+	return next == placement_end(block);
+}
+
 const struct arch arch_x86_64 = {
 	.registers = {"rip", "rdi", "rsi", "rsp", "rcx", "cs", "cr3", "efer", "eflags"},
 	.address_mask = UINT64_MAX,
 	.untraced = "code outside long mode, such as firmware",
 	.read_mode = read_mode,
 	.read_exception = read_exception,
+	.feigns_return = feigns_return,
 	.classify_switch = classify_switch,
 	.read_address_space = read_address_space,
 	.find_anchor = find_anchor,

@@ -137,10 +137,9 @@ static void read_transition(struct cpu *cpu, struct placement *now, struct trans
 	} else {
 		if (now->mode.level)
 			find_exceptions(cpu, now, how);
-		/* Linux on x86 returns to the very next instruction, only to serialize the CPU. */
-		bool is_to_self = now->mode.isa == TRAIL_ISA_X86_64 && now->mode.level &&
-				  now->address == placement_end(cpu->last) && !how->count;
-		how->returns = cpu->last->returns_from_exception && !is_to_self;
+		how->returns = cpu->last->returns_from_exception &&
+			       (how->count || !now->mode.level || !cpu->arch->feigns_return ||
+				!cpu->arch->feigns_return(cpu->last, now->address));
 	}
 	if (!is_recording(cpu))
 		how->returns = cpu->has_started && !now->mode.level && cpu->zone & ZONE_KERNEL;

@@ -10,6 +10,7 @@
 
 #define PIDS_MAX (1u << 22) /* Linux's PID_MAX_LIMIT */
 #define SHELF_THREADS 1024u
+#define RESTORER_BYTES 12 /* up to the end of its call of sigreturn */
 #define SIGNAL_MAX 64
 #define PATH_TEXT_BYTES 256
 
@@ -188,6 +189,20 @@ static void log_result(struct cpu *cpu, int64_t result)
 							      .result = result}});
 }
 
+/* A signal that was pending starts its handler straight from the last one's return. Then the link
+ * register leads back to the code that has just made that call. */
+static bool finish_sigreturn(struct cpu *cpu, uint64_t address)
+{
+	struct thread *thread = cpu->thread;
+	uint64_t link = cpu_read(cpu, cpu->arch->calls->link_register);
+	bool has_next = thread->signalled_at && address != thread->signalled_at &&
+			thread->resume_address - link <= RESTORER_BYTES;
+	thread->resume_address = has_next ? thread->signalled_at : address;
+	log_event(cpu->log, &(struct trail_event){.kind = TRAIL_EVENT_SIGNAL_RETURN,
+						  .signal.pc = thread->resume_address});
+	return !has_next;
+}
+
 /* Returns false if the call does not explain why the thread goes on at `address`. */
 static bool finish_call(struct cpu *cpu, uint64_t address)
 {
@@ -196,9 +211,8 @@ static bool finish_call(struct cpu *cpu, uint64_t address)
 	uint64_t result = cpu_read(cpu, REGISTER_ARGUMENT);
 	uint64_t back = thread->resume_address - address;
 	if (thread->call == calls->sigreturn || thread->call == calls->rt_sigreturn)
-		log_event(cpu->log, &(struct trail_event){.kind = TRAIL_EVENT_SIGNAL_RETURN,
-							  .signal.pc = address});
-	else if (back == 0)
+		return finish_sigreturn(cpu, address);
+	if (back == 0)
 		log_result(cpu, cpu->arch->address_mask == UINT32_MAX ? (int32_t)result
 								      : (int64_t)result);
 	else if (back <= sizeof(uint32_t))
@@ -214,6 +228,7 @@ static bool finish_call(struct cpu *cpu, uint64_t address)
 static void log_signal(struct cpu *cpu, uint64_t handler)
 {
 	uint64_t number = cpu_read(cpu, REGISTER_ARGUMENT);
+	cpu->thread->signalled_at = cpu->thread->resume_address;
 	if (number >= 1 && number <= SIGNAL_MAX)
 		log_event(cpu->log,
 			  &(struct trail_event){.kind = TRAIL_EVENT_SIGNAL,

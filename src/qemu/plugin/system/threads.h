@@ -33,6 +33,7 @@ struct thread {
 	enum departure departure;
 	uint32_t call;
 	uint64_t resume_address;
+	uint64_t signalled_at; /* where its latest signal struck */
 
 	/* For user and privileged code: a tracepoint's instruction that will be started again. */
 	uint64_t retried[2];

@@ -1,6 +1,7 @@
 #include "engine/fuzz/fork_server.h"
 
 #include <linux/sched.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -120,6 +121,8 @@ void fork_server_serve(struct thread *thread)
 {
 	fork_server_address = 0;
 	thread->context.edge = 0;
+	/* afl-showmap runs a single input with no server, and must see what a fork would count. */
+	memset(edge_map, 0, sizeof(edge_map));
 	long misses = SYS(mmap, NULL, sizeof(struct misses), PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (settings.fuzzing.map < 0 || sys_failed(misses) || !reply(GREETING))

@@ -68,8 +68,8 @@ static void forward_step(struct stub_target *self, struct gdb_server *server,
 		rsp_buffer_clear(reply);
 		forward(self, server, packet, reply);
 		struct rsp_scanner answer = {reply->data, reply->size, false};
-		struct stop stop =
-			rsp_accept(&answer, "T") ? stub_read_stop(answer) : (struct stop){.kind = STOP_EXITED};
+		struct stop stop = rsp_accept(&answer, "T") ? stub_read_stop(answer)
+							    : (struct stop){.kind = STOP_EXITED};
 		is_owed = stub_step_is_owed(self, &step, &stop);
 	}
 }

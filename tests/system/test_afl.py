@@ -61,7 +61,8 @@ class Afl(SystemTest):
             self.assertEqual(self.execute(*afl, *command).stdout, self.execute(*command).stdout)
 
     def test_runs_begin_at_a_function_with_a_cpp_name(self):
-        source = self.write_program("two.cc", b"""int twin(int) { return 0; } int twin(long) { return 0; }
+        source = self.write_program("two.cc", b"""
+            int twin(int) { return 0; } int twin(long) { return 0; }
             int parse(int n) { while (n--) twin(n); return 0; }
             int main() { for (long i = 0; i < 99; i++) twin(i); return parse(3); }""")
         self.execute("g++", "-o", "two", source)

@@ -28,8 +28,9 @@ static inline uint64_t pair_hash(struct pair key)
 	return (key.first * golden + key.second) * golden >> 32;
 }
 
-/* For a key that will soon be looked up. */
-static inline void pair_map_prefetch(const struct pair_map *map, struct pair key)
+/* For a key that will soon be looked up. GCC drops calls of a function that only prefetches. */
+static inline __attribute__((always_inline)) void pair_map_prefetch(const struct pair_map *map,
+								    struct pair key)
 {
 	if (map->count)
 		__builtin_prefetch(&map->slots[pair_hash(key) & (map->capacity - 1)]);

@@ -42,8 +42,7 @@ void server_add_lost_child(struct log_reader *parent, struct record_task task)
 	stream_close(&stream);
 }
 
-/* Needs the lock. */
-static void disown_offspring(struct server *server)
+void server_disown_offspring(struct server *server)
 {
 	if (!server->offspring)
 		return;
@@ -74,7 +73,7 @@ static void join(struct server *server, struct server *requester, uid_t owner)
 	server->segment.channel->leave = recording->detaching;
 	server_link_to_debugger(server, requester, owner);
 	if (requester) {
-		disown_offspring(requester);
+		server_disown_offspring(requester);
 		requester->offspring = server;
 		requester->exec_result = EXEC_RESULT_PENDING;
 		server->requester = requester;
@@ -85,7 +84,6 @@ static void join(struct server *server, struct server *requester, uid_t owner)
 static struct process *leave_family(struct server *server)
 {
 	HOLD_LOCK(&server->recording->lock);
-	disown_offspring(server);
 	if (server->requester)
 		server->requester->offspring = NULL;
 	struct process *process = TAKE(server->process);

@@ -128,4 +128,7 @@ void server_conclude(struct server *server);
 /* Says that its log has no more to tell about the process. */
 void server_mark_drained(struct server *server);
 
+/* Says that its thread will not claim the channel that it last asked for. Needs the lock. */
+void server_disown_offspring(struct server *server);
+
 #endif

@@ -16,6 +16,8 @@ void server_mark_drained(struct server *server)
 		process->last_stream = server->stream.id;
 	}
 	process->went_native |= reader->ends_in_gap;
+	/* A thread that it died before starting is undrained too, and find_exit() waits for it. */
+	server_disown_offspring(server);
 	if (--process->undrained == 0)
 		pthread_cond_broadcast(&server->recording->changed);
 	else if (process->has_exited || process->was_replaced)

@@ -108,6 +108,17 @@ class Attach(SystemTest):
         self.finish(recorder, status=128 + signal.SIGABRT)
         self.assertEqual(self.info()["exit"]["signal"], signal.SIGABRT)
 
+    def test_death_while_a_thread_is_being_started(self):
+        """It starts threads all the time, so some rounds end between a request and its clone."""
+        for _ in range(25):
+            self.start_resident()
+            recorder = self.attach()
+            self.ask()
+            os.kill(self.pid, signal.SIGABRT)
+            self.finish(recorder, status=128 + signal.SIGABRT)
+            self.assertTrue(self.info()["complete"])
+            self.trail.unlink()
+
     def test_triggers_and_ring(self):
         self.start_resident()
         recorder = self.attach("--ring", "1M", "--snapshot-on", "answer#3", "--thread", "main")

@@ -75,7 +75,7 @@ struct trail_error *selection_of_threads(const struct trail *trail,
 	AUTO_BYTES struct bytes_out ranges = {0};
 	for (size_t i = 0; i < selection->count; i++) {
 		const struct selection_range *range = &selection->ranges[i];
-		if (trail_has_cpus(trail) && !trail_is_thread_view(trail, range->stream))
+		if (trail_is_cpu(trail, range->stream))
 			add_segments(trail, *range, &ranges);
 		else
 			put_bytes(&ranges, range, sizeof(*range));

@@ -13,6 +13,11 @@ static uint32_t describe_interruption(const struct piece *previous, uint64_t pc)
 	       (previous->traits & PIECE_LOADS_SP ? FRAME_LOADED_SP : 0);
 }
 
+static uint8_t interrupted_exit(uint32_t interruption)
+{
+	return (uint8_t)((interruption & FRAME_EXIT_BITS) >> FRAME_EXIT_SHIFT);
+}
+
 /* Makes the next turn the one that was cut short. */
 static void resume(struct tracker *tracker, struct site site, uint32_t interruption)
 {
@@ -20,7 +25,7 @@ static void resume(struct tracker *tracker, struct site site, uint32_t interrupt
 	tracker->notes.previous = (struct piece){
 		.address = site_place(&site).address,
 		.last = site,
-		.exit = (uint8_t)((interruption & FRAME_EXIT_BITS) >> FRAME_EXIT_SHIFT),
+		.exit = interrupted_exit(interruption),
 		.traits = interruption & FRAME_LOADED_SP ? PIECE_LOADS_SP : 0,
 	};
 }
@@ -85,8 +90,7 @@ void exceptions_explain_diversion(struct tracker *tracker)
 	struct tracker_notes *notes = &tracker->notes;
 	if (!notes->interruption || notes->previous.exit != EXIT_FROM_HANDLER)
 		return;
-	notes->previous.exit =
-		(uint8_t)((notes->interruption & FRAME_EXIT_BITS) >> FRAME_EXIT_SHIFT);
+	notes->previous.exit = interrupted_exit(notes->interruption);
 	notes->interruption = 0;
 }
 

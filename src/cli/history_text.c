@@ -44,7 +44,7 @@ static void print_heading(struct history_printer *printer, uint32_t id)
 	const struct trail_stream *stream = trail_stream_find(trail, id);
 	if (printer->stream)
 		print_newline(printer->out);
-	if (trail_has_cpus(trail) && !trail_is_thread_view(trail, id))
+	if (trail_is_cpu(trail, id))
 		print_line(printer->out, STYLE_HEADING, "Stream %" PRIu32 ": CPU %" PRIu32, id,
 			   trail_cpu_number(trail, id));
 	else

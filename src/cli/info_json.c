@@ -14,18 +14,16 @@ static bool is_detached(const struct trail_event *parting)
 static const struct trail_stream *namesake(const struct trail *trail,
 					   const struct trail_stream *stream)
 {
+	static const struct trail_stream nobody = {.name = ""};
 	const struct thread_segment *segment, *longest = NULL;
-	if (trail_is_thread_view(trail, stream->id))
+	if (!trail_is_cpu(trail, stream->id))
 		return stream;
 	for (size_t i = 0; (segment = trail_segment_at(trail, stream->id, i)); i++) {
 		if (segment->in_thread.stream &&
 		    segment->instructions > (longest ? longest->instructions : 0))
 			longest = segment;
 	}
-	static const struct trail_stream nobody = {.name = ""};
-	return longest		       ? trail_stream_find(trail, longest->in_thread.stream)
-	       : trail_has_cpus(trail) ? &nobody
-				       : stream;
+	return longest ? trail_stream_find(trail, longest->in_thread.stream) : &nobody;
 }
 
 static void put_stream(struct json_writer *json, const struct trail *trail,
@@ -34,7 +32,7 @@ static void put_stream(struct json_writer *json, const struct trail *trail,
 	const struct trail_stream *thread = namesake(trail, stream);
 	json_open_object(json, NULL);
 	json_put_unsigned(json, "id", stream->id);
-	if (trail_has_cpus(trail) && !trail_is_thread_view(trail, stream->id))
+	if (trail_is_cpu(trail, stream->id))
 		json_put_unsigned(json, "cpu", trail_cpu_number(trail, stream->id));
 	json_put_unsigned(json, "pid", thread->pid);
 	json_put_unsigned(json, "tid", thread->tid);

@@ -122,8 +122,7 @@ static bool is_wanted_task(const struct request *request, const struct trail_str
 static bool may_be_wanted(const struct trail *trail, const struct request *request,
 			  const struct trail_stream *stream)
 {
-	return (trail_has_cpus(trail) && !trail_is_thread_view(trail, stream->id)) ||
-	       is_wanted_task(request, stream);
+	return trail_is_cpu(trail, stream->id) || is_wanted_task(request, stream);
 }
 
 static struct trail_error *narrow(const struct trail *trail, uint32_t stream, uint64_t wanted,

@@ -342,6 +342,11 @@ bool trail_is_thread_view(const struct trail *trail, uint32_t stream)
 	return trail->thread_count && stream - trail->threads->facts.id < trail->thread_count;
 }
 
+bool trail_is_cpu(const struct trail *trail, uint32_t stream)
+{
+	return trail_has_cpus(trail) && !trail_is_thread_view(trail, stream);
+}
+
 const struct thread_segment *trail_segment_at(const struct trail *trail, uint32_t stream,
 					      size_t index)
 {

@@ -28,6 +28,8 @@ const struct trail_stream *trail_thread_at(const struct trail *trail, size_t ind
 /* Whether the stream is one of those that the view adds. */
 bool trail_is_thread_view(const struct trail *trail, uint32_t stream);
 
+bool trail_is_cpu(const struct trail *trail, uint32_t stream);
+
 /* A CPU's or a thread's segment at `index`, in order; NULL past the last, or with no CPUs. */
 const struct thread_segment *trail_segment_at(const struct trail *trail, uint32_t stream,
 					      size_t index);

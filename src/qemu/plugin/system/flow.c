@@ -128,6 +128,14 @@ static void find_exceptions(struct cpu *cpu, struct placement *now, struct trans
 		find_unstarted_handler(cpu, now->mode.level, how);
 }
 
+/* Of the last block's return. One that reaches user code, or meets an exception, is real. */
+static bool is_feigned(const struct cpu *cpu, const struct placement *now,
+		       const struct transition *how)
+{
+	return now->mode.level && !how->count && cpu->arch->feigns_return &&
+	       cpu->arch->feigns_return(cpu->last, now->address);
+}
+
 static void read_transition(struct cpu *cpu, struct placement *now, struct transition *how)
 {
 	if (!now->mode.isa)
@@ -137,9 +145,7 @@ static void read_transition(struct cpu *cpu, struct placement *now, struct trans
 	} else {
 		if (now->mode.level)
 			find_exceptions(cpu, now, how);
-		how->returns = cpu->last->returns_from_exception &&
-			       (how->count || !now->mode.level || !cpu->arch->feigns_return ||
-				!cpu->arch->feigns_return(cpu->last, now->address));
+		how->returns = cpu->last->returns_from_exception && !is_feigned(cpu, now, how);
 	}
 	if (!is_recording(cpu))
 		how->returns = cpu->has_started && !now->mode.level && cpu->zone & ZONE_KERNEL;

@@ -1,5 +1,6 @@
 """Building programs for other ISAs, and running them under plain QEMU."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -51,5 +52,8 @@ def build(isa, source, *flags):
         unfinished = program.with_suffix(f".{os.getpid()}")
         subprocess.run([inputs[-1], isa, "-O1", "-g", "-D_GNU_SOURCE", source, *flags,
                         "-o", unfinished], check=True)
-        unfinished.replace(program)
+        # Another test may have built it meanwhile, and be running it.
+        with contextlib.suppress(FileExistsError):
+            os.link(unfinished, program)
+        unfinished.unlink()
     return program

@@ -9,7 +9,8 @@ file(GLOB plugin CONFIGURE_DEPENDS plugin/*.c plugin/system/*.c ${PROJECT_SOURCE
 if(NOT zydis_LIBRARY)
   list(FILTER plugin EXCLUDE REGEX "/classify_x86\\.c$")
 endif()
-add_library(backtrail-qemu MODULE guests.c ../engine/exec_plan.c ../isa/registers.c ${plugin})
+add_library(backtrail-qemu MODULE guests.c ../base/maps_line.c ../engine/exec_plan.c
+  ../isa/registers.c ${plugin})
 set_target_properties(backtrail-qemu PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} C_VISIBILITY_PRESET hidden)
 target_compile_options(backtrail-qemu PRIVATE -fno-sanitize=all -ftls-model=initial-exec)

@@ -13,13 +13,19 @@ struct placed_region {
 	char *path; /* NULL with no module */
 };
 
-/* 0 unless it is an ELF file that is still there. */
-static uint32_t add_module(struct store *store, const char *path)
+/* 0 unless it is an ELF file. */
+static uint32_t add_module(struct store *store, struct user_file *file)
 {
 	struct trail_module module;
-	struct trail_error *err = image_describe(path, &module);
+	struct trail_error *err = image_describe(file->path, &module);
 	trail_error_destroy(err);
-	return err ? 0 : store_add_module(store, &module);
+	if (err || module.file_size != file->size || module.modified != file->modified) {
+		module = (struct trail_module){
+			.path = file->path, .file_size = file->size, .modified = file->modified};
+		if (!image_describe_start(file->start, sizeof(file->start), &module))
+			return 0;
+	}
+	return store_add_module(store, &module);
 }
 
 static void add_region(struct user_code *code, uint64_t bias, uint32_t module, const char *path)
@@ -40,9 +46,12 @@ bool user_code_take_record(struct code_drain *drain, const struct drained_record
 	if (record->kind != USER_REGION || record->size < sizeof(region))
 		return false;
 	memcpy(&region, record->bytes, sizeof(region));
-	const char *path = record->bytes + sizeof(region);
+	struct user_file file = {0};
+	size_t rest = record->size - sizeof(region);
+	memcpy(&file, record->bytes + sizeof(region), rest < sizeof(file) ? rest : sizeof(file));
+	file.path[sizeof(file.path) - 1] = '\0';
 	add_region((struct user_code *)drain, region.offset - region.address,
-		   *path ? add_module(drain->space.store, path) : 0, path);
+		   *file.path ? add_module(drain->space.store, &file) : 0, file.path);
 	return true;
 }
 

@@ -12,12 +12,22 @@
 
 #define USER_CALLS_MAX 512
 #define USER_REGISTERS_MAX 128
+#define USER_FILE_START_BYTES 2048
 #define USER_NO_LOG UINT32_MAX
 
 enum user_kind {
-	USER_REGION = SHARED_USER_KINDS, /* in a code log: struct user_region, then a path */
+	USER_REGION = SHARED_USER_KINDS, /* in a code log: struct user_region, then any user_file */
 	USER_SPAWN,			 /* struct user_spawn */
 	USER_NEW_SPACE,			 /* a uint32_t: its code log */
+};
+
+/* A mapped file as it was when its code first ran. The recorder looks later, and by then the path
+ * may name another. */
+struct user_file {
+	uint64_t size; /* 0 if it had been deleted or replaced */
+	uint64_t modified;
+	uint8_t start[USER_FILE_START_BYTES]; /* linkers put the build id here */
+	char path[PATH_BYTES];		      /* the record ends with its last letter */
 };
 
 /* Regions count from 1 in each space, and go on counting in a fork. A block's tag is its region's

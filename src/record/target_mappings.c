@@ -1,6 +1,5 @@
 /* The mappings of a stopped process. Build ids come from its memory, since a long-running server's
  * files may have been replaced. */
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,53 +8,13 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/maps_line.h"
 #include "engine/build_id.h"
 #include "engine/exec_plan.h"
 #include "record/target.h"
 #include "symbols/image.h"
 
 #define KERNEL_ADDRESSES ((uint64_t)1 << 63)
-#define DELETED " (deleted)"
-
-struct line {
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset;
-	uint64_t inode;
-	const char *permissions;
-	char *path;
-};
-
-/* Moves past the number, and past the separator, which must follow unless the text ends there. */
-static bool take_number(char **text, int base, char separator, uint64_t *out)
-{
-	if (!isxdigit((unsigned char)**text))
-		return false;
-	*out = strtoull(*text, text, base);
-	return !**text || *(*text)++ == separator;
-}
-
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-static bool parse_line(char *text, struct line *out)
-{
-	struct line line;
-	uint64_t device;
-	text[strcspn(text, "\n")] = '\0';
-	if (!take_number(&text, 16, '-', &line.start) || !take_number(&text, 16, ' ', &line.end) ||
-	    line.start >= line.end || strlen(text) < sizeof("rwxp"))
-		return false;
-	line.permissions = text;
-	text += sizeof("rwxp");
-	if (!take_number(&text, 16, ' ', &line.offset) || !take_number(&text, 16, ':', &device) ||
-	    !take_number(&text, 16, ' ', &device) || !take_number(&text, 10, ' ', &line.inode))
-		return false;
-	line.path = text + strspn(text, " ");
-	size_t length = strlen(line.path);
-	if (length > strlen(DELETED) && strcmp(line.path + length - strlen(DELETED), DELETED) == 0)
-		line.path[length - strlen(DELETED)] = '\0';
-	*out = line;
-	return true;
-}
 
 static bool read_memory(int memory, uint64_t address, void *out, size_t size)
 {
@@ -89,8 +48,8 @@ static bool read_build_id(int memory, uint64_t base, struct request *module)
 	return true;
 }
 
-static struct attached_mapping describe(const struct line *line, const struct line *file_start,
-					int memory)
+static struct attached_mapping describe(const struct maps_line *line,
+					const struct maps_line *file_start, int memory)
 {
 	struct attached_mapping mapping = {line->start, line->end, line->offset,
 					   (line->permissions[0] == 'r' ? PROT_READ : 0u) |
@@ -135,9 +94,9 @@ struct trail_error *target_parse_mappings(FILE *maps, int memory, struct target_
 {
 	AUTO_FREE char *text = NULL;
 	size_t capacity = 0;
-	for (struct line file_start = {0}; getline(&text, &capacity, maps) > 0;) {
-		struct line line;
-		if (!parse_line(text, &line))
+	for (struct maps_line file_start = {0}; getline(&text, &capacity, maps) > 0;) {
+		struct maps_line line;
+		if (!maps_line_parse(text, &line))
 			return error_new(
 				TRAIL_ERROR_UNSUPPORTED,
 				"the kernel lists the process's mappings in an unknown form; start "

@@ -52,16 +52,24 @@ struct trail_error *image_describe(const char *path, struct trail_module *out)
 	return NULL;
 }
 
+bool image_describe_start(void *bytes, size_t size, struct trail_module *out)
+{
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_memory(bytes, size);
+	bool is_elf = elf && elf_kind(elf) == ELF_K_ELF;
+	if (is_elf)
+		read_build_id(elf, out);
+	elf_end(elf);
+	return is_elf;
+}
+
 size_t image_own_vdso(const void **bytes, struct trail_module *module)
 {
 	const Elf64_Ehdr *header = *bytes = (const void *)getauxval(AT_SYSINFO_EHDR);
 	size_t size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
 	AUTO_FREE char *copy = size ? malloc(size) : NULL;
-	elf_version(EV_CURRENT);
-	Elf *elf = copy ? elf_memory(memcpy(copy, header, size), size) : NULL;
-	if (elf)
-		read_build_id(elf, module);
-	elf_end(elf);
+	if (copy)
+		image_describe_start(memcpy(copy, header, size), size, module);
 	return size;
 }
 

@@ -35,6 +35,9 @@ size_t image_own_vdso(const void **bytes, struct trail_module *module);
 /* Fills in what identifies the ELF file at `path`, which `*out` borrows. */
 struct trail_error *image_describe(const char *path, struct trail_module *out);
 
+/* Sets the build id if these first bytes of a file hold it. False unless they are an ELF file's. */
+bool image_describe_start(void *bytes, size_t size, struct trail_module *out);
+
 /* The error says why neither file can be used. */
 struct trail_error *image_open(const struct trail_module *module, struct image *out);
 

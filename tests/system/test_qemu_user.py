@@ -182,6 +182,28 @@ class Crashes(QemuTest):
         self.assertEqual(self.info()["crash"]["stack"][0], "crash_thread")
 
 
+class Rebuilds(QemuTest):
+    @cases({"thumb": ("thumb", "sha1"), "s390x": ("s390x", "sha1"), "no_id": ("aarch64", "none")})
+    def test_rebuilt_while_it_runs(self, case):
+        isa, build_id = case
+        old, new = (cross.build(isa, "cross/replaced.c", f"-DNAME={name}",
+                                f"-Wl,--build-id={build_id}") for name in ("old", "newer"))
+        program = shutil.copy2(old, self.folder / "program")
+        self.record(program, shutil.copy2(new, self.folder / "next"))
+        report = self.read("report")
+        self.assert_says(report, "program has changed")
+        self.assertNotIn(b"newer", report.stdout)
+        shutil.copy2(old, program)
+        self.assertEqual(self.functions()["old"]["calls"], 1)
+
+    def test_replaced_by_its_copy_before_it_runs(self):
+        built = cross.build("aarch64", "cross/replaced.c", "-DNAME=old", "-shared", "-fPIC",
+                            "-nostartfiles")
+        library, copy = (shutil.copy(built, self.folder / name) for name in ("library", "copy"))
+        self.record(cross.build("aarch64", "cross/replaced.c", "-DNAME=own"), copy, library)
+        self.assertEqual(self.functions()["old"]["calls"], 1)
+
+
 class Refusals(QemuTest):
     def refuse(self, *arguments, status=125, **options):
         result = self.execute(self.backtrail, "record", "-o", self.trail, *arguments,

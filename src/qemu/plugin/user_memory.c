@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/maps_line.h"
 #include "qemu/plugin/user.h"
 #include "trail/lock.h"
 
@@ -70,26 +72,40 @@ bool user_read_string(uint64_t address, char *out, size_t room)
 	return false;
 }
 
+/* `start` is where the file's first byte is mapped, in QEMU's addresses, or 0. */
+static void describe_file(const struct maps_line *line, uint64_t start, struct user_file *out)
+{
+	snprintf(out->path, sizeof(out->path), "%s", line->path);
+	struct stat status;
+	if (!line->is_deleted && stat(line->path, &status) == 0) {
+		out->size = (uint64_t)status.st_size;
+		out->modified = (uint64_t)status.st_mtim.tv_sec * 1000000000 +
+				(uint64_t)status.st_mtim.tv_nsec;
+	}
+	if (start && start >= user.guest_base)
+		user_read(start - user.guest_base, out->start, sizeof(out->start));
+}
+
 /* Leaves the results alone if the kernel does not say. */
-static void find_mapping(uint64_t address, struct user_region *out, char path[PATH_BYTES])
+static void find_mapping(uint64_t address, struct user_region *out, struct user_file *file)
 {
 	FILE *maps = fopen("/proc/thread-self/maps", "re");
-	AUTO_FREE char *line = NULL;
+	AUTO_FREE char *text = NULL;
 	size_t capacity = 0;
 	uint64_t wanted = user.guest_base + address;
-	while (maps && getline(&line, &capacity, maps) > 0) {
-		char *rest;
-		uint64_t start = strtoull(line, &rest, 16);
-		uint64_t end = strtoull(rest + 1, &rest, 16);
-		if (wanted < start || wanted >= end)
+	struct maps_line line, first = {0};
+	while (maps && getline(&text, &capacity, maps) > 0 && maps_line_parse(text, &line)) {
+		if (line.inode && line.offset == 0)
+			first = line;
+		if (wanted < line.start || wanted >= line.end)
 			continue;
-		uint64_t offset = strtoull(rest + sizeof(" rwxp"), &rest, 16);
-		const char *file = strchr(rest, '/');
-		if (file)
-			snprintf(path, PATH_BYTES, "%.*s", (int)strcspn(file, "\n"), file);
-		if (start >= user.guest_base)
-			*out = (struct user_region){start - user.guest_base, end - start,
-						    file ? offset : 0};
+		bool is_file = *line.path == '/';
+		if (line.start >= user.guest_base)
+			*out = (struct user_region){line.start - user.guest_base,
+						    line.end - line.start,
+						    is_file ? line.offset : 0};
+		if (is_file)
+			describe_file(&line, first.inode == line.inode ? first.start : 0, file);
 		break;
 	}
 	if (maps)
@@ -132,13 +148,14 @@ static void log_mapping(enum trail_event_kind kind, struct live_region region)
 
 static struct live_region add_region(uint64_t address)
 {
-	char path[PATH_BYTES] = "";
+	struct user_file file = {0};
 	struct user_region region = {address & -PAGE_BYTES, PAGE_BYTES, 0};
-	find_mapping(address, &region, path);
+	find_mapping(address, &region, &file);
 	keep_clear_of_others(&region, address);
-	blocks_log_record(USER_REGION, &region, sizeof(region), path, strlen(path));
+	size_t file_bytes = *file.path ? offsetof(struct user_file, path) + strlen(file.path) : 0;
+	blocks_log_record(USER_REGION, &region, sizeof(region), &file, file_bytes);
 	struct live_region live = {region.address, region.address + region.size, ++regions.count,
-				   *path};
+				   *file.path};
 	add_live(live);
 	if (user_thread.log)
 		user_arrive(address);

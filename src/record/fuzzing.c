@@ -35,7 +35,7 @@ static void search_section(Elf *elf, Elf_Scn *section, struct function_search *s
 			continue;
 		if (strcmp(found, search->name) == 0) {
 			search->named = symbol.st_value;
-		} else if (!search->is_exact && !strstr(found, ".cold") &&
+		} else if (!search->is_exact && !symbol_is_fragment(found) &&
 			   symbol_matches(found, search->name)) {
 			search->is_ambiguous |= search->meant && search->meant != symbol.st_value;
 			search->meant = symbol.st_value;

@@ -110,12 +110,6 @@ static void add_probe(struct triggers *triggers, struct resolved_module *module,
 		triggers->crowded |= probe.triggers;
 }
 
-/* Compilers split these off a function. Entering one is not a call of it. */
-static bool is_fragment(const char *name)
-{
-	return strstr(name, ".cold") || strstr(name, ".part");
-}
-
 static void find_functions(struct triggers *triggers, const struct image *image,
 			   struct resolved_module *module)
 {
@@ -128,7 +122,7 @@ static void find_functions(struct triggers *triggers, const struct image *image,
 					     items[i].resolver};
 		FOR_EACH_TRIGGER (index, triggers->plan.functions) {
 			const char *pattern = triggers->items[index].when.function;
-			if (is_fragment(items[i].name) == is_fragment(pattern) &&
+			if (symbol_is_fragment(items[i].name) == symbol_is_fragment(pattern) &&
 			    symbol_matches(items[i].name, pattern))
 				probe.triggers |= 1u << index;
 		}

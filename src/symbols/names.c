@@ -74,6 +74,11 @@ bool symbol_matches(const char *symbol, const char *pattern)
 	return matches_in_any_scope(bare, pattern);
 }
 
+bool symbol_is_fragment(const char *symbol)
+{
+	return strstr(symbol, ".cold") || strstr(symbol, ".part");
+}
+
 static int compare_strings(const void *left, const void *right)
 {
 	return strcmp(left, right);

@@ -16,6 +16,9 @@ bool name_matches(const char *name, const char *pattern);
  * ".isra.0", without parameters, or without leading scopes. */
 bool symbol_matches(const char *symbol, const char *pattern);
 
+/* Whether a compiler split it off a function. Entering one is not a call of that function. */
+bool symbol_is_fragment(const char *symbol);
+
 /* Keeps one copy of each string. `*pool` starts as NULL. Takes `text`, which may be NULL. */
 const char *name_intern(void **pool, char *text);
 void name_pool_release(void **pool);

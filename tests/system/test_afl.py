@@ -63,7 +63,9 @@ class Afl(SystemTest):
     def test_runs_begin_at_a_function_with_a_cpp_name(self):
         source = self.write_program("two.cc", b"""
             int twin(int) { return 0; } int twin(long) { return 0; }
-            int parse(int n) { while (n--) twin(n); return 0; }
+            int rest(int n) asm("_Z5parsei.part.0");
+            int rest(int n) { while (n--) twin(n); return 0; }
+            int parse(int n) { return rest(n); }
             int main() { for (long i = 0; i < 99; i++) twin(i); return parse(3); }""")
         self.execute("g++", "-o", "two", source)
         self.assertIn(99, self.edges("./two").values())

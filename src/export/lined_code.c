@@ -2,7 +2,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
+
+#include "symbols/image.h"
 
 /* Past either, a module is read only when its turn comes. */
 #define EARLY_MAPS_MAX 32u
@@ -59,7 +60,7 @@ static void warn_of_no_lines(struct sum *sum, const struct export_job *job, cons
 {
 	size_t known = sum->things.text_count;
 	ledger_text(&sum->things, path, "");
-	if (sum->things.text_count > known && strncmp(path, "/usr/", 5) != 0)
+	if (sum->things.text_count > known && image_is_users_own(path))
 		job->warn("%s is left out, since it has no source lines", path);
 }
 

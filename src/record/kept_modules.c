@@ -1,22 +1,10 @@
 #include "record/kept_modules.h"
 
-#include <string.h>
-
-#include "base/array.h"
 #include "symbols/image.h"
 #include "trail/attachment.h"
 
 /* The program waits while it is compressed. */
 #define KEPT_BYTES_MAX (64u << 20)
-
-static bool is_users_own(const char *path)
-{
-	static const char *const system[] = {"/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/"};
-	for (size_t i = 0; i < ARRAY_LENGTH(system); i++)
-		if (strncmp(path, system[i], strlen(system[i])) == 0)
-			return strncmp(path, "/usr/src/", strlen("/usr/src/")) == 0;
-	return path[0] == '/';
-}
 
 static struct trail_error *append(void *writer, const struct sealed_chunk *sealed)
 {
@@ -26,7 +14,7 @@ static struct trail_error *append(void *writer, const struct sealed_chunk *seale
 struct trail_error *kept_module_write(struct trail_writer *writer,
 				      const struct trail_module *module, uint32_t id)
 {
-	if (!is_users_own(module->path) || module->file_size > KEPT_BYTES_MAX)
+	if (!image_is_users_own(module->path) || module->file_size > KEPT_BYTES_MAX)
 		return NULL;
 	struct image image = {0};
 	trail_error_destroy(image_open(module, &image));

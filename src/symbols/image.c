@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "symbols/regular_file.h"
@@ -61,6 +62,15 @@ bool image_describe_start(void *bytes, size_t size, struct trail_module *out)
 		read_build_id(elf, out);
 	elf_end(elf);
 	return is_elf;
+}
+
+bool image_is_users_own(const char *path)
+{
+	static const char *const system[] = {"/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/"};
+	for (size_t i = 0; i < ARRAY_LENGTH(system); i++)
+		if (strncmp(path, system[i], strlen(system[i])) == 0)
+			return strncmp(path, "/usr/src/", strlen("/usr/src/")) == 0;
+	return path[0] == '/';
 }
 
 size_t image_own_vdso(const void **bytes, struct trail_module *module)
@@ -177,8 +187,8 @@ static struct trail_error *open_binary(const struct trail_module *module, struct
 	Elf *elf = NULL;
 	struct trail_error *error = open_elf(module->path, &file, &elf);
 	bool is_unchanged = file.size == module->file_size && file.modified == module->modified;
-	/* It never was ELF: an imported PE file, or a dump of memory. */
-	if (error && file.size && is_unchanged)
+	image->is_not_elf = error && file.size && is_unchanged;
+	if (image->is_not_elf)
 		trail_error_destroy(TAKE(error));
 	if (!elf)
 		return error;

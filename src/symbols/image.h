@@ -17,7 +17,7 @@ struct image_segment {
 	bool is_code;
 };
 
-/* At least one of `binary` and `debug` is set. */
+/* At least one of `binary` and `debug` is set, unless `is_not_elf`. */
 struct image {
 	Elf *binary;
 	Elf *debug;
@@ -27,7 +27,11 @@ struct image {
 	uint32_t module;
 	struct image_segment *segments;
 	size_t segment_count;
+	bool is_not_elf; /* a PE file, a dump of memory, or code with only names */
 };
+
+/* Whether the file lies outside the folders that the system's packages fill. */
+bool image_is_users_own(const char *path);
 
 /* Gives the size of this process's vDSO, or 0, and sets the module's build id. */
 size_t image_own_vdso(const void **bytes, struct trail_module *module);

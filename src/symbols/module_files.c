@@ -19,7 +19,7 @@ struct module_file module_file(struct symbols *symbols, uint32_t module, enum at
 				       ".gnu_debugaltlink", &header);
 	uint64_t offset = image->segment_count ? image->segments[0].offset : 0;
 	struct module_file file = role == ATTACHMENT_BINARY
-					  ? file_of(image->binary, true)
+					  ? file_of(image->binary, !image->is_not_elf)
 					  : file_of(image->debug, has_link && !has_dwarf);
 	symbols_unlock(symbols, module);
 	if (role != ATTACHMENT_SHARED_DEBUG)

@@ -176,6 +176,7 @@ static void load(const struct symbols *symbols, struct module *module)
 		warn(symbols, trail_names_read(symbols->trail, module->id, &module->names),
 		     "some compiled code is named by address");
 	bool uses_names = module->is_anonymous || module->names.count;
+	module->image.is_not_elf = uses_names;
 	if (!uses_names && module->recorded)
 		warn(symbols, image_open_in(symbols->trail, module->recorded, &module->image),
 		     "its code is named by offset until the recorded file is back");

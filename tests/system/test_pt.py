@@ -225,6 +225,7 @@ class Raw(PtTest):
         self.execute(*self.importing(*self.images, "-"), input=trace)
         self.assert_same(self.addresses(), ran)
         self.assertEqual(self.read("report").stderr, b"")
+        self.assertEqual(json.loads(self.read("pack", "--json").stdout)["missing"], [])
 
     def test_a_process_with_no_image_is_gaps(self):
         trace, ran = self.finished_trace()

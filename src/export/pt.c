@@ -259,7 +259,8 @@ static struct trail_error *run_earliest(struct pt_export *export)
 	struct trail_error *err =
 		run_slice(export, export->active[chosen], second + QUANTUM_NANOSECONDS, &has_ended);
 	export->job->progress(export->job->instructions - before);
-	if (has_ended)
+	/* One that ran ahead waits, so that threads end in the order in which they did. */
+	if (has_ended && export->active[chosen]->thread.time <= second)
 		end_runner(export, chosen);
 	return err;
 }

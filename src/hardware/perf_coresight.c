@@ -396,7 +396,8 @@ struct trail_error *perf_coresight_create(struct perf_world *world, struct bytes
 					  struct perf_decoder **out)
 {
 	static const struct perf_decoder_kind kind = {
-		prepare, add_queue, take_id, begin, feed, end, flush, finish, destroy, .unit = 1};
+		prepare, add_queue, take_id,	       begin, feed, end, flush, finish,
+		destroy, .unit = 1, .mixes_cpus = true};
 	uint64_t version = get_u64(&words);
 	uint32_t count = get_u32(&words);
 	uint32_t pmu_type = get_u32(&words);

@@ -33,8 +33,10 @@ struct perf_decoder_kind {
 	/* Both are called for each queue, and then with NULL. The first sets the totals. */
 	struct trail_error *(*finish)(struct perf_decoder *decoder, struct perf_queue *queue);
 	void (*destroy)(struct perf_decoder *decoder, struct perf_queue *queue);
-	size_t unit;	/* pieces are multiples of this many bytes */
-	bool has_times; /* of its own, which say whose each part of it is */
+	size_t unit;	 /* pieces are multiples of this many bytes */
+	bool has_times;	 /* of its own, which say whose each part of it is */
+	bool mixes_cpus; /* one queue may hold the trace of others, so it numbers the streams itself
+			  */
 };
 
 /* `words` are those of AUXTRACE_INFO. */

@@ -72,3 +72,30 @@ void perf_schedule_delay(struct perf_schedule *schedule, uint64_t number, uint64
 			turn->event->time = turn->time;
 	}
 }
+
+void perf_schedule_mark_traced(const struct perf_schedule *schedule, struct perf_tasks *tasks)
+{
+	for (size_t i = schedule->first; i < schedule->end; i++)
+		perf_tasks_mark_traced(tasks, schedule->turns[i].tid);
+}
+
+struct trail_error *perf_schedule_keep_events(struct perf_schedule *schedule,
+					      const struct perf_tasks *tasks)
+{
+	struct perf_schedule kept = {0};
+	struct trail_error *err = NULL;
+	for (size_t i = schedule->first; i < schedule->end && !err; i++) {
+		const struct perf_turn *turn = &schedule->turns[i];
+		if (!turn->event || !perf_tasks_is_traced(tasks, turn->tid))
+			continue;
+		if (!kept.has_begun || kept.running != turn->tid)
+			err = perf_schedule_switch(&kept, turn->time, turn->tid);
+		err = err ? err : perf_schedule_add_event(&kept, *turn->event);
+		if (!err &&
+		    (i + 1 == schedule->end || !turn[1].event || turn[1].time != turn->time))
+			err = perf_schedule_switch(&kept, turn->time, PERF_NONE);
+	}
+	perf_schedule_release(schedule);
+	*schedule = kept;
+	return err;
+}

@@ -35,6 +35,13 @@ struct trail_error *perf_schedule_add_event(void *context, struct trail_event ev
 /* Puts off the turns from that number on, that are still here, until that time. */
 void perf_schedule_delay(struct perf_schedule *schedule, uint64_t number, uint64_t time);
 
+/* For a CPU that has trace: marks the processes of its turns. */
+void perf_schedule_mark_traced(const struct perf_schedule *schedule, struct perf_tasks *tasks);
+
+/* For a CPU that has none: keeps only the events of marked processes, in turns of no length. */
+struct trail_error *perf_schedule_keep_events(struct perf_schedule *schedule,
+					      const struct perf_tasks *tasks);
+
 /* The oldest, or NULL. */
 static inline const struct perf_turn *perf_schedule_peek(const struct perf_schedule *schedule)
 {

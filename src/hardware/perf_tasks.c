@@ -160,6 +160,19 @@ struct trail_error *perf_tasks_get(struct perf_tasks *tasks, uint32_t pid, uint3
 	return err;
 }
 
+void perf_tasks_mark_traced(struct perf_tasks *tasks, uint32_t tid)
+{
+	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);
+	if (thread)
+		thread->process->is_traced = true;
+}
+
+bool perf_tasks_is_traced(const struct perf_tasks *tasks, uint32_t tid)
+{
+	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);
+	return thread && thread->process->is_traced;
+}
+
 struct task perf_tasks_at(const struct perf_tasks *tasks, uint32_t tid, uint64_t time)
 {
 	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);

@@ -14,6 +14,7 @@ struct perf_process {
 	size_t mapping_count;
 	char *program;		 /* the first file mapped since its exec; or NULL */
 	bool has_execed;	 /* and no event has said so yet */
+	bool is_traced;		 /* it has had a turn on a CPU that has trace */
 	struct bytes_out untold; /* struct space_mapping: those that no event has told of yet */
 	struct perf_process *next;
 };
@@ -37,6 +38,10 @@ void perf_tasks_destroy(struct perf_tasks *tasks);
 /* The thread that has the id now, which is made up if it is new. `pid` may be PERF_NONE. */
 struct trail_error *perf_tasks_get(struct perf_tasks *tasks, uint32_t pid, uint32_t tid,
 				   struct perf_thread **out);
+
+/* Both are about the process of the thread that has the id now, if any has. */
+void perf_tasks_mark_traced(struct perf_tasks *tasks, uint32_t tid);
+bool perf_tasks_is_traced(const struct perf_tasks *tasks, uint32_t tid);
 
 /* Who had the id then. PERF_NONE, and a thread that is unknown, have only the shared space. */
 struct task perf_tasks_at(const struct perf_tasks *tasks, uint32_t tid, uint64_t time);

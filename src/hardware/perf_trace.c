@@ -195,6 +195,8 @@ static struct trail_error *run(struct perf_trace *trace, struct queue *queue, ui
 	struct trail_error *err = renews || !schedule->has_begun || schedule->running != tid
 					  ? perf_schedule_switch(schedule, time, tid)
 					  : NULL;
+	if (thread && queue->public.stream)
+		thread->process->is_traced = true;
 	while (trace->world->setup.is_live && !queue->public.stream && !queue->has_fragments &&
 	       schedule->end - schedule->first > IDLE_TURNS_MAX)
 		perf_schedule_drop(schedule);
@@ -282,6 +284,8 @@ static struct trail_error *take_fragment(struct perf_trace *trace, struct queue 
 	if (in.failed || trace->decoder->is_snapshot ||
 	    fragment.size > UINT64_MAX - fragment.offset)
 		return NULL;
+	if (fragment.size)
+		perf_tasks_mark_traced(trace->world->tasks, record->tid);
 	queue->has_fragments = true;
 	queue->has_lost_records = false;
 	queue->is_owed_trace |= fragment.size || (fragment.public.flags & PERF_AUX_FLAG_TRUNCATED);
@@ -371,6 +375,12 @@ struct trail_error *perf_trace_add_cut(struct perf_trace *trace)
 	return err;
 }
 
+static void number_stream(struct perf_trace *trace, struct queue *queue)
+{
+	bool by_cpu = trace->world->setup.is_live && !trace->is_per_thread;
+	queue->public.stream = by_cpu ? queue->key + 1 : ++trace->stream_count;
+}
+
 /* With all the trace at hand, streams are numbered with none left out. */
 static void number_streams(struct perf_trace *trace)
 {
@@ -379,8 +389,8 @@ static void number_streams(struct perf_trace *trace)
 		if (queue->public.stream ||
 		    !(queue->is_owed_trace || perf_buffers_peek(&queue->buffers)))
 			continue;
-		bool by_cpu = trace->world->setup.is_live && !trace->is_per_thread;
-		queue->public.stream = by_cpu ? queue->key + 1 : ++trace->stream_count;
+		number_stream(trace, queue);
+		perf_schedule_mark_traced(&queue->public.schedule, trace->world->tasks);
 	}
 }
 
@@ -408,6 +418,23 @@ static struct trail_error *decode_fragments(struct perf_trace *trace, bool is_en
 	return err;
 }
 
+/* A process may exec, map a file or exit on a CPU that never has any trace. */
+static struct trail_error *keep_lone_events(struct perf_trace *trace, struct queue *queue)
+{
+	const struct perf_decoder_kind *kind = trace->decoder->kind;
+	if (queue->public.stream || trace->is_per_thread || trace->world->is_timeless ||
+	    kind->mixes_cpus)
+		return NULL;
+	struct trail_error *err =
+		perf_schedule_keep_events(&queue->public.schedule, trace->world->tasks);
+	if (err || !perf_schedule_peek(&queue->public.schedule))
+		return err;
+	number_stream(trace, queue);
+	struct perf_fragment empty = {UINT64_MAX, PERF_NONE, .flags = queue->public.flags};
+	err = kind->begin(trace->decoder, &queue->public, &empty);
+	return err ? err : kind->end(trace->decoder, &queue->public, &empty, NULL);
+}
+
 static struct trail_error *finish(struct perf_trace *trace)
 {
 	const struct perf_decoder_kind *kind = trace->decoder->kind;
@@ -416,9 +443,10 @@ static struct trail_error *finish(struct perf_trace *trace)
 	for (size_t i = 0; i < trace->queue_count && !err; i++) {
 		struct queue *queue = trace->queues[i];
 		lacks_data |= queue->is_owed_trace && !queue->buffers.count;
+		err = keep_lone_events(trace, queue);
 		if (queue->has_lost_records)
 			queue->public.loss = PERF_LOST_RECORDS;
-		err = kind->finish(trace->decoder, &queue->public);
+		err = err ? err : kind->finish(trace->decoder, &queue->public);
 	}
 	if (lacks_data)
 		import_warn(trace->world->import, "%s lacks %s", trace->world->setup.name,

@@ -210,6 +210,20 @@ class BranchTrace(HardwareTest):
         self.assert_same([words(int(a, 16), int(b, 16), 0)
                           for a, b in re.findall(rb"(\w+) => +(\w+)", script)], self.branches)
 
+    def test_an_exec_on_a_cpu_with_no_trace(self):
+        capture = self.capture()
+        capture.execute(9, "untraced", cpu=2)
+        capture.map(9, 0x1000, 0x1000, 0, "/gone/untraced", cpu=2)
+        capture.trace(b"".join(self.branches), 7, cpu=1)
+        for source, data in ((self.write("perf.data", capture.file()), b""),
+                             ("-", capture.piped())):
+            self.imports(source, input=data)
+            [thread] = self.assert_whole()["threads"]
+            self.assert_same_threads(self.by_thread(), {7: self.expected})
+            self.assertIn(("exec", str(BTS_PROGRAM)), [
+                (item["event"], item.get("text"))
+                for item in self.items("--events", "--stream", str(thread["id"]))])
+
     def test_processes_that_share_and_change_cpus(self):
         capture = self.capture()
         capture.fork(7, 8, 8)

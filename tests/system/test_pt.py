@@ -121,6 +121,21 @@ class Export(PtTest):
         self.assertTrue(short)
         self.assertLessEqual(short, self.threads_with_gaps())
 
+    @cases({"file": "moved.data", "pipe": "-"})
+    def test_an_exec_on_a_cpu_with_no_trace(self, source):
+        expected = self.export([PROGRAMS / "odd_control"])
+        piped = self.read("export", "--format", "pt").stdout
+        first = next(each.whole for each in perf_data.records_of(piped)
+                     if each.kind == perf_data.MMAP2)
+        moved = piped.replace(first, first[:-16] + perf_data.words(7) + first[-8:])
+        self.write("moved.data", moved)
+        self.execute(*self.importing(source), input=moved)
+        self.assert_same_threads(self.by_thread(), expected)
+        [thread] = self.info()["threads"]
+        events = [item["event"] for item in self.items("--events", "--stream", str(thread["id"]))
+                  if item.get("text", "").endswith("/odd_control")]
+        self.assertEqual(events, ["exec", "map"])
+
     def test_many_rounds_through_a_pipe(self):
         self.record("lua5.4", "-e", "local t = {} for i = 1, 2e5 do t[i % 99] = tostring(i) end")
         expected = self.info()["instructions"], self.functions()

@@ -151,7 +151,7 @@ static struct trail_error *plan_trace(const struct live_request *request, struct
 					 .exclude_hv = true};
 	struct perf_event *trace = &plan->events[plan->event_count++];
 	struct perf_event *sideband = &plan->events[plan->event_count++];
-	*trace = (struct perf_event){common, ""};
+	*trace = (struct perf_event){.attr = common};
 	snprintf(trace->name, sizeof(trace->name), "%s", sources[request->source].pmu);
 	trace->attr.type = (uint32_t)number_in(read_pmu(request, "type"), 10);
 	trace->attr.sample_period = 1;
@@ -159,7 +159,7 @@ static struct trail_error *plan_trace(const struct live_request *request, struct
 		trace->attr.config = pt_config(request);
 	else if (request->source == LIVE_CORESIGHT)
 		trace->attr.config = term_bits(request, "contextid");
-	*sideband = (struct perf_event){common, "dummy"};
+	*sideband = (struct perf_event){.attr = common, .name = "dummy"};
 	sideband->attr.type = PERF_TYPE_SOFTWARE;
 	sideband->attr.config = PERF_COUNT_SW_DUMMY;
 	sideband->attr.context_switch = true;

@@ -306,7 +306,7 @@ static struct trail_error *finish_queue(struct perf_coresight *coresight, struct
 		if (err)
 			return err;
 		queue->track = coresight_track(unit->source);
-		queue->loss = queue->loss ? queue->loss : "the capture has no trace of its CPU";
+		queue->loss = queue->loss ? queue->loss : PERF_NO_TRACE;
 	}
 	if (queue->track)
 		perf_queue_finish(queue);

@@ -65,6 +65,7 @@ struct trail_error *perf_facts_add_event(struct perf_facts *facts, struct bytes_
 	struct perf_event *event = memset(&facts->events[facts->event_count], 0, sizeof(*event));
 	memcpy(&event->attr, attr.next, MIN(attr.left, sizeof(event->attr)));
 	perf_attr_little_endian(&event->attr);
+	event->id_count = ids.left / sizeof(uint64_t);
 	while (ids.left >= sizeof(uint64_t)) {
 		struct known_id known = {get_u64(&ids), (uint32_t)facts->event_count, PERF_NONE};
 		put_bytes(&facts->ids, &known, sizeof(known));
@@ -193,6 +194,10 @@ struct trail_error *perf_facts_add_feature(struct perf_facts *facts, uint64_t fe
 		return read_text(&in, &facts->host);
 	case PERF_FEATURE_ARCH:
 		return read_isa(facts, in);
+	case PERF_FEATURE_NRCPUS:
+		get_u32(&in); /* those that could be online */
+		facts->online_cpus = get_u32(&in);
+		return NULL;
 	case PERF_FEATURE_CPUID:
 		return read_text(&in, &facts->cpuid);
 	case PERF_FEATURE_CMDLINE:

@@ -19,6 +19,7 @@
 struct perf_event {
 	struct perf_event_attr attr;
 	char name[PERF_EVENT_NAME_BYTES]; /* empty unless the capture gives one */
+	size_t id_count;		  /* one for each CPU and thread that it was opened on */
 };
 
 struct perf_build_id {
@@ -36,7 +37,8 @@ struct perf_facts {
 	void *build_ids; /* a tree, by path */
 
 	enum trail_isa isa;
-	char *host; /* may be NULL, as may the next two */
+	uint32_t online_cpus; /* 0 if unknown */
+	char *host;	      /* may be NULL, as may the next two */
 	char *cpuid;
 	char **command;
 };

@@ -6,6 +6,7 @@
 #include "hardware/perf_schedule.h"
 
 #define PERF_OVERWRITTEN "the ring has overwritten it"
+#define PERF_NO_TRACE "the capture has no trace of its CPU"
 
 /* What the hardware wrote between starting and stopping once. */
 struct perf_fragment {

@@ -80,17 +80,21 @@ void perf_schedule_mark_traced(const struct perf_schedule *schedule, struct perf
 }
 
 struct trail_error *perf_schedule_keep_events(struct perf_schedule *schedule,
-					      const struct perf_tasks *tasks)
+					      const struct perf_tasks *tasks, const char *loss)
 {
 	struct perf_schedule kept = {0};
 	struct trail_error *err = NULL;
 	for (size_t i = schedule->first; i < schedule->end && !err; i++) {
 		const struct perf_turn *turn = &schedule->turns[i];
-		if (!turn->event || !perf_tasks_is_traced(tasks, turn->tid))
+		if (!(turn->event || loss) || !perf_tasks_is_traced(tasks, turn->tid))
 			continue;
 		if (!kept.has_begun || kept.running != turn->tid)
 			err = perf_schedule_switch(&kept, turn->time, turn->tid);
-		err = err ? err : perf_schedule_add_event(&kept, *turn->event);
+		struct trail_event gap = {.kind = TRAIL_EVENT_GAP,
+					  .time = turn->time,
+					  .text = loss,
+					  .gap.reason = TRAIL_GAP_LOST};
+		err = err ? err : perf_schedule_add_event(&kept, turn->event ? *turn->event : gap);
 		if (!err &&
 		    (i + 1 == schedule->end || !turn[1].event || turn[1].time != turn->time))
 			err = perf_schedule_switch(&kept, turn->time, PERF_NONE);

@@ -38,9 +38,10 @@ void perf_schedule_delay(struct perf_schedule *schedule, uint64_t number, uint64
 /* For a CPU that has trace: marks the processes of its turns. */
 void perf_schedule_mark_traced(const struct perf_schedule *schedule, struct perf_tasks *tasks);
 
-/* For a CPU that has none: keeps only the events of marked processes, in turns of no length. */
+/* For a CPU that has none: keeps only the events of marked processes, in turns of no length.
+ * With a `loss`, each of their turns is a gap too. */
 struct trail_error *perf_schedule_keep_events(struct perf_schedule *schedule,
-					      const struct perf_tasks *tasks);
+					      const struct perf_tasks *tasks, const char *loss);
 
 /* The oldest, or NULL. */
 static inline const struct perf_turn *perf_schedule_peek(const struct perf_schedule *schedule)

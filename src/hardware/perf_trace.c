@@ -418,6 +418,14 @@ static struct trail_error *decode_fragments(struct perf_trace *trace, bool is_en
 	return err;
 }
 
+/* As after `perf record -C`. Gives how many CPUs were traced, or 0 unless that is too few. */
+static size_t few_cpus(const struct perf_trace *trace)
+{
+	const struct perf_facts *facts = trace->world->facts;
+	const struct perf_event *event = perf_facts_event_of_type(facts, trace->decoder->pmu_type);
+	return !trace->is_per_thread && event->id_count < facts->online_cpus ? event->id_count : 0;
+}
+
 /* A process may exec, map a file or exit on a CPU that never has any trace. */
 static struct trail_error *keep_lone_events(struct perf_trace *trace, struct queue *queue)
 {
@@ -426,7 +434,8 @@ static struct trail_error *keep_lone_events(struct perf_trace *trace, struct que
 	    kind->mixes_cpus)
 		return NULL;
 	struct trail_error *err =
-		perf_schedule_keep_events(&queue->public.schedule, trace->world->tasks);
+		perf_schedule_keep_events(&queue->public.schedule, trace->world->tasks,
+					  few_cpus(trace) ? PERF_NO_TRACE : NULL);
 	if (err || !perf_schedule_peek(&queue->public.schedule))
 		return err;
 	number_stream(trace, queue);
@@ -451,6 +460,12 @@ static struct trail_error *finish(struct perf_trace *trace)
 	if (lacks_data)
 		import_warn(trace->world->import, "%s lacks %s", trace->world->setup.name,
 			    trace->has_data ? "all the trace of some CPUs" : "any trace");
+	if (few_cpus(trace))
+		import_warn(trace->world->import,
+			    "%s traced only %zu of %u CPUs, so a thread that moved to another may "
+			    "lack instructions with no gap; pin it with taskset, or trace all CPUs",
+			    trace->world->setup.name, few_cpus(trace),
+			    trace->world->facts->online_cpus);
 	return err ? err : kind->finish(trace->decoder, NULL);
 }
 

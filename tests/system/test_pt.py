@@ -121,6 +121,19 @@ class Export(PtTest):
         self.assertTrue(short)
         self.assertLessEqual(short, self.threads_with_gaps())
 
+    def test_a_cpu_that_was_left_out(self):
+        expected = self.export(COMMANDS["processes"])
+        piped = self.read("export", "--format", "pt").stdout
+        online = perf_data.record(perf_data.FEATURE, struct.pack("<QII", perf_data.NRCPUS, 4, 3))
+        result = self.execute(*self.importing("-"), input=piped[:16] + b"".join(
+            each.whole + each.trace for each in perf_data.records_of(piped)
+            if each.kind != perf_data.AUXTRACE or each.whole[40] != 0) + online)
+        self.assert_says(result, "traced only 2 of 3 CPUs.*taskset")
+        got = self.by_thread()
+        short = {tid for tid in got if got[tid] != expected[tid]}
+        self.assertTrue(short)
+        self.assertLessEqual(short, self.threads_with_gaps())
+
     @cases({"file": "moved.data", "pipe": "-"})
     def test_an_exec_on_a_cpu_with_no_trace(self, source):
         expected = self.export([PROGRAMS / "odd_control"])

@@ -4,7 +4,8 @@ import os
 import signal
 from pathlib import Path
 
-from harness import (EXIT_RECORDER_FAILED, NOBODY, PROGRAMS, SystemTest, read_line, wait_until)
+from harness import (EXIT_RECORDER_FAILED, NOBODY, PROGRAMS, SystemTest, cases, read_line,
+                     wait_until)
 
 
 def status_of(pid):
@@ -99,6 +100,12 @@ class Attach(SystemTest):
 
         wait_until(has_woken, "the sleep ends")
         self.assertEqual(self.finish(sleeper, status=0).stdout, b"0\n")
+
+    @cases({"flow": (), "state": ("--state",)})
+    def test_a_sleep_outlasts_kicks_at_any_moment(self, options):
+        result = self.execute(self.backtrail, "record", "-o", self.trail, *options, "--",
+                              PROGRAMS / "kicked")
+        self.assertEqual(result.stdout, b"still asleep: ok\n")
 
     def test_exits_as_the_process_did(self):
         self.start_resident()

@@ -154,7 +154,8 @@ void channel_add_block(const struct code_record *record, const uint8_t *lengths,
 		if (end - SHARED_LOAD(channel->code_drained) <= CODE_RING_BYTES)
 			break;
 		bell_ring(&channel->recorder_bell);
-		bell_wait(&channel->code_bell, seen, PATIENCE_MICROSECONDS);
+		thread_wait_for_bell(thread_current(), &channel->code_bell, seen,
+				     PATIENCE_MICROSECONDS);
 	}
 
 	uint64_t at = code_ring_write(start, record, sizeof(*record));
@@ -232,9 +233,7 @@ void log_next_buffer(struct thread *thread)
 		if (next - SHARED_LOAD(channel->buffers_drained) < LOG_BUFFERS ||
 		    channel_is_abandoned(channel))
 			break;
-		uint64_t mask = thread_begin_timed_wait(thread);
-		bell_wait(&channel->runtime_bell, seen, PATIENCE_MICROSECONDS);
-		thread_end_timed_wait(thread, mask);
+		thread_wait_for_bell(thread, &channel->runtime_bell, seen, PATIENCE_MICROSECONDS);
 	}
 	if (settings.measures_costs)
 		channel->costs.waiting += costs_since(filled_at);

@@ -168,7 +168,7 @@ static bool obey_until_released(struct thread *thread)
 			SHARED_STORE(mailbox->has_order, 0);
 			bell_ring(&debug_area->debugger_bell);
 		} else {
-			bell_wait(&mailbox->bell, seen, PATIENCE_MICROSECONDS);
+			thread_wait_for_bell(thread, &mailbox->bell, seen, PATIENCE_MICROSECONDS);
 		}
 	}
 }

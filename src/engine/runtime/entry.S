@@ -143,13 +143,22 @@ ENTRY(exit_releasing_stack)
 	syscall
 
 ENTRY(return_to_registers)
+	mov %rdi, %rsp
+	lea 40(%rdi), %rbx /* its gregs */
 	mov %ss, %eax
 	push %rax
-	push 120(%rdi)
-	push 136(%rdi)
+	push 120(%rbx)
+	push 136(%rbx)
 	mov %cs, %eax
 	push %rax
-	push 128(%rdi)
+	push 128(%rbx)
+	mov $2, %edi /* SIG_SETMASK */
+	xor %edx, %edx
+	mov $8, %r10d
+	mov $__NR_rt_sigprocmask, %eax
+	syscall
+ENTRY(return_unmasked)
+	mov %rbx, %rdi
 	.set place, 0
 	.irp reg, r8, r9, r10, r11, r12, r13, r14, r15, rax, rsi, rbp, rbx, rdx, rax, rcx
 	mov place(%rdi), %\reg
@@ -157,6 +166,7 @@ ENTRY(return_to_registers)
 	.endr
 	mov 64(%rdi), %rdi
 	iretq
+ENTRY(return_unmasked_end)
 
 ENTRY(return_through_frame)
 	mov %rdi, %rsp

@@ -40,8 +40,11 @@ NORETURN void exit_releasing_stack(uint32_t *in_use, uint64_t number, uint64_t s
 void signal_restorer(void);
 NORETURN void return_through_frame(void *ucontext);
 
-/* Loads a ucontext's general registers, and nothing else. */
-NORETURN void return_to_registers(const void *gregs);
+/* Sets the signal mask and loads a ucontext's general registers. The stack below it is lost. Once
+ * the mask is set, the ucontext lies RETURN_STACK_BYTES above the stack pointer. */
+NORETURN void return_to_registers(const void *ucontext, const uint64_t *mask);
+extern const char return_unmasked[], return_unmasked_end[];
+#define RETURN_STACK_BYTES 40
 
 /* These return 0, or -EFAULT after a fault. With no `features` the last two use fxsave's layout. */
 long guarded_copy(void *to, const void *from, size_t size);

@@ -222,6 +222,18 @@ static void on_asynchronous(struct thread *thread, const siginfo_t *info, uconte
 	thread->context.attention = 1;
 }
 
+/* Kicks that come one upon another would pile their frames up, so each takes over the return that
+ * it interrupts. */
+static ucontext_t *frame_to_return_by(ucontext_t *ucontext)
+{
+	const greg_t *host = ucontext->uc_mcontext.gregs;
+	if (!is_within((uint64_t)host[REG_RIP], return_unmasked, return_unmasked_end))
+		return ucontext;
+	ucontext_t *outer = (ucontext_t *)(host[REG_RSP] + RETURN_STACK_BYTES);
+	outer->uc_sigmask.__val[0] = ucontext->uc_sigmask.__val[0];
+	return outer;
+}
+
 void signal_catch(int number, siginfo_t *info, void *ucontext)
 {
 	struct thread *thread = thread_current();
@@ -241,9 +253,16 @@ void signal_catch(int number, siginfo_t *info, void *ucontext)
 		note_fault(thread, info, host); /* int3 and the like have already run */
 	else if (on_fault(thread, info, ucontext))
 		return;
+	else if (thread_may_restart(thread))
+		thread->context.attention = 1; /* a signal could go unseen in the quiet return */
 
+	/* Our own traps, such as the steps out of a block, must not cost the guest its sleep. */
+	bool is_quiet = only_wakes(thread, info) ||
+			(from_processor && thread->context.attention && thread_may_restart(thread));
+	if (only_wakes(thread, info))
+		ucontext = frame_to_return_by(ucontext);
 	if (thread->context.attention)
 		head_for_dispatcher(thread, ucontext);
-	if (only_wakes(thread, info))
+	if (is_quiet)
 		signal_frame_return_quietly(ucontext);
 }

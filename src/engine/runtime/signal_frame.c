@@ -268,8 +268,7 @@ void signal_frame_return_quietly(const void *ucontext)
 {
 	const struct kernel_ucontext *frame = ucontext;
 	guarded_load_vectors(frame->machine.fpregs, vectors.features);
-	signal_set_real_mask(frame->mask);
-	return_to_registers(frame->machine.gregs);
+	return_to_registers(frame, &frame->mask);
 }
 
 void signal_frame_go_native(struct thread *thread, const siginfo_t *last)

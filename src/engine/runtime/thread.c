@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "engine/bell.h"
-
 #define STACK_BYTES (16 * PAGE_BYTES)
 #define SIGNAL_STACK_BYTES (12 * PAGE_BYTES)
 
@@ -123,7 +121,7 @@ void thread_adopt(struct thread *thread)
 	thread->tid = (uint32_t)SYS(gettid);
 }
 
-static bool may_restart(const struct thread *thread)
+bool thread_may_restart(const struct thread *thread)
 {
 	return thread->context.registers[RAX] == SYS_restart_syscall;
 }
@@ -131,15 +129,23 @@ static bool may_restart(const struct thread *thread)
 uint64_t thread_begin_timed_wait(const struct thread *thread)
 {
 	uint64_t mask = UINT64_MAX;
-	if (may_restart(thread))
+	if (thread_may_restart(thread))
 		SYS(rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof(mask));
 	return mask;
 }
 
 void thread_end_timed_wait(const struct thread *thread, uint64_t mask)
 {
-	if (may_restart(thread))
+	if (thread_may_restart(thread))
 		SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+}
+
+void thread_wait_for_bell(const struct thread *thread, struct bell *bell, uint32_t seen,
+			  long microseconds)
+{
+	uint64_t mask = thread_begin_timed_wait(thread);
+	bell_wait(bell, seen, microseconds);
+	thread_end_timed_wait(thread, mask);
 }
 
 bool thread_has_space_to_itself(const struct process *process)

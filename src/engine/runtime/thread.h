@@ -6,6 +6,7 @@
 
 #include "agent/collect.h"
 #include "engine/attachment.h"
+#include "engine/bell.h"
 #include "engine/runtime/entry.h"
 
 #define SIGNAL_COUNT 64
@@ -143,10 +144,15 @@ struct thread *thread_allocate(void);
 /* Makes it the calling thread's: %gs and the signal stack. Signals must be blocked. */
 void thread_adopt(struct thread *thread);
 
+/* Whether it is about to go on with an interrupted wait, whose end only the kernel knows. */
+bool thread_may_restart(const struct thread *thread);
+
 /* A signal that interrupts a timed wait of ours makes the kernel forget the guest's, if that is yet
  * to be restarted. So these go around ours, and then hold signals back. */
 uint64_t thread_begin_timed_wait(const struct thread *thread);
 void thread_end_timed_wait(const struct thread *thread, uint64_t mask);
+void thread_wait_for_bell(const struct thread *thread, struct bell *bell, uint32_t seen,
+			  long microseconds);
 
 bool thread_has_space_to_itself(const struct process *process);
 

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DELETED " (deleted)"
-
 /* Moves past the number, and past the separator, which must follow unless the text ends there. */
 static bool take_number(char **text, int base, char separator, uint64_t *out)
 {
@@ -31,10 +29,10 @@ bool maps_line_parse(char *text, struct maps_line *out)
 		return false;
 	line.path = text += strspn(text, " ");
 	size_t length = strlen(text);
-	line.is_deleted =
-		length > strlen(DELETED) && strcmp(text + length - strlen(DELETED), DELETED) == 0;
+	line.is_deleted = length > strlen(MAPS_DELETED) &&
+			  strcmp(text + length - strlen(MAPS_DELETED), MAPS_DELETED) == 0;
 	if (line.is_deleted)
-		text[length - strlen(DELETED)] = '\0';
+		text[length - strlen(MAPS_DELETED)] = '\0';
 	*out = line;
 	return true;
 }

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What the kernel puts after the path of a file that is gone. */
+#define MAPS_DELETED " (deleted)"
+
 struct maps_line {
 	uint64_t start;
 	uint64_t end;

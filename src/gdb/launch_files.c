@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/file_time.h"
 #include "symbols/source_list.h"
 #include "symbols/source_text.h"
 #include "trail/attachment.h"
@@ -18,8 +19,7 @@ static bool is_unchanged(const struct trail_module *module)
 {
 	struct stat status;
 	return stat(module->path, &status) == 0 && (uint64_t)status.st_size == module->file_size &&
-	       (uint64_t)status.st_mtim.tv_sec * NANOSECONDS + (uint64_t)status.st_mtim.tv_nsec ==
-		       module->modified;
+	       file_time(status.st_mtim) == module->modified;
 }
 
 /* A path from a trail must not end a command, or be taken for two. */

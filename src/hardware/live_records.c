@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
+#include "base/maps_line.h"
 #include "symbols/image.h"
 
 #define PROC_PATH_BYTES 64
-#define DELETED " (deleted)"
 
 static void put_record(struct bytes_out *records, uint32_t type, uint16_t misc,
 		       struct bytes_in body, struct bytes_in ids)
@@ -90,26 +90,21 @@ static void find_build_id(pid_t tid, struct mapping_body *body)
 		try_build_id(path, body);
 	}
 	size_t length = strlen(body->path);
-	if (body->build_id_size && length > strlen(DELETED) &&
-	    strcmp(body->path + length - strlen(DELETED), DELETED) == 0)
-		body->path[length - strlen(DELETED)] = '\0';
+	if (body->build_id_size && length > strlen(MAPS_DELETED) &&
+	    strcmp(body->path + length - strlen(MAPS_DELETED), MAPS_DELETED) == 0)
+		body->path[length - strlen(MAPS_DELETED)] = '\0';
 }
 
-/* A line is START-END ACCESS OFFSET DEVICE INODE PATH. */
-static void describe_mapping(pid_t pid, pid_t tid, char *line, struct bytes_in ids,
+static void describe_mapping(pid_t pid, pid_t tid, char *text, struct bytes_in ids,
 			     struct bytes_out *records)
 {
-	struct mapping_body body = {pid, pid, strtoull(line, &line, 16), .protection = PROT_EXEC};
-	body.size = strtoull(line + 1, &line, 16) - body.address;
-	if (strlen(line) < sizeof(" rwxp") || line[3] != 'x')
+	struct maps_line line;
+	if (!maps_line_parse(text, &line) || line.permissions[2] != 'x')
 		return;
-	body.offset = strtoull(line + strlen(" rwxp"), &line, 16);
-	for (int field = 0; field < 2; field++) {
-		line += strspn(line, " ");
-		line += strcspn(line, " \n");
-	}
-	line += strspn(line, " ");
-	snprintf(body.path, sizeof(body.path), "%.*s", (int)strcspn(line, "\n"), line);
+	struct mapping_body body = {
+		pid, pid, line.start, line.end - line.start, line.offset, .protection = PROT_EXEC};
+	snprintf(body.path, sizeof(body.path), "%s%s", line.path,
+		 line.is_deleted ? MAPS_DELETED : "");
 	if (*body.path == '/')
 		find_build_id(tid, &body);
 	size_t size = sizeof(body) - sizeof(body.path) + strlen(body.path) + 1;

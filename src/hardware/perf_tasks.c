@@ -71,6 +71,12 @@ static struct perf_thread *find(const struct perf_tasks *tasks, uint32_t tid)
 	return found ? *found : NULL;
 }
 
+/* PERF_NONE names no thread. */
+static const struct perf_thread *find_named(const struct perf_tasks *tasks, uint32_t tid)
+{
+	return tid == PERF_NONE ? NULL : find(tasks, tid);
+}
+
 static uint64_t time_now(const struct perf_tasks *tasks)
 {
 	return tasks->world->is_timeless ? 0 : tasks->world->now;
@@ -162,20 +168,20 @@ struct trail_error *perf_tasks_get(struct perf_tasks *tasks, uint32_t pid, uint3
 
 void perf_tasks_mark_traced(struct perf_tasks *tasks, uint32_t tid)
 {
-	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);
+	const struct perf_thread *thread = find_named(tasks, tid);
 	if (thread)
 		thread->process->is_traced = true;
 }
 
 bool perf_tasks_is_traced(const struct perf_tasks *tasks, uint32_t tid)
 {
-	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);
+	const struct perf_thread *thread = find_named(tasks, tid);
 	return thread && thread->process->is_traced;
 }
 
 struct task perf_tasks_at(const struct perf_tasks *tasks, uint32_t tid, uint64_t time)
 {
-	const struct perf_thread *thread = tid == PERF_NONE ? NULL : find(tasks, tid);
+	const struct perf_thread *thread = find_named(tasks, tid);
 	struct task task = {.space = perf_images_shared_space(tasks->world->images)};
 	if (!thread) {
 		task.pid = task.tid = tid == PERF_NONE ? 0 : tid;

@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/file_time.h"
 #include "base/maps_line.h"
 #include "engine/build_id.h"
 #include "engine/exec_plan.h"
@@ -67,8 +68,7 @@ static struct attached_mapping describe(const struct maps_line *line,
 	struct stat status;
 	if (!is_vdso && stat(line->path, &status) == 0 && status.st_ino == line->inode) {
 		module->file_size = (uint64_t)status.st_size;
-		module->modified = (uint64_t)status.st_mtim.tv_sec * 1000000000 +
-				   (uint64_t)status.st_mtim.tv_nsec;
+		module->modified = file_time(status.st_mtim);
 	}
 	return mapping;
 }

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file_time.h"
+
 struct trail_error *regular_file_open(const char *path, int *descriptor, struct regular_file *out)
 {
 	struct stat status;
@@ -22,7 +24,6 @@ struct trail_error *regular_file_open(const char *path, int *descriptor, struct 
 	}
 	*descriptor = opened;
 	out->size = (uint64_t)status.st_size;
-	out->modified =
-		(uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+	out->modified = file_time(status.st_mtim);
 	return NULL;
 }

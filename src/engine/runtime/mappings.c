@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/file_time.h"
 #include "engine/build_id.h"
 #include "engine/runtime/cache.h"
 #include "engine/runtime/channel.h"
@@ -33,8 +34,7 @@ uint32_t module_of_file(struct thread *thread, int file)
 		return 0;
 
 	request->file_size = (uint64_t)status.st_size;
-	request->modified =
-		(uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+	request->modified = file_time(status.st_mtim);
 	request->build_id_size = 0;
 	for (unsigned i = 0; i < headers.file.e_phnum && !request->build_id_size; i++) {
 		const Elf64_Phdr *segment = &headers.segments[i];

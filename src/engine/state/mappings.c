@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/file_time.h"
 #include "engine/runtime/channel.h"
 #include "engine/runtime/guest_memory.h"
 #include "engine/runtime/regions.h"
@@ -26,11 +27,6 @@
 #define ZERO_DEVICE 0x105
 
 static struct ranges wiped_ranges;
-
-static uint64_t nanoseconds(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
 
 static void log_pieces(struct thread *thread, int file, uint32_t id, uint64_t first, uint64_t end)
 {
@@ -88,7 +84,7 @@ void state_log_file(struct thread *thread, uint64_t start, uint64_t size, int fi
 	}
 	request->file =
 		(struct file_version){status.st_dev, status.st_ino, (uint64_t)status.st_size,
-				      nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+				      file_time(status.st_mtim), file_time(status.st_ctim)};
 	request->first_piece = offset / FILE_PIECE_BYTES;
 	request->end_piece = (end + FILE_PIECE_BYTES - 1) / FILE_PIECE_BYTES;
 	int64_t id = channel_ask(thread->channel, REQUEST_FILE);

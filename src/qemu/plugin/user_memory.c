@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/file_time.h"
 #include "base/maps_line.h"
 #include "qemu/plugin/user.h"
 #include "trail/lock.h"
@@ -79,8 +80,7 @@ static void describe_file(const struct maps_line *line, uint64_t start, struct u
 	struct stat status;
 	if (!line->is_deleted && stat(line->path, &status) == 0) {
 		out->size = (uint64_t)status.st_size;
-		out->modified = (uint64_t)status.st_mtim.tv_sec * 1000000000 +
-				(uint64_t)status.st_mtim.tv_nsec;
+		out->modified = file_time(status.st_mtim);
 	}
 	if (start && start >= user.guest_base)
 		user_read(start - user.guest_base, out->start, sizeof(out->start));
